@@ -1,0 +1,60 @@
+"""N-gram language models: count, smooth, score.
+
+The names here are the public interface. Each loads on first use, so importing ngramkit is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .corpora.corpus import Corpus as Corpus
+    from .corpora.vocabulary import Vocabulary as Vocabulary
+    from .loading import convert as convert
+    from .loading import load as load
+    from .ngram.counts import NgramCounts as NgramCounts
+    from .ngram.model import BackoffModel as BackoffModel
+    from .ngram.protocol import LanguageModel as LanguageModel
+    from .runtime.errors import NgramkitError as NgramkitError
+    from .runtime.errors import NgramkitWarning as NgramkitWarning
+    from .tasks.crosschecking import crosscheck as crosscheck
+    from .tasks.evaluation import perplexity as perplexity
+    from .tasks.inspection import info as info
+    from .tasks.scoring import encode as encode
+    from .tasks.scoring import score as score
+    from .training import count as count
+    from .training import load_counts as load_counts
+    from .training import train as train
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "BackoffModel": "ngram.model",
+    "Corpus": "corpora.corpus",
+    "LanguageModel": "ngram.protocol",
+    "NgramCounts": "ngram.counts",
+    "NgramkitError": "runtime.errors",
+    "NgramkitWarning": "runtime.errors",
+    "Vocabulary": "corpora.vocabulary",
+    "convert": "loading",
+    "count": "training",
+    "crosscheck": "tasks.crosschecking",
+    "encode": "tasks.scoring",
+    "info": "tasks.inspection",
+    "load": "loading",
+    "load_counts": "training",
+    "perplexity": "tasks.evaluation",
+    "score": "tasks.scoring",
+    "train": "training",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ngramkit' has no attribute {name!r}")
+        globals()[name] = getattr(import_module("." + _HOMES[name], __name__), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*_HOMES, "__version__"]

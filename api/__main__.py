@@ -1,0 +1,5 @@
+"""`python -m ngramkit`."""
+
+from .cli.main import run
+
+run()

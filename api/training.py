@@ -1,0 +1,166 @@
+"""From text, or from saved counts, to counts and models."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .corpora.corpus import Corpus, Framing, collect_corpus
+from .corpora.readers import Text, name_of
+from .corpora.selection import Selection, WordList, read_word_list
+from .corpora.tokenizers import Form, Kind, Tokenizer
+from .ngram.counting import count_ngrams, frequencies
+from .ngram.counts import NgramCounts, check_order, sum_counts
+from .ngram.model import BackoffModel
+from .runtime.errors import NgramkitError, warn
+from .runtime.outputs import PathName
+from .runtime.threads import using_threads
+from .smoothing.methods import NAMES_WITH_K, smoother_named
+
+DEFAULT_ORDER = 3
+
+Counted = NgramCounts | PathName
+
+
+def count(
+    text: Text,
+    order: int = DEFAULT_ORDER,
+    *,
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    vocab: WordList | None = None,
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> NgramCounts:
+    """Count the n-grams of `text`, a path or an iterable of sentences, for every n up to `order`."""
+    check_order(order)
+    splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
+    with using_threads(threads):
+        selection = Selection(None if vocab is None else read_word_list(vocab, splitter, encoding))
+        return _count(text, order, splitter, Framing(keep_blank_lines, skip_symbols), encoding, selection)
+
+
+def load_counts(
+    path: PathName,
+    *,
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    encoding: str = "utf-8",
+) -> NgramCounts:
+    """Open saved counts. The settings are for SRILM's text form, which cannot hold them."""
+    from .ngram.countsfile import read_counts
+
+    counts = read_counts(path, Tokenizer().overridden(tokenizer, lowercase, normalize), encoding)
+    _check_tokenizer(os.fspath(path), counts, counts.tokenizer.overridden(tokenizer, lowercase, normalize))
+    return counts
+
+
+def train(
+    text: Text | None = None,
+    order: int | None = None,
+    smoothing: str = "kneser-ney",
+    *,
+    k: float | None = None,
+    dev: Text | None = None,
+    counts: Counted | Iterable[Counted] = (),
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    vocab: WordList | None = None,
+    min_count: int | None = None,
+    max_vocab: int | None = None,
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> BackoffModel:
+    """Estimate a model from `text`, from `counts`, or from the sum of both.
+
+    `order` defaults to 3, or to the order of `counts`. `dev` is held-out text on which to choose `k`.
+    """
+    smoother = smoother_named(smoothing, k)
+    if dev is not None and k is not None:
+        raise NgramkitError("give k, or held-out text on which to choose it, but not both")
+    if dev is not None and smoothing not in NAMES_WITH_K:
+        warn(f"{smoothing} has nothing to tune, so the held-out text is not used")
+        dev = None
+    framing = Framing(keep_blank_lines, skip_symbols)
+    with using_threads(threads):
+        parts = [
+            (f"counts {i}", each)
+            if isinstance(each, NgramCounts)
+            else (
+                os.fspath(each),
+                load_counts(
+                    each, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize, encoding=encoding
+                ),
+            )
+            for i, each in enumerate(
+                [counts] if isinstance(counts, NgramCounts | str | os.PathLike) else counts, 1
+            )
+        ]
+        if text is None and not parts:
+            raise NgramkitError("there is nothing to train on: give a text or counts")
+        splitter = (parts[0][1].tokenizer if parts else Tokenizer()).overridden(
+            tokenizer, lowercase, normalize
+        )
+        order = min((part.order for _, part in parts), default=DEFAULT_ORDER) if order is None else order
+        check_order(order)
+        for name, part in parts:
+            _check_tokenizer(name, part, splitter)
+            if part.order < order:
+                raise NgramkitError(
+                    f"{name} holds n-grams up to order {part.order}, too few for order {order}"
+                )
+        listed = None if vocab is None else read_word_list(vocab, splitter, encoding)
+        selection = Selection(listed, min_count, max_vocab)
+        held_out = None if dev is None else _sentences(dev, splitter, framing, encoding)
+
+        summands = [part for _, part in parts]
+        if text is not None:
+            summands.append(
+                _count(text, order, splitter, framing, encoding, Selection() if parts else selection)
+            )
+        total = _sum(summands, order, selection if parts else Selection())
+        if held_out:
+            from .smoothing.tuning import best_k
+
+            smoother = smoother_named(smoothing, best_k(smoothing, total, held_out))
+        model = smoother.fit(total)
+    limits = {"listed_words": listed and len(listed), "min_count": min_count, "max_vocab": max_vocab}
+    return replace(model, training={**model.training, **{key: int(n) for key, n in limits.items() if n}})
+
+
+def _sentences(text: Text, tokenizer: Tokenizer, framing: Framing, encoding: str) -> Corpus:
+    corpus = collect_corpus(text, tokenizer, framing, encoding)
+    if not len(corpus):
+        raise NgramkitError(f"{name_of(text)} is empty: it has no sentences")
+    return corpus
+
+
+def _count(
+    text: Text, order: int, tokenizer: Tokenizer, framing: Framing, encoding: str, selection: Selection
+) -> NgramCounts:
+    corpus = _sentences(text, tokenizer, framing, encoding)
+    if selection:
+        words = corpus.vocabulary
+        corpus = corpus.in_vocabulary(selection.choose(words, frequencies(corpus.ids, len(words))))
+    return count_ngrams(corpus, tokenizer, order)
+
+
+def _sum(parts: list[NgramCounts], order: int, selection: Selection) -> NgramCounts:
+    if not selection:
+        return sum_counts(parts, order)
+    unigrams = sum_counts(parts, 1)
+    return sum_counts(parts, order, selection.choose(unigrams.vocabulary, unigrams.orders[0].counts))
+
+
+def _check_tokenizer(name: str, counts: NgramCounts, wanted: Tokenizer) -> None:
+    if counts.tokenizer != wanted:
+        raise NgramkitError(
+            f"{name} was counted with the tokenizer {counts.tokenizer}, not {wanted}: "
+            "counts from different tokenizers cannot be combined"
+        )

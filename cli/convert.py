@@ -1,0 +1,22 @@
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command("convert")
+@click.argument("model")
+@click.argument("output")
+@options.compact
+@options.tokenizer
+@options.encoding
+@options.threads
+def command(model: str, output: str, **settings: Any) -> None:
+    """Rewrite a model as ARPA or as .ngk.
+
+    An OUTPUT of *.arpa, *.arpa.gz or - gets strict ARPA, which mends other toolkits' files.
+    """
+    from ..loading import convert
+
+    convert(model, output, **settings)

@@ -1,0 +1,27 @@
+from typing import Any
+
+import click
+
+from ..runtime.outputs import check_output
+from . import options
+
+
+@click.command("count")
+@click.argument("corpora", metavar="CORPUS...", nargs=-1, required=True)
+@options.output("The counts: SRILM's text for *.txt, *.txt.gz or -, and otherwise our own file.")
+@options.order("3")
+@options.tokenizer
+@options.vocab
+@options.keep_blank_lines
+@options.reading
+def command(corpora: tuple[str, ...], output: str, order: int | None, **settings: Any) -> None:
+    """Count n-grams, for 'train --counts'.
+
+    --min-count and --max-vocab belong to 'train', where they apply to the summed counts.
+    """
+    from ..runtime.threads import using_threads
+    from ..training import DEFAULT_ORDER, count
+
+    check_output(output, [*corpora, settings["vocab"]])
+    with using_threads(settings.pop("threads")):
+        count(options.files(corpora), order or DEFAULT_ORDER, **settings).save(output)

@@ -1,0 +1,16 @@
+import click
+
+from . import options
+from .printing import print_fields
+
+
+@click.command("info")
+@click.argument("model")
+@click.option("--verify", is_flag=True, help="Read the whole file and compare it with its checksums.")
+@options.report_format("text", "json")
+@options.encoding
+def command(model: str, verify: bool, form: str, encoding: str) -> None:
+    """Describe a model, or saved counts."""
+    from ..tasks.inspection import info
+
+    print_fields(info(model, verify=verify, encoding=encoding), form)

@@ -1,0 +1,84 @@
+"""The `ngramkit` command: find the subcommand, and turn every failure into one line and an exit status."""
+
+import io
+import logging
+import os
+import signal
+import sys
+import warnings
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from .. import __version__
+from ..runtime.errors import NgramkitError, NgramkitWarning, describe, notices
+
+COMMANDS = ("train", "score", "perplexity", "count", "convert", "info", "crosscheck")
+
+
+class _Stopped(BaseException):
+    """A signal, raised so that half-written files are removed on the way out."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module("." + cmd_name, __package__).command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+            _discard_output()
+            return None
+        except NgramkitError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            _discard_output()
+            raise click.ClickException(describe(error)) from None
+        except MemoryError:
+            raise click.ClickException("out of memory") from None
+
+
+@click.group("ngramkit", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="ngramkit")
+def main() -> None:
+    """Train and query n-gram language models. Text is UTF-8, one sentence a line."""
+
+
+def run() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # NumPy's linear algebra is not used here, and its idle threads would spin on our cores at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    notices.addHandler(logging.StreamHandler())
+    notices.setLevel(logging.INFO)
+    warnings.simplefilter("default", NgramkitWarning)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), _stop)
+    try:
+        main(prog_name="ngramkit")
+    except _Stopped as stop:
+        # Dying of the signal tells a shell loop to stop too.
+        signal.signal(stop.args[0], signal.SIG_DFL)
+        signal.raise_signal(stop.args[0])
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    raise _Stopped(number)
+
+
+def _discard_output() -> None:
+    """Keep Python from failing once more when it flushes standard output at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

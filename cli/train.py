@@ -1,0 +1,41 @@
+from typing import Any
+
+import click
+
+from ..runtime.outputs import check_output
+from ..smoothing.methods import NAMES, NAMES_WITH_K
+from . import options
+
+
+@click.command("train")
+@click.argument("corpora", metavar="CORPUS...", nargs=-1)
+@options.output("The model: ARPA for *.arpa, *.arpa.gz or -, and otherwise our own .ngk.")
+@options.order("3, or that of --counts")
+@click.option("--smoothing", type=click.Choice(NAMES), default="kneser-ney", show_default=True)
+@click.option("-k", type=float, help="What the add-k methods add. [default: 1]")
+@click.option("--dev", metavar="FILE", help="Held-out text on which to choose k.")
+@click.option("--counts", metavar="FILE", multiple=True, help="Saved counts to add in. Repeatable.")
+@options.compact
+@options.tokenizer
+@options.vocab
+@click.option("--min-count", type=click.IntRange(1), help="Rarer words become <unk>.")
+@click.option("--max-vocab", type=click.IntRange(1), help="Keep this many words, the most frequent.")
+@options.keep_blank_lines
+@options.reading
+def command(corpora: tuple[str, ...], output: str, compact: bool, **settings: Any) -> None:
+    """Estimate a model from text or from counts.
+
+    A CORPUS of - is standard input.
+    """
+    if not (corpora or settings["counts"]):
+        raise click.UsageError("give a CORPUS (- for standard input) or --counts")
+    if settings["k"] is not None and settings["smoothing"] not in NAMES_WITH_K:
+        raise click.UsageError(f"-k needs --smoothing {' or '.join(NAMES_WITH_K)}")
+    from ..ngram.modelfile import wants_arpa
+    from ..runtime.threads import using_threads
+    from ..training import train
+
+    wants_arpa(output, compact)
+    check_output(output, [*corpora, *settings["counts"], settings["dev"], settings["vocab"]])
+    with using_threads(settings.pop("threads")):
+        train(options.files(corpora) or None, **settings).save(output, compact=compact)

@@ -1,0 +1,1 @@
+"""Text to ids: readers, tokenizers, vocabularies and corpora."""

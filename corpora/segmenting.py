@@ -1,0 +1,81 @@
+"""Put spaces between the tokens of the `words` and `chars` tokenizers."""
+
+import sys
+import unicodedata
+
+import numpy as np
+
+from ..runtime.arrays import Bools, Bytes, as_bytes
+from ..runtime.kernels import helper, kernel
+from ..runtime.primitives import copy_bytes, i64, load8, low_bytes, store8
+
+_UNKNOWN, _WORD, _OTHER = 0, 1, 2
+# Classifying all of Unicode takes longer than most jobs, so code points are classified when first met.
+_classes = np.zeros(sys.maxunicode + 1, np.uint8)
+
+_BOS, _EOS, _UNK, _GAP = (int.from_bytes(word.encode(), "little") for word in ("<s>", "</s>", "<unk>", " ▁"))
+
+
+def segment(text: bytes, by_character: bool) -> bytes:
+    """`<s>`, `</s>` and `<unk>` stay whole where white space surrounds them."""
+    out = np.empty(3 * len(text) + 16, np.uint8)
+    unknown = np.zeros(len(_classes), np.bool_)
+    while (size := _segment(as_bytes(text), by_character, _classes, unknown, out)) < 0:
+        for point in np.flatnonzero(unknown).tolist():
+            _classes[point] = _WORD if unicodedata.category(chr(point))[0] in "LMN" else _OTHER
+    return out[:size].tobytes()
+
+
+@helper
+def _is_space(byte: int) -> bool:
+    return byte == 32 or 9 <= byte <= 13
+
+
+@helper
+def _marker_length(text: Bytes, i: int) -> int:
+    head = load8(text, i)
+    length = (
+        3 * (low_bytes(head, 3) == _BOS) + 4 * (low_bytes(head, 4) == _EOS) + 5 * (low_bytes(head, 5) == _UNK)
+    )
+    return length if _is_space((head >> (8 * length)) & 255) and (i == 0 or _is_space(text[i - 1])) else 0
+
+
+@kernel
+def _segment(text: Bytes, by_character: bool, classes: Bytes, unknown: Bools, out: Bytes) -> int:
+    """Returns the size of the output, or -1 after marking in `unknown` the code points to classify."""
+    size = i = 0
+    complete = True
+    in_word = line_has_token = after_gap = False
+    while i < len(text):
+        byte = i64(text[i])
+        if _is_space(byte):
+            if byte == 10:
+                out[size] = 10
+                size += 1
+                line_has_token = False
+            in_word, after_gap = False, line_has_token
+            i += 1
+            continue
+        length = _marker_length(text, i) if byte == 60 else 0
+        is_boundary = length == 3 or length == 4
+        is_word = False
+        if length == 0:
+            length = 1 + (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0)
+            if not by_character:
+                point = byte if length == 1 else byte & (0x7F >> length)
+                for j in range(i + 1, i + length):
+                    point = point << 6 | (text[j] & 0x3F)
+                if classes[point] == _UNKNOWN:
+                    unknown[point] = True
+                    complete = False
+                is_word = classes[point] == _WORD
+        if not is_boundary:
+            if by_character and after_gap:
+                store8(out, size, _GAP)
+                size += 4
+            line_has_token, after_gap = True, False
+        out[size] = 32
+        size = copy_bytes(text, i, i + length, out, size + (not (is_word and in_word)))
+        in_word = is_word
+        i += length
+    return size if complete else -1

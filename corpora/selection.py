@@ -1,0 +1,78 @@
+"""Choose the words to keep. The others become `<unk>`."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..runtime.arrays import Int64s
+from ..runtime.errors import NgramkitError
+from ..runtime.outputs import PathName
+from .corpus import refuse_long_words
+from .readers import Block, read_text, sentence_block
+from .spans import split
+from .tokenizers import Tokenizer
+from .vocabulary import Vocabulary, vocabulary_of
+from .wordtable import MARKERS
+
+WordList = PathName | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Keep the listed words, seen or not; of those, the frequent enough; of those, the most frequent."""
+
+    listed: Vocabulary | None = None
+    min_count: int | None = None
+    max_vocab: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in (("min_count", self.min_count), ("max_vocab", self.max_vocab)):
+            if value is not None and value < 1:
+                raise NgramkitError(f"{name} must be at least 1, not {value}")
+
+    def __bool__(self) -> bool:
+        return bool(self.listed or self.min_count or self.max_vocab)
+
+    def choose(self, vocabulary: Vocabulary, counts: Int64s) -> Vocabulary:
+        """`counts` has the frequency of each word of `vocabulary`."""
+        if self.listed:
+            counts = np.append(counts, 0)[self.listed.ids_in(vocabulary, missing=-1)]
+            vocabulary = self.listed
+        kept = np.arange(len(MARKERS), len(vocabulary), dtype=np.int32)
+        if self.min_count and self.min_count > 1:
+            kept = kept[counts[kept] >= self.min_count]
+        if self.max_vocab:
+            kept = kept[np.argsort(-counts[kept], kind="stable")[: self.max_vocab]]
+        if len(kept) + len(MARKERS) == len(vocabulary):
+            return vocabulary
+        return vocabulary_of([vocabulary.table.spans().take(kept)])
+
+
+def read_word_list(words: WordList, tokenizer: Tokenizer, encoding: str) -> Vocabulary:
+    """Words separated by white space, with the tokenizer's normalisation and letter case applied."""
+    blocks: Iterable[Block | None]
+    if isinstance(words, str | os.PathLike):
+        name, blocks = os.fspath(words), read_text(words, encoding, "reading")
+    else:
+        name, blocks = "the word list", [sentence_block([*words, ""])]
+    parts = []
+    two_columns = True
+    for block in filter(None, blocks):
+        text = replace(tokenizer, kind="whitespace").prepare(block.text)
+        spans, lines = split(text)
+        refuse_long_words(block, spans, lines)
+        parts.append(spans)
+        two_columns = two_columns and _is_table(text)
+    if not any(len(spans.bounds) for spans in parts):
+        raise NgramkitError(f"{name} lists no words")
+    if two_columns:
+        raise NgramkitError(f"{name} has a number beside every word: keep the column of words alone")
+    return vocabulary_of(parts)
+
+
+def _is_table(text: bytes) -> bool:
+    """Whether the lines look like `word 123` or `123 word`, as in frequency lists and symbol tables."""
+    rows = (line.split() for line in text.split(b"\n"))
+    return all(len(row) == 2 and (row[0].isdigit() or row[1].isdigit()) for row in rows if row)

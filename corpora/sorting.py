@@ -1,0 +1,54 @@
+"""The one sort that kernels use: of 64-bit items, each a 31-bit key above a 32-bit payload."""
+
+import numpy as np
+
+from ..runtime.arrays import Int32s, Int64s
+from ..runtime.kernels import helper
+from ..runtime.primitives import bit_length
+
+PAYLOAD = 0xFFFFFFFF
+_SHORT = 24
+_MAX_DIGIT_BITS = 11
+
+
+def workspace(longest: int) -> tuple[Int64s, Int32s]:
+    """The `spare` and `bins` that `sort_items` needs for runs of up to `longest` items."""
+    return np.empty(longest, np.int64), np.empty(1 << _MAX_DIGIT_BITS, np.int32)
+
+
+@helper
+def sort_items(items: Int64s, start: int, end: int, spare: Int64s, bins: Int32s) -> None:
+    """Sort `items[start:end]` by key: by insertion when short, else by radix over the keys' range."""
+    size = end - start
+    if size <= _SHORT:
+        for i in range(start + 1, end):
+            item = items[i]
+            j = i
+            while j > start and items[j - 1] > item:
+                items[j] = items[j - 1]
+                j -= 1
+            items[j] = item
+        return
+    lowest = highest = items[start] >> 32
+    for i in range(start, end):
+        key = items[i] >> 32
+        lowest = key if key < lowest else lowest
+        highest = key if key > highest else highest
+    bits = bit_length(highest - lowest)
+    widest = bit_length(size) + 1 if size < 1024 else _MAX_DIGIT_BITS
+    passes = (bits + widest - 1) // widest
+    for step in range(passes):
+        width = (bits + passes - 1) // passes
+        shift, mask = step * width, (1 << width) - 1
+        for digit in range(mask + 1):
+            bins[digit] = 0
+        for i in range(size):
+            spare[i] = items[start + i]
+            bins[((spare[i] >> 32) - lowest) >> shift & mask] += 1
+        place = start
+        for digit in range(mask + 1):
+            place, bins[digit] = place + bins[digit], place
+        for i in range(size):
+            digit = ((spare[i] >> 32) - lowest) >> shift & mask
+            items[bins[digit]] = spare[i]
+            bins[digit] += 1

@@ -1,0 +1,62 @@
+"""Find the white-space-separated tokens of a block of lines."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.arrays import MAX_INDEX, Bytes, Int32s, as_bytes
+from ..runtime.errors import NgramkitError
+from ..runtime.kernels import kernel
+from ..runtime.primitives import bytes_between, minus_one, trailing_zeros
+from .readers import count_lines
+
+
+class Spans(NamedTuple):
+    """Tokens as slices of a text: the i-th is `text[bounds[2 * i] : bounds[2 * i + 1]]`."""
+
+    text: Bytes
+    bounds: Int32s
+
+    def token(self, i: int) -> bytes:
+        return self.text[self.bounds[2 * i] : self.bounds[2 * i + 1]].tobytes()
+
+    def take(self, indexes: Int32s) -> "Spans":
+        return Spans(self.text, self.bounds.view(np.int64)[indexes].view(np.int32))
+
+
+def split(text: bytes) -> tuple[Spans, Int32s]:
+    """The tokens of LF-terminated lines, and offsets: line i has tokens `offsets[i]` to `offsets[i + 1]`."""
+    if len(text) > MAX_INDEX:
+        raise NgramkitError(f"a tokenized line is over the limit of {MAX_INDEX:,} bytes")
+    bounds = np.empty(len(text) + 2, np.int32)
+    offsets = np.zeros(count_lines(text) + 2, np.int32)
+    tail = as_bytes(text[len(text) & ~63 :].ljust(64))
+    found = _find_bounds(as_bytes(text), tail, bounds, offsets)
+    return Spans(as_bytes(text), bounds[:found]), offsets[:-1]
+
+
+@kernel
+def _find_bounds(text: Bytes, tail: Bytes, bounds: Int32s, offsets: Int32s) -> int:
+    """Classify 64 bytes at a time. `tail` is the last, partial window, padded with spaces."""
+    found = 0
+    line = 1
+    after_space = 1
+    for base in range(0, len(text), 64):
+        window, start = (text, base) if base + 64 <= len(text) else (tail, 0)
+        spaces = bytes_between(window, start, 9, 13) | bytes_between(window, start, 32, 32)
+        line_ends = bytes_between(window, start, 10, 10)
+        edges = spaces ^ (spaces << 1 | after_space)
+        after_space = (spaces >> 63) & 1
+        while line_ends | edges:
+            # Take the edges up to the next line end, or all of them if there is none.
+            before = edges & (line_ends ^ minus_one(line_ends))
+            edges ^= before
+            while before:
+                bounds[found] = base + trailing_zeros(before)
+                found += 1
+                before &= minus_one(before)
+            if line_ends:
+                offsets[line] = found >> 1
+                line += 1
+                line_ends &= minus_one(line_ends)
+    return found

@@ -1,0 +1,111 @@
+"""The words that a model knows, and their ids."""
+
+import hashlib
+import operator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ..runtime.arrays import Int32s, Int64s, frozen
+from ..runtime.kernels import kernel
+from ..runtime.primitives import i64, load8, low_bytes, prefetch
+from .sorting import PAYLOAD, sort_items, workspace
+from .spans import Spans
+from .wordtable import BOS, EOS, MARKERS, UNK, WordCollector, WordTable
+
+
+class Vocabulary:
+    """An immutable list of words: `<unk>`, `<s>`, `</s>`, then the rest in the order of their bytes.
+
+    The same words get the same ids, however they were collected.
+    """
+
+    unk, bos, eos = UNK, BOS, EOS
+
+    def __init__(self, table: WordTable) -> None:
+        self.table = WordTable(frozen(table.text), frozen(table.offsets), frozen(table.slots))
+
+    def __len__(self) -> int:
+        return len(self.table.offsets) - 1
+
+    def __getitem__(self, word_id: int) -> str:
+        word_id = range(len(self))[operator.index(word_id)]
+        start, end = self.table.offsets[word_id : word_id + 2].tolist()
+        return self.table.text[start : end - 1].tobytes().decode(errors="replace")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.table.text.tobytes().decode(errors="replace").split("\n")[:-1])
+
+    def __contains__(self, word: object) -> bool:
+        return isinstance(word, str) and (word == MARKERS[UNK] or self.id(word) != UNK)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self):,} words>"
+
+    def id(self, word: str) -> int:
+        """The id of `word`, or that of `<unk>`."""
+        text = np.frombuffer(word.encode(errors="surrogatepass"), np.uint8)
+        return int(self.table.look_up(Spans(text, np.array([0, len(text)], np.int32)))[0])
+
+    def ids_in(self, other: "Vocabulary", missing: int = UNK) -> Int32s:
+        """For each of our words, its id in `other`."""
+        return other.table.look_up(self.table.spans(), missing)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.table.text.data).hexdigest()
+
+
+def sorted_vocabulary(collector: WordCollector) -> tuple[Vocabulary, Int32s]:
+    """The collected words as a vocabulary, and the new id of each collected id."""
+    spans = collector.table().spans()
+    items = np.arange(collector.count, dtype=np.int64)
+    stack = np.empty((collector.count // 2 + 1, 3), np.int32)
+    _sort_words(spans, items, len(MARKERS), stack, *workspace(len(items)))
+    order = (items & PAYLOAD).astype(np.int32)
+    final = WordCollector(collector.count, len(spans.text))
+    new_ids = np.empty_like(order)
+    new_ids[order] = final.add(spans.take(order))
+    return Vocabulary(final.table()), new_ids
+
+
+def vocabulary_of(parts: Iterable[Spans]) -> Vocabulary:
+    collector = WordCollector()
+    for spans in parts:
+        collector.add(spans)
+    return sorted_vocabulary(collector)[0]
+
+
+@kernel
+def _sort_words(spans: Spans, items: Int64s, first: int, stack: Int32s, spare: Int64s, bins: Int32s) -> None:
+    """Sort the ids `items[first:]` by their words, three bytes at a time. `stack` holds the tied runs."""
+    stack[0, 0], stack[0, 1], stack[0, 2] = first, len(items), 0
+    waiting = 1
+    while waiting:
+        waiting -= 1
+        start, end, depth = i64(stack[waiting, 0]), i64(stack[waiting, 1]), i64(stack[waiting, 2])
+        for i in range(start, end):
+            if i + 16 < end:
+                prefetch(spans.bounds, 2 * (items[i + 16] & PAYLOAD))
+                prefetch(spans.text, spans.bounds[2 * (items[i + 8] & PAYLOAD)] + depth)
+            word = items[i] & PAYLOAD
+            left = spans.bounds[2 * word + 1] - spans.bounds[2 * word] - depth
+            left = left if left < 4 else 4
+            head = low_bytes(load8(spans.text, spans.bounds[2 * word] + depth), left)
+            key = (head & 255) << 19 | (head >> 8 & 255) << 11 | (head >> 16 & 255) << 3 | left
+            items[i] = key << 32 | word
+        sort_items(items, start, end, spare, bins)
+        run = start
+        for i in range(start + 1, end + 1):
+            if i == end or items[i] >> 32 != items[run] >> 32:
+                if i - run > 1:
+                    stack[waiting, 0], stack[waiting, 1], stack[waiting, 2] = run, i, depth + 3
+                    waiting += 1
+                run = i

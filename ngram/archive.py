@@ -1,0 +1,150 @@
+"""The container of `.ngk` models and saved counts: named flat arrays behind a JSON header.
+
+docs/formats.md gives the layout.
+"""
+
+import json
+import mmap
+import struct
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.vocabulary import Vocabulary
+from ..corpora.wordtable import MARKERS, WordTable
+from ..runtime.arrays import MAX_INDEX, Array, Int32s
+from ..runtime.errors import NgramkitError
+from ..runtime.inputs import Input
+from ..runtime.outputs import PathName, writing
+from ..runtime.progress import progress
+from ..runtime.threads import pieces, run_all
+
+FORMAT_VERSION = 1
+_PREFIX = struct.Struct("<8sIII")  # magic, version, the header's length, the header's CRC-32
+_ALIGNMENT = 64
+_WRITTEN_AT_ONCE = 1 << 24
+
+
+def write_archive(
+    path: PathName,
+    magic: bytes,
+    vocabulary: Vocabulary,
+    tokenizer: Tokenizer,
+    meta: Mapping[str, Any],
+    arrays: Mapping[str, Array],
+) -> None:
+    arrays = {**{f"vocabulary.{name}": part for name, part in vocabulary.table._asdict().items()}, **arrays}
+    checksums = run_all(lambda array: zlib.crc32(array.data), arrays.values())
+    entries, size = {}, 0
+    for (name, array), checksum in zip(arrays.items(), checksums, strict=True):
+        size += -size % _ALIGNMENT
+        entries[name] = {"dtype": array.dtype.str, "offset": size, "length": len(array), "crc32": checksum}
+        size += array.nbytes
+    header = json.dumps({**meta, "tokenizer": asdict(tokenizer), "size": size, "arrays": entries}).encode()
+    header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
+    with writing(path) as file, progress("writing", size, "B") as advance:
+        file.write(_PREFIX.pack(magic, FORMAT_VERSION, len(header), zlib.crc32(header)) + header)
+        written = 0
+        for array in arrays.values():
+            written += file.write(bytes(-written % _ALIGNMENT))
+            content = array.view(np.uint8).data
+            for piece in pieces(len(content), _WRITTEN_AT_ONCE):
+                written += file.write(content[piece])
+                advance(piece.stop - piece.start)
+
+
+class Archive:
+    """An opened file. Opening checks the header and the size; `verify` reads the rest."""
+
+    def __init__(self, source: Input) -> None:
+        self.name = source.name
+        self._content = content = _whole(source)
+        self.size = len(content)
+        self.require(self.size >= _PREFIX.size, "it is cut short")
+        _, self.version, length, checksum = _PREFIX.unpack_from(content)
+        if self.version > FORMAT_VERSION:
+            raise NgramkitError(
+                f"{self.name} has format version {self.version}, and this ngramkit reads up to "
+                f"version {FORMAT_VERSION}: upgrade to a newer ngramkit"
+            )
+        self._start = _PREFIX.size + length
+        self.require(self.size >= self._start, "it is cut short")
+        header = content[_PREFIX.size : self._start]
+        self.require(self.version > 0 and zlib.crc32(header) == checksum, "its header fails its checksum")
+        with self.interpreting():
+            self.header: dict[str, Any] = json.loads(header)
+            expected = self._start + self.header["size"]
+            self.require(self.size >= expected, f"it is cut short, at {self.size:,} of {expected:,} bytes")
+            self.require(self.size == expected, f"it has {self.size:,} bytes where {expected:,} belong")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # A pickled model carries its arrays and forgets its file.
+
+    def require(self, holds: object, fault: str) -> None:
+        if not holds:
+            raise NgramkitError(f"{self.name} is damaged: {fault}")
+
+    @contextmanager
+    def interpreting(self) -> Iterator[None]:
+        """Within this block, a header of the wrong shape is reported as damage."""
+        try:
+            yield
+        except NgramkitError:
+            raise
+        except (KeyError, TypeError, ValueError, OverflowError, AttributeError):
+            self.require(False, "its header makes no sense")
+
+    def array(self, name: str, dtype: Any, length: int | None = None) -> Array:
+        entry = self.header["arrays"][name]
+        array: Array = np.frombuffer(self._content, dtype, entry["length"], self._start + entry["offset"])
+        fits = entry["dtype"] == array.dtype.str and array.flags.aligned and length in (None, len(array))
+        self.require(fits, f"{name} has the wrong type or length")
+        return array
+
+    def vocabulary(self) -> Vocabulary:
+        parts = zip(WordTable._fields, (np.uint8, np.int32, np.int32), strict=True)
+        table = WordTable(*(self.array(f"vocabulary.{name}", dtype) for name, dtype in parts))
+        self.require(
+            len(MARKERS) < len(table.offsets) <= len(table.slots) <= MAX_INDEX, "it has no vocabulary"
+        )
+        return Vocabulary(table)
+
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(**self.header["tokenizer"])
+
+    def verify(self) -> None:
+        """Compare every byte with its checksum."""
+
+        def intact(entry: dict[str, Any]) -> bool:
+            start = self._start + entry["offset"]
+            end = start + entry["length"] * np.dtype(entry["dtype"]).itemsize
+            padding = self._content[end : end + -end % _ALIGNMENT]
+            return zlib.crc32(memoryview(self._content)[start:end]) == entry["crc32"] and not any(padding)
+
+        with self.interpreting():
+            arrays = self.header["arrays"]
+            for name, is_intact in zip(arrays, run_all(intact, arrays.values()), strict=True):
+                self.require(is_intact, f"{name} fails its checksum")
+        text, offsets, _ = self.vocabulary().table
+        self.require_offsets(offsets, len(text), "the vocabulary")
+
+    def require_offsets(self, offsets: Int32s, end: int, name: str) -> None:
+        rising = offsets[0] == 0 and offsets[-1] == end and (offsets[:-1] <= offsets[1:]).all()
+        self.require(rising, f"the offsets of {name} are out of order")
+
+    def require_ids(self, ids: Int32s, bound: int, name: str) -> None:
+        self.require(not len(ids) or 0 <= ids.min() <= ids.max() < bound, f"an id in {name} is out of range")
+
+
+def _whole(source: Input) -> mmap.mmap | bytes:
+    if source.size is None:
+        return b"".join(iter(lambda: source.read(_WRITTEN_AT_ONCE), b""))
+    content = mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ)
+    with suppress(AttributeError, OSError):
+        content.madvise(mmap.MADV_HUGEPAGE)
+    return content

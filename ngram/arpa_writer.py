@@ -1,0 +1,66 @@
+"""Write the strict form of ARPA, which every toolkit reads."""
+
+from functools import partial
+
+import numpy as np
+
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.wordtable import WordTable
+from ..runtime.arrays import Bytes, Float32s, Int32s
+from ..runtime.errors import warn
+from ..runtime.kernels import kernel
+from ..runtime.outputs import PathName, writing
+from ..runtime.progress import progress
+from .decimals import put_float32
+from .listing import list_ngrams, put_words
+from .model import LOG_ZERO, BackoffModel, Level
+
+
+def write_arpa(model: BackoffModel, path: PathName, quiet: bool) -> None:
+    """`model` is not compact. Unless `quiet`, warn of all that ARPA cannot hold."""
+
+    def format_lines(level: Level, ngrams: Int32s, piece: slice, out: Bytes) -> int:
+        return _format(model.vocabulary.table, ngrams, level.log_probs[piece], level.backoffs[piece], out)
+
+    if not quiet:
+        _warn_of_losses(model)
+    sizes, orders = model.ngram_counts, [level.rows for level in model.levels]
+    with writing(path) as file, progress("writing", sum(sizes), " n-grams") as advance:
+        file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1)))
+        for n, level in enumerate(model.levels, 1):
+            file.write(b"\n\\%d-grams:\n" % n)
+            for lines, text in list_ngrams(
+                model.vocabulary, orders[:n], sizes[n - 1], partial(format_lines, level)
+            ):
+                file.write(text)
+                advance(lines)
+        file.write(b"\n\\end\\\n")
+
+
+def _warn_of_losses(model: BackoffModel) -> None:
+    if model.tokenizer != Tokenizer():
+        warn(f"ARPA cannot hold the tokenizer's settings: score this file with {model.tokenizer.flags()}")
+    if not model.is_distribution:
+        warn(
+            "ARPA cannot mark stupid-backoff scores as no distribution: a perplexity from this file means nothing"
+        )
+    if any(values.min(initial=0) == -np.inf for level in model.levels for values in level[1:]):
+        warn(
+            "ARPA cannot hold exact zeros, such as mle's: they are written as -99, so the NLL will be finite"
+        )
+    if "<UNK>" in model.vocabulary:
+        warn("the model has both <unk> and a word <UNK>, which KenLM reads as one and the same")
+
+
+@kernel
+def _format(table: WordTable, ngrams: Int32s, log_probs: Float32s, backoffs: Float32s, out: Bytes) -> int:
+    cursor = 0
+    for line in range(len(log_probs)):
+        for is_backoff in range(2 if len(backoffs) else 1):
+            value = backoffs[line] if is_backoff else log_probs[line]
+            cursor = put_float32(out, cursor, value if abs(value) < np.inf else LOG_ZERO) + 1
+            out[cursor - 1] = 9
+            if not is_backoff:
+                cursor = put_words(table, ngrams, line, out, cursor)
+        out[cursor - 1] = 10
+    return cursor

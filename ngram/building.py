@@ -1,0 +1,113 @@
+"""Build a trie from n-grams that come in any order, as they do from a file or from several tries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..corpora.sorting import PAYLOAD, sort_items, workspace
+from ..runtime.arrays import MAX_INDEX, Int32s, Int64s
+from ..runtime.errors import NgramkitError
+from ..runtime.kernels import kernel
+from ..runtime.primitives import i64, prefetch
+from ..runtime.threads import run_all
+from .trie import MISSING, Rows, find, indexed_rows, locate, row_pieces, unigram_rows
+
+
+class Arranged(NamedTuple):
+    offsets: Int32s
+    words: Int32s
+    #: The id of each n-gram given. Repeats share one.
+    ids: Int32s
+
+
+def arrange(parents: Int32s, words: Int32s, rows: int) -> Arranged:
+    """Sort n-grams, each given as its parent's id and its last word, into `rows` rows."""
+    if len(words) > MAX_INDEX:
+        raise NgramkitError(f"one order is over the limit of {MAX_INDEX:,} n-grams")
+    starts = np.zeros(rows + 2, np.int32)
+    items = np.empty(len(words), np.int64)
+    _group_by_parent(parents, words, starts, items)
+    starts = starts[:-1]
+    pieces = row_pieces(starts)
+
+    def sort(piece: slice) -> int:
+        bounds = starts[piece.start : piece.stop + 1]
+        return _sort_rows(items, bounds, *workspace(int(bounds[-1] - bounds[0])))
+
+    firsts = np.cumsum([0, *run_all(sort, pieces)])
+    result = Arranged(np.zeros(rows + 1, np.int32), np.empty(firsts[-1], np.int32), np.empty_like(words))
+    run_all(
+        lambda i: _number(items, starts, pieces[i].start, pieces[i].stop, firsts[i], result),
+        range(len(pieces)),
+    )
+    return result
+
+
+class TrieBuilder:
+    """Adds one order at a time. An n-gram's context and suffix must both be in the order below."""
+
+    def __init__(self, words: int) -> None:
+        self.orders: list[Rows] = [unigram_rows(words)]
+        self.suffixes: list[Int32s] = [np.zeros(words, np.int32)]
+
+    def place(self, ngrams: Int32s) -> tuple[Int32s, Int32s]:
+        """The ids of the contexts and suffixes of the next order's n-grams, one a column; or MISSING."""
+        contexts = locate(self.orders, ngrams[:-1])
+        if len(ngrams) == 2 or (contexts == MISSING).any():
+            return contexts, locate(self.orders, ngrams[1:])
+        return contexts, find(self.orders[-1], self.suffixes[-1].take(contexts), ngrams[-1])
+
+    def add(self, contexts: Int32s, words: Int32s, suffixes: Int32s) -> Int32s:
+        """Add the next order, and return the id of each of its n-grams."""
+        arranged = arrange(contexts, words, self.orders[-1].size)
+        self.orders.append(indexed_rows(arranged.offsets, arranged.words))
+        self.suffixes.append(np.empty_like(arranged.words))
+        self.suffixes[-1][arranged.ids] = suffixes
+        return arranged.ids
+
+    def pop(self) -> None:
+        del self.orders[-1], self.suffixes[-1]
+
+
+@kernel
+def _group_by_parent(parents: Int32s, words: Int32s, starts: Int32s, items: Int64s) -> None:
+    """A counting sort. `starts` is zeroed, with two more places than there are rows."""
+    for i in range(len(parents)):
+        starts[parents[i] + 2] += 1
+    for row in range(2, len(starts)):
+        starts[row] += starts[row - 1]
+    for i in range(len(parents)):
+        if i + 64 < len(parents):
+            prefetch(starts, parents[i + 64] + 1)
+            prefetch(items, starts[parents[i + 32] + 1])
+        items[starts[parents[i] + 1]] = i64(words[i]) << 32 | i
+        starts[parents[i] + 1] += 1
+
+
+@kernel
+def _sort_rows(items: Int64s, starts: Int32s, spare: Int64s, bins: Int32s) -> int:
+    """Returns the number of distinct n-grams."""
+    distinct = 0
+    for row in range(len(starts) - 1):
+        start, end = i64(starts[row]), i64(starts[row + 1])
+        sort_items(items, start, end, spare, bins)
+        distinct += end > start
+        for i in range(start + 1, end):
+            distinct += items[i] >> 32 != items[i - 1] >> 32
+    return distinct
+
+
+@kernel
+def _number(
+    items: Int64s, starts: Int32s, first_row: int, end_row: int, next_id: int, result: Arranged
+) -> None:
+    for row in range(first_row, end_row):
+        word = -1
+        for i in range(starts[row], starts[row + 1]):
+            if i + 32 < len(items):
+                prefetch(result.ids, items[i + 32] & PAYLOAD)
+            next_id += items[i] >> 32 != word
+            word = items[i] >> 32
+            result.words[next_id - 1] = word
+            result.ids[items[i] & PAYLOAD] = next_id - 1
+        result.offsets[row + 1] = next_id

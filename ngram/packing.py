@@ -1,0 +1,123 @@
+"""The small columns of a compact model. Kernels read both kinds in place, through `at`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.arrays import Array, Bytes, Float32s, Int32s, Int64s, offsets_of
+from ..runtime.kernels import kernel
+from ..runtime.primitives import at, i64, raw_load8, store8
+
+BLOCK = 64
+_MAX_WIDTH = 31
+
+
+class Packed(NamedTuple):
+    """Integers in blocks of 64, each stored as its excess over the block's least, in as few bits as need be.
+
+    `blocks[b]` is that least value above the block's place in `bits`, counted in 8-byte words. A block
+    of width w takes w words, so the next block's place gives the width.
+    """
+
+    blocks: Int64s
+    bits: Bytes
+
+    def at(self, index: int) -> int:
+        block = self.blocks[index >> 6]
+        place = block & 0xFFFFFFFF
+        width = ((self.blocks[(index >> 6) + 1] & 0xFFFFFFFF) - place) & _MAX_WIDTH
+        bit = 64 * place + (index & 63) * width
+        byte = bit >> 3 if bit >> 3 < len(self.bits) - 8 else len(self.bits) - 8  # In case of damage.
+        return i64((block >> 32) + (raw_load8(self.bits, byte) >> (bit & 7) & ((1 << width) - 1)))
+
+
+class Quantized(NamedTuple):
+    """Floats as indexes into a table of 256."""
+
+    codes: Packed
+    table: Float32s
+
+    def at(self, index: int) -> Any:
+        return self.table[at(self.codes, index) & 255]
+
+
+def pack(values: Int32s) -> Packed:
+    firsts = np.arange(0, len(values), BLOCK)
+    least = np.minimum.reduceat(values, firsts).astype(np.int64)
+    widths = np.frexp(np.maximum.reduceat(values, firsts) - least)[1]
+    blocks = offsets_of(widths)
+    bits = np.zeros(8 * blocks[-1] + 8, np.uint8)
+    blocks[:-1] |= least << 32
+    _pack(values, blocks, bits)
+    return Packed(blocks, bits)
+
+
+def quantize(values: Float32s, bits: int) -> Quantized:
+    """Round to at most `2**bits` levels, each the mean of the values that it stands for.
+
+    Zero, which most contexts without children hold, and the values that mean "impossible" stay exact.
+    """
+    step = max(len(values) // 500_000, 1)
+    sample = np.sort(values[::step])
+    special = np.unique(np.append(values[values <= -90], np.float32(0)))[[0, -1]] if len(values) else values
+    levels = np.union1d(_lloyd(sample[(sample > -90) & (sample != 0)], (1 << bits) - 4), special)
+    if len(ordinary := values[values > -90]):
+        levels = np.union1d(levels, [ordinary.min(), ordinary.max()])
+    table = np.zeros(256, np.float32)
+    table[: len(levels)] = levels
+    codes = np.empty(len(values), np.int32)
+    bounds = np.full(256, np.inf)
+    floor = np.maximum(levels.astype(np.float64), -1e30)
+    bounds[: max(len(levels) - 1, 0)] = (floor[:-1] + floor[1:]) / 2
+    _nearest(values, bounds, codes)
+    return Quantized(pack(codes), table)
+
+
+def _lloyd(sample: Float32s, count: int) -> Float32s:
+    """One-dimensional k-means on a sorted sample."""
+    distinct, repeats = np.unique(sample, return_counts=True)
+    if len(distinct) <= count:
+        return distinct
+    # Least squared error spaces the levels by the cube root of the density, so start from that.
+    points = distinct.astype(np.float64)
+    spacing = np.cumsum(np.cbrt(repeats * np.gradient(points) ** 2))
+    levels = np.interp((np.arange(count) + 0.5) / count * spacing[-1], spacing, points)
+    totals, masses = np.append(0, np.cumsum(points * repeats)), offsets_of(repeats)
+    for _ in range(100):
+        cuts = np.r_[0, np.searchsorted(points, (levels[:-1] + levels[1:]) / 2), len(points)]
+        mass = np.diff(masses[cuts])
+        levels = np.where(mass > 0, np.diff(totals[cuts]) / np.maximum(mass, 1), levels)
+    return levels.astype(np.float32)
+
+
+def decode(column: Any, start: int, stop: int) -> Array:
+    """A range of any column, as a plain array."""
+    if isinstance(column, np.ndarray):
+        return column[start:stop]
+    out = np.empty(max(stop - start, 0), np.int32 if isinstance(column, Packed) else np.float32)
+    _decode(column, start, out)
+    return out
+
+
+@kernel
+def _pack(values: Int32s, blocks: Int64s, bits: Bytes) -> None:
+    for i in range(len(values)):
+        place = blocks[i >> 6] & 0xFFFFFFFF
+        bit = 64 * place + (i & 63) * ((blocks[(i >> 6) + 1] & 0xFFFFFFFF) - place)
+        store8(bits, bit >> 3, raw_load8(bits, bit >> 3) | (values[i] - (blocks[i >> 6] >> 32)) << (bit & 7))
+
+
+@kernel
+def _nearest(values: Float32s, bounds: Array, codes: Int32s) -> None:
+    """The number of the 256 sorted `bounds` that lie below each value."""
+    for i in range(len(values)):
+        code = 0
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            code += step * (bounds[code + step - 1] < values[i])
+        codes[i] = code
+
+
+@kernel
+def _decode(column: Any, start: int, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = at(column, start + i)

@@ -1,0 +1,1 @@
+"""What every other part stands on: kernels, threads, progress, errors and files."""

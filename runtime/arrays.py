@@ -1,0 +1,35 @@
+"""Names for the array types that kernels take."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Bytes = NDArray[np.uint8]
+Int32s = NDArray[np.int32]
+Int64s = NDArray[np.int64]
+Float32s = NDArray[np.float32]
+Float64s = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+A = TypeVar("A", bound=Array)
+
+# Ids, positions and offsets are 32-bit. The margin leaves room for a block's look-ahead.
+MAX_INDEX = 2_000_000_000
+
+
+def as_bytes(data: bytes) -> Bytes:
+    return np.frombuffer(data, np.uint8)
+
+
+def frozen(array: A) -> A:
+    array.flags.writeable = False
+    return array
+
+
+def offsets_of(sizes: Any) -> Int64s:
+    """Where each of a run of pieces starts, and where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets

@@ -1,0 +1,179 @@
+"""Turn a kernel into machine code. This is the only module that imports numba."""
+
+import functools
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, overload, register_jitable, type_callable
+
+from . import primitives
+from .kernels import CHECKED, Signature, helpers
+
+# No reference counts and no exceptions, so that the code needs nothing of numba's at run time.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+@functools.cache
+def _register(function: Callable[..., Any]) -> None:
+    register_jitable(forceinline=not CHECKED, **_OPTIONS)(function)
+
+
+@functools.cache
+def checked(function: Callable[..., Any]) -> Any:
+    """The kernel as a numba function that raises IndexError instead of leaving an array."""
+    for each in helpers:
+        _register(each)
+    return numba.njit(function, nogil=True, boundscheck=True, error_model="numpy", _nrt=False)
+
+
+def object_code(function: Callable[..., Any], signature: Signature, symbol: str, machine: Any) -> bytes:
+    """An object file whose `int64 symbol(int64 *words)` unpacks its arguments and runs the kernel."""
+    for each in helpers:
+        _register(each)
+    argument_types = [_numba_type(each) for each in signature]
+    compiled = numba.njit(tuple(argument_types), forceinline=True, **_OPTIONS)(function)
+    result = compiled.overloads[tuple(argument_types)]
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        words = (builder.load(builder.gep(arguments[0], [_I64(i)])) for i in count())
+        values = [_unpack(context, builder, each, words) for each in argument_types]
+        context.add_linking_libs([result.library])
+        _, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, values)
+        if result.signature.return_type == types.none:
+            return _I64(0)
+        return context.cast(builder, value, result.signature.return_type, types.int64)
+
+    run = intrinsic(lambda _, words: (types.int64(words), emit))
+    entry = numba.cfunc(types.int64(types.CPointer(types.int64)), _nrt=False)(lambda words: run(words))
+    module = llvm.parse_assembly(entry.inspect_llvm())
+    module.get_function(entry.native_name).name = symbol
+    _keep_only(module, symbol, machine)
+    return bytes(machine.emit_object(module))
+
+
+def _keep_only(module: Any, symbol: str, machine: Any) -> None:
+    """Drop all but the entry point, and make sure that it calls nothing of numba's or Python's."""
+    for value in [*module.functions, *module.global_variables]:
+        if not value.is_declaration and value.name != symbol and not value.name.startswith("llvm."):
+            value.linkage = "internal"
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    needed = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
+    if needed:
+        raise RuntimeError(f"the kernel {symbol} allocates or raises: it needs {', '.join(needed)}")
+
+
+def _numba_type(kind: Any) -> Any:
+    if kind is int:
+        return types.int64
+    if kind is float:
+        return types.float64
+    if isinstance(kind[0], str):
+        return types.Array(numba.from_dtype(np.dtype(kind[0])), kind[1], "C")
+    return types.BaseTuple.from_types([_numba_type(each) for each in kind[1]], kind[0])
+
+
+def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+    """The reverse of `kernels._flatten`, for one argument."""
+    if isinstance(kind, types.BaseTuple):
+        return context.make_tuple(builder, kind, [_unpack(context, builder, each, words) for each in kind])
+    if not isinstance(kind, types.Array):
+        return builder.bitcast(next(words), context.get_value_type(kind))
+    array = context.make_array(kind)(context, builder)
+    data = builder.inttoptr(next(words), array.data.type)
+    shape = [next(words) for _ in range(kind.ndim)]
+    strides = [_I64(kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+def _primitive(function: Callable[..., Any], typer: Callable[..., Any]) -> Any:
+    """Lower a function of primitives.py. The emitter gets its integer arguments as int64."""
+
+    def register(emit: Callable[..., Any]) -> None:
+        type_callable(function)(lambda _: typer)
+
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value)
+                if isinstance(kind, types.Array)
+                else context.cast(builder, value, kind, types.int64)
+                for kind, value in zip(signature.args, arguments, strict=True)
+            ]
+            result = emit(context, builder, *values)
+            return context.get_dummy_value() if result is None else result
+
+        lower_builtin(function, types.VarArg(types.Any))(lower)
+
+    return register
+
+
+def _address(context: Any, builder: Any, array: Any, index: Any, kind: Any, size: int) -> Any:
+    if CHECKED:
+        for byte in (index, builder.add(index, _I64(size - 1))):
+            cgutils.do_boundscheck(context, builder, byte, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
+
+
+@_primitive(primitives.prefetch, lambda array, index: types.none)
+def _prefetch(context: Any, builder: Any, array: Any, index: Any) -> None:
+    address = builder.bitcast(builder.gep(array.data, [index]), _I8.as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    read, keep_in_all_caches, data = _I32(0), _I32(3), _I32(1)
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, read, keep_in_all_caches, data])
+
+
+@_primitive(primitives.raw_load8, lambda data, index: types.int64)
+def _raw_load8(context: Any, builder: Any, data: Any, index: Any) -> Any:
+    return builder.load(_address(context, builder, data, index, _I64, 8), align=1)
+
+
+@_primitive(primitives.store8, lambda data, index, value: types.none)
+def _store8(context: Any, builder: Any, data: Any, index: Any, value: Any) -> None:
+    builder.store(value, _address(context, builder, data, index, _I64, 8), align=1)
+
+
+@_primitive(primitives.bytes_between, lambda data, index, low, high: types.int64)
+def _bytes_between(context: Any, builder: Any, data: Any, index: Any, low: Any, high: Any) -> Any:
+    vector = ir.VectorType(_I8, 64)
+
+    def repeated(value: Any) -> Any:
+        first = builder.insert_element(vector(None), builder.trunc(value, _I8), _I32(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
+
+    window = builder.load(_address(context, builder, data, index, vector, 64), align=1)
+    inside = builder.icmp_unsigned("<=", builder.sub(window, repeated(low)), repeated(builder.sub(high, low)))
+    return builder.bitcast(inside, _I64)
+
+
+@_primitive(primitives.trailing_zeros, lambda value: types.int64)
+def _trailing_zeros(context: Any, builder: Any, value: Any) -> Any:
+    return builder.cttz(value, cgutils.false_bit)
+
+
+@_primitive(primitives.bit_length, lambda value: types.int64)
+def _bit_length(context: Any, builder: Any, value: Any) -> Any:
+    return builder.sub(_I64(64), builder.ctlz(value, cgutils.false_bit))
+
+
+def _at(column: Any, index: Any) -> Any:
+    if isinstance(column, types.Array):
+        return lambda column, index: column[index]
+    decode = column.instance_class.at
+    _register(decode)
+    return lambda column, index: decode(column, index)
+
+
+overload(primitives.at, jit_options={"forceinline": not CHECKED, **_OPTIONS}, strict=False)(_at)

@@ -1,0 +1,107 @@
+"""Write files so that a failure never leaves half of one under the real name."""
+
+import errno
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, cast
+
+from .errors import NgramkitError
+
+PathName = str | os.PathLike[str]
+
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
+
+
+def is_standard_output(path: PathName) -> bool:
+    return os.fspath(path) in _STANDARD_OUTPUT
+
+
+def suffixes(path: PathName) -> tuple[str, str]:
+    """The endings that give a file's format and its compression, such as ('.arpa', '.gz')."""
+    stem, last = os.path.splitext(os.fspath(path).lower())
+    return (os.path.splitext(stem)[1], last) if last in _COMPRESSIONS else (last, "")
+
+
+def check_output(path: PathName, inputs: Iterable[PathName | None] = ()) -> None:
+    """Raise now, before the long work, if `path` cannot or should not be written."""
+    if is_standard_output(path):
+        return
+    name = os.fspath(path)
+    if not os.path.basename(name) or os.path.isdir(name):
+        raise NgramkitError(f"the output '{name}' must name a file, not a folder")
+    if os.path.isfile(name):
+        for source in filter(None, inputs):
+            with suppress(OSError):
+                if os.path.samestat(os.stat(name), os.stat(0 if source == "-" else source)):
+                    raise NgramkitError(f"{name} is both an input and the output: choose another name")
+    with _blaming(name):
+        if os.path.exists(name) and not os.access(name, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if not _is_stream(name):
+            with _temporary_beside(os.path.realpath(name)):
+                pass
+
+
+@contextmanager
+def writing(path: PathName) -> Iterator[BinaryIO]:
+    """Open an output, compressed if its name says so. Pipes and devices are written directly."""
+    check_output(path)
+    with _blaming(os.fspath(path)), _opened(os.fspath(path)) as file:
+        if compression := suffixes(path)[1]:
+            from xopen import xopen
+
+            with xopen(file, "wb", threads=0, format=compression[1:]) as compressed:
+                yield cast(BinaryIO, compressed)
+        else:
+            yield file
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """Write beside `path`, and rename into place once the block has succeeded."""
+    target = os.path.realpath(path)
+    with _temporary_beside(target) as file:
+        yield file
+        file.close()
+        with suppress(OSError):
+            shutil.copymode(target, file.name)
+        os.replace(file.name, target)
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[BinaryIO]:
+    if is_standard_output(name):
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with open(name, "ab") if _is_stream(name) else replacing(name) as file:
+            yield file
+
+
+def _is_stream(name: str) -> bool:
+    return name.startswith(("/dev/fd/", "/dev/stderr")) or (os.path.exists(name) and not os.path.isfile(name))
+
+
+@contextmanager
+def _temporary_beside(target: str) -> Iterator[BinaryIO]:
+    name = os.path.join(os.path.dirname(target), f".ngramkit-{os.urandom(6).hex()}.partial")
+    try:
+        with open(name, "xb") as file:
+            yield file
+    finally:
+        with suppress(OSError):
+            os.unlink(name)
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    """Report a failure under the user's name for the file, not the temporary one."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write: {error.strerror or error}", name) from None

@@ -1,0 +1,94 @@
+"""Machine operations for kernels. Each body says what the operation means; compiler.py emits it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, Bytes
+from .kernels import helper
+
+# numba turns a mix of signed and unsigned integers into a float, so kernels widen to int64 first.
+i64: Callable[[Any], int] = np.int64
+
+
+def prefetch(array: Array, index: int) -> None:
+    """Start bringing `array[index]` into the cache. Any index is harmless."""
+
+
+def raw_load8(data: Bytes, index: int) -> int:
+    """Eight bytes as a little-endian integer."""
+    return int.from_bytes(data[index : index + 8].tobytes(), "little", signed=True)
+
+
+def store8(data: Bytes, index: int, value: int) -> None:
+    """Write an integer as eight little-endian bytes."""
+    data[index : index + 8] = np.array([value], "<i8").view(np.uint8)
+
+
+def bytes_between(data: Bytes, index: int, low: int, high: int) -> int:
+    """A mask whose bit i is set where `low <= data[index + i] <= high`, for 64 bytes."""
+    window = data[index : index + 64]
+    return raw_load8(np.packbits((low <= window) & (window <= high), bitorder="little"), 0)
+
+
+def trailing_zeros(value: int) -> int:
+    return (value & -value).bit_length() - 1 if value else 64
+
+
+def bit_length(value: int) -> int:
+    return value.bit_length() if value >= 0 else 64
+
+
+def at(column: Any, index: int) -> Any:
+    """An element of an array, or of a named tuple that decodes its elements in an `at` method."""
+    return column[index] if isinstance(column, np.ndarray) else column.at(index)
+
+
+@helper
+def load8(data: Bytes, index: int) -> int:
+    """`raw_load8`, reading zeros past the end."""
+    if index + 8 <= len(data):
+        return raw_load8(data, index)
+    value = 0
+    last = len(data) - 1
+    while last >= index:
+        value = value << 8 | i64(data[last])
+        last -= 1
+    return value
+
+
+@helper
+def low_bytes(value: int, count: int) -> int:
+    """The first `count` of a loaded integer's eight bytes."""
+    return value if count >= 8 else value & ((1 << (8 * count)) - 1)
+
+
+@helper
+def minus_one(mask: int) -> int:
+    """Subtraction that wraps. Signed overflow is undefined, and a mask may have only its top bit set."""
+    return i64(np.uint64(mask) - np.uint64(1))
+
+
+@helper
+def mix(value: int) -> int:
+    """Fibonacci hashing: a product whose high bits depend on all of `value`."""
+    return i64(np.uint64(value) * np.uint64(0x9E3779B97F4A7C15))
+
+
+@helper
+def slot_of(hashed: int, slots: int) -> int:
+    """Scale a hash's high bits to `range(slots)`, for up to 2**32 slots."""
+    return i64(((np.uint64(hashed) >> np.uint64(32)) * np.uint64(slots)) >> np.uint64(32))
+
+
+@helper
+def copy_bytes(source: Bytes, start: int, end: int, out: Bytes, cursor: int) -> int:
+    """Copy `source[start:end]` to `out[cursor:]`, which needs 8 bytes to spare. Returns the new cursor."""
+    stop = cursor + end - start
+    while True:
+        store8(out, cursor, load8(source, start))
+        cursor += 8
+        start += 8
+        if cursor >= stop:
+            return stop

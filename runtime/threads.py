@@ -1,0 +1,74 @@
+"""Spread kernels over threads, with results in a fixed order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import chain, islice
+from typing import TypeVar
+
+from .errors import NgramkitError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_THREADS = 1024
+# Elements in one piece of work: small enough that Ctrl-C is prompt and temporaries stay in the cache.
+PIECE = 1 << 17
+
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def thread_count() -> int:
+    if limit := _limit.get():
+        return limit
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    """Use `count` threads within the block. None keeps the present number."""
+    if count is not None and not 1 <= count <= MAX_THREADS:
+        raise NgramkitError(f"threads must be from 1 to {MAX_THREADS}, not {count}")
+    token = _limit.set(count or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def ordered_map(function: Callable[[T], R], items: Iterable[T | None]) -> Iterator[R]:
+    """A threaded `map` that reads only a little ahead. Maps inside `function` use no further threads.
+
+    A None among the items says that the next one may be long in coming, so all that is pending is
+    delivered first. That is how a line sent down a pipe gets its answer at once.
+    """
+    threads = thread_count()
+    items = iter(items)
+    head = list(islice(items, 2))
+    if threads == 1 or len(head) < 2:
+        yield from (function(item) for item in chain(head, items) if item is not None)
+        return
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,))
+    try:
+        for item in chain(head, items):
+            if item is not None:
+                pending.append(pool.submit(function, item))
+            while len(pending) > (0 if item is None else 2 * threads):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run_all(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    return list(ordered_map(function, items))
+
+
+def pieces(length: int, size: int | None = None) -> list[slice]:
+    size = size or PIECE
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

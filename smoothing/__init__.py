@@ -1,0 +1,1 @@
+"""Counts to a model, a file for each method."""

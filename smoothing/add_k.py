@@ -1,0 +1,35 @@
+"""Add-k: p(w | h) = (c(hw) + k) / (c(h) + kV), with no back-off."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..ngram.counts import NgramCounts
+from ..runtime.errors import NgramkitError
+from .base import Estimate, Smoother, additive, predictable_words
+from .fixed_order import without_backoff
+
+K_RANGE = (1e-9, 1e9)
+
+
+@dataclass(frozen=True)
+class Additive(Smoother):
+    """A method that adds k to counts."""
+
+    k: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not K_RANGE[0] <= self.k <= K_RANGE[1]:
+            raise NgramkitError(
+                f"k must be from {K_RANGE[0]:g} to {K_RANGE[1]:g}, not {self.k}; mle has k = 0"
+            )
+
+
+@dataclass(frozen=True)
+class AddK(Additive):
+    name = "add-k"
+
+    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+        words = predictable_words(counts)
+        by_order = (additive(order, self.k, words) for order in counts.orders)
+        estimates = (Estimate(probs, self.k * words / denominators) for probs, denominators in by_order)
+        return without_backoff(counts, estimates, unseen=1 / words)

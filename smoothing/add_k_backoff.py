@@ -1,0 +1,26 @@
+"""Add-k for unigrams and for seen n-grams. The mass of the unseen ones goes to the order below."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..ngram.counts import CountedOrder, NgramCounts
+from ..runtime.arrays import Float64s
+from .add_k import Additive
+from .backoff import back_off
+from .base import Estimate, additive, additive_unigrams, predictable_words
+
+
+@dataclass(frozen=True)
+class AddKBackoff(Additive):
+    name = "add-k-backoff"
+
+    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+        words = predictable_words(counts)
+
+        def discount(order: CountedOrder) -> tuple[Float64s, Float64s]:
+            probs, denominators = additive(order, self.k, words)
+            return probs, self.k * (words - np.diff(order.offsets)) / denominators
+
+        return back_off(counts, additive_unigrams(counts, self.k), discount)

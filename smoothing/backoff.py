@@ -1,0 +1,28 @@
+"""The recursion of the back-off methods: a seen n-gram keeps its own probability, and the mass that its
+row frees goes to the other words in proportion to p(w | h').
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..ngram.counts import CountedOrder, NgramCounts
+from ..runtime.arrays import Float64s
+from .base import Estimate, by_entry, predictable_words, row_sums
+
+#: Gives each n-gram's probability, and the mass that each row frees.
+Discount = Callable[[CountedOrder], tuple[Float64s, Float64s]]
+
+
+def back_off(counts: NgramCounts, unigrams: Estimate, discount: Discount) -> Iterator[Estimate]:
+    yield unigrams
+    lower = unigrams.probs
+    for order in counts.orders[1:]:
+        probs, freed = discount(order)
+        sizes = np.diff(order.offsets)
+        unclaimed = np.maximum(1 - row_sums(order, lower[order.suffixes]), np.finfo(float).eps)
+        full = sizes == predictable_words(counts)
+        if full.any():  # No word is left to take the freed mass.
+            probs /= by_entry(order, np.where(full, row_sums(order, probs), 1.0))
+        yield Estimate(probs, np.where(full | (sizes == 0), 1.0, freed / unclaimed))
+        lower = probs

@@ -1,0 +1,43 @@
+"""Katz back-off (Katz, 1987): Good-Turing factors for small counts, over add-one unigrams."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..ngram.counts import CountedOrder, NgramCounts
+from ..runtime.arrays import Float64s
+from .backoff import back_off
+from .base import Estimate, Smoother, additive_unigrams, by_entry, counts_of_counts, row_sums
+
+_CUTOFF = 5
+
+
+@dataclass(frozen=True)
+class Katz(Smoother):
+    name = "katz"
+
+    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+        return back_off(counts, additive_unigrams(counts, 1), _discount)
+
+
+def _factors(n: list[int]) -> Float64s:
+    """d_r = (r* / r - A) / (1 - A), with r* = (r + 1) n[r + 1] / n[r] and A = 6 n[6] / n[1]; else 1."""
+    factors = np.ones(_CUTOFF + 2)
+    above = (_CUTOFF + 1) * n[_CUTOFF + 1]
+    for r in range(1, _CUTOFF + 1):
+        if n[1] and n[r] and n[1] != above:
+            factor = ((r + 1) * n[r + 1] * n[1] - above * r * n[r]) / (r * n[r] * (n[1] - above))
+            factors[r] = factor if 0 < factor <= 1 else 1
+    return factors
+
+
+def _discount(order: CountedOrder) -> tuple[Float64s, Float64s]:
+    kept = order.counts * _factors(counts_of_counts(order.counts, _CUTOFF + 1)).take(
+        order.counts, mode="clip"
+    )
+    totals, freed = row_sums(order, order.counts), row_sums(order, order.counts - kept)
+    # A row that frees nothing acts as if it had seen one word more.
+    totals[freed == 0] += 1
+    freed[freed == 0] = 1
+    return kept / by_entry(order, totals), freed / totals

@@ -1,0 +1,32 @@
+"""The smoothers by name. Importing this module is cheap, so `--help` can list them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ..runtime.errors import NgramkitError
+
+if TYPE_CHECKING:
+    from .base import Smoother
+
+_CLASSES = {
+    "mle": "MaximumLikelihood",
+    "add-k": "AddK",
+    "add-k-backoff": "AddKBackoff",
+    "stupid-backoff": "StupidBackoff",
+    "katz": "Katz",
+    "witten-bell": "WittenBell",
+    "absolute": "Absolute",
+    "kneser-ney": "KneserNey",
+}
+NAMES = tuple(_CLASSES)
+NAMES_WITH_K = ("add-k", "add-k-backoff")
+
+
+def smoother_named(name: str, k: float | None = None) -> "Smoother":
+    if name not in NAMES:
+        raise NgramkitError(f"unknown smoothing {name!r}: choose from {', '.join(NAMES)}")
+    if k is not None and name not in NAMES_WITH_K:
+        raise NgramkitError(f"k is a setting of {' and '.join(NAMES_WITH_K)}, not of {name}")
+    method = getattr(import_module("." + name.replace("-", "_"), __package__), _CLASSES[name])
+    smoother: Smoother = method() if k is None else method(float(k))
+    return smoother

@@ -1,0 +1,20 @@
+"""Maximum likelihood: p(w | h) = c(hw) / c(h), and zero for all that was not seen."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..ngram.counts import NgramCounts
+from .base import Estimate, Smoother, additive
+from .fixed_order import without_backoff
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood(Smoother):
+    name = "mle"
+
+    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+        # Backing off finds only zeros, so the weights do not matter.
+        estimates = (Estimate(additive(o, 0, 0)[0], np.ones(len(o.offsets) - 1)) for o in counts.orders)
+        return without_backoff(counts, estimates, unseen=0.0)

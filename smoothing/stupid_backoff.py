@@ -1,0 +1,23 @@
+"""Stupid back-off (Brants et al., 2007): c(hw) / c(h), or else 0.4 times the score under h'."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..ngram.counts import NgramCounts
+from .base import Estimate, Smoother, additive, additive_unigrams
+
+_PENALTY = 0.4
+
+
+@dataclass(frozen=True)
+class StupidBackoff(Smoother):
+    name = "stupid-backoff"
+    is_distribution = False
+
+    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+        yield additive_unigrams(counts, 1)
+        for order in counts.orders[1:]:
+            frequencies, totals = additive(order, 0, 0)
+            yield Estimate(frequencies, np.where(totals > 0, _PENALTY, 1.0))

@@ -1,0 +1,152 @@
+"""Compare our score for every token with the real KenLM's."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..corpora.corpus import Framing, spell
+from ..corpora.readers import Text, name_of
+from ..corpora.spans import Spans
+from ..corpora.wordtable import BOS
+from ..ngram.model import BackoffModel
+from ..ngram.modelfile import save_model
+from ..ngram.protocol import Base, nll_factor
+from ..runtime.arrays import Float64s, Int32s
+from ..runtime.errors import NgramkitError, import_extra
+from ..runtime.outputs import PathName
+from ..runtime.threads import using_threads
+from .scoring import perplexity_of, scored_blocks
+
+# ARPA writes zero as -99, to which back-off weights may add a little.
+_KENLM_ZERO = -90
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+    #: Counted from 1 among the sentence's tokens.
+    position: int
+    token: str
+    log10_prob: float
+    kenlm_log10_prob: float
+
+
+@dataclass(frozen=True)
+class Crosscheck:
+    passed: bool
+    tokens: int
+    nll: float
+    kenlm_nll: float
+    perplexity: float
+    kenlm_perplexity: float
+    #: In log10, as is the tolerance.
+    max_difference: float
+    max_difference_at: Place
+    tolerance: float
+    tokens_over_tolerance: int
+    #: Tokens where our zero met KenLM's -90 or less.
+    agreed_zeros: int
+
+
+def crosscheck(
+    model: BackoffModel,
+    text: Text,
+    *,
+    against: PathName | None = None,
+    tolerance: float = 1e-4,
+    base: Base = "e",
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> Crosscheck:
+    """KenLM reads `against`, an ARPA or binary model, or else our own model exported as ARPA."""
+    if not tolerance >= 0:
+        raise NgramkitError(f"the tolerance must be at least 0, not {tolerance}")
+    # Blank lines are scored and then dropped, so that a sentence's index gives its line.
+    factor, framing = nll_factor(base), Framing(True, skip_symbols)
+    tokens = over = zeros = 0
+    ours_total = theirs_total = 0.0
+    largest, place = -1.0, None
+    with using_threads(threads):
+        peer = _kenlm_model(model, against)
+        for block, corpus, scores, _ in scored_blocks(model, text, framing, encoding, factor, lambda s: s):
+            spellings = spell(block, model.tokenizer, model.vocabulary, framing)
+            lengths = np.diff(corpus.offsets)
+            counted = (corpus.ids != BOS) & np.repeat(keep_blank_lines | (lengths > 2), lengths)
+            ours, theirs = scores.log10_probs, _kenlm_scores(peer, spellings, corpus.offsets)
+            both_zero = counted & (ours == -np.inf) & (theirs <= _KENLM_ZERO)
+            with np.errstate(invalid="ignore"):
+                differences = np.where(
+                    both_zero, 0, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf)
+                )
+            differences[~counted] = -1
+            tokens, zeros = tokens + int(counted.sum()), zeros + int(both_zero.sum())
+            over += int((differences > tolerance).sum())
+            ours_total, theirs_total = ours_total + ours[counted].sum(), theirs_total + theirs[counted].sum()
+            if differences[i := int(differences.argmax())] > largest:
+                sentence = int(np.searchsorted(corpus.offsets, i, "right")) - 1
+                where = (block.source, block.first_line + sentence, i - int(corpus.offsets[sentence]))
+                largest = float(differences[i])
+                place = Place(*where, spellings.token(i).decode(), float(ours[i]), float(theirs[i]))
+    if place is None:
+        raise NgramkitError(f"{name_of(text)} is empty: there are no sentences to compare")
+    nlls = (float(factor * ours_total), float(factor * theirs_total))
+    perplexities = (
+        float(perplexity_of(nlls[0], tokens, factor)),
+        float(perplexity_of(nlls[1], tokens, factor)),
+    )
+    return Crosscheck(not over, tokens, *nlls, *perplexities, largest, place, tolerance, over, zeros)
+
+
+def _kenlm_scores(peer: Any, spellings: Spans, offsets: Int32s) -> Float64s:
+    """KenLM gets the tokens as they were written, so that its vocabulary is checked too."""
+    text, bounds = spellings.text.tobytes(), spellings.bounds.tolist()
+    words = [text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
+    log_probs = np.zeros(len(words))
+    for start, end in zip(offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
+        log_probs[start + 1 : end] = [
+            each[0] for each in peer.full_scores(b" ".join(words[start + 1 : end - 1]))
+        ]
+    return log_probs
+
+
+def _kenlm_model(model: BackoffModel, against: PathName | None) -> Any:
+    kenlm = import_extra("kenlm", "kenlm")
+    config = kenlm.Config()
+    config.show_progress = False
+    config.arpa_complain = kenlm.ARPALoadComplain.NONE
+    with _file_for_kenlm(model, against) as path:
+        try:
+            return kenlm.Model(os.fsencode(path), config)
+        except (OSError, UnicodeDecodeError) as error:
+            name = "this model" if against is None else os.fspath(against)
+            raise NgramkitError(f"KenLM cannot load {name}: {_plain_cause(str(error))}") from None
+
+
+@contextmanager
+def _file_for_kenlm(model: BackoffModel, against: PathName | None) -> Iterator[PathName]:
+    if against is not None:
+        os.stat(against)
+        yield against
+        return
+    with tempfile.TemporaryDirectory(prefix="ngramkit-") as folder:
+        path = os.path.join(folder, "model.arpa")
+        save_model(model, path, compact=False, quiet=True)
+        yield path
+
+
+def _plain_cause(message: str) -> str:
+    if "at least a bigram" in message:
+        return "it has order 1, and KenLM needs at least order 2"
+    if match := re.search(r"has order (\d+) but KenLM was compiled to support up to (\d+)", message):
+        return f"it has order {match[1]}, and this KenLM was compiled for up to order {match[2]}"
+    cause = re.sub(r"^.*? threw \w+( because `.*?')?\.\s*", "", " ".join(message.split()))
+    return "".join(filter(str.isprintable, cause)).removesuffix(")")[:200]

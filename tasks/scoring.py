@@ -1,0 +1,162 @@
+"""Score text, sentence by sentence, as a stream."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..corpora.corpus import Corpus, Framing, collect_corpus, encode_block, spell
+from ..corpora.readers import Block, Text, read_text
+from ..corpora.wordtable import BOS, EOS, UNK
+from ..ngram.protocol import Base, LanguageModel, TokenScores, nll_factor
+from ..runtime.arrays import Float64s, Int32s, Int64s
+from ..runtime.errors import warn
+from ..runtime.kernels import kernel
+from ..runtime.primitives import i64, mix
+from ..runtime.threads import ordered_map, using_threads
+
+R = TypeVar("R")
+
+
+class Sums(NamedTuple):
+    """Statistics of each sentence. They add up to those of a text."""
+
+    nll: Float64s
+    #: The NLL without the terms of unknown words.
+    known_nll: Float64s
+    tokens: Int64s
+    words: Int64s
+    oovs: Int64s
+    zeros: Int64s
+    #: A hash of the sentence's ids.
+    fingerprints: Int64s
+
+
+class ScoredBlock(NamedTuple):
+    block: Block
+    corpus: Corpus
+    scores: TokenScores
+    sums: Sums
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Arrays with one value for each sentence."""
+
+    nll: Float64s
+    tokens: Int64s
+    oovs: Int64s
+    #: With `per_token`, a list for each sentence of dicts with `token`, `nll`, `order` and `oov`.
+    per_token: list[list[dict[str, object]]] | None
+    _factor: float
+
+    @property
+    def perplexity(self) -> Float64s:
+        return perplexity_of(self.nll, self.tokens, self._factor)
+
+    def __len__(self) -> int:
+        return len(self.nll)
+
+
+def perplexity_of(nll: Float64s | float, tokens: Int64s | int, factor: float) -> Float64s:
+    with np.errstate(all="ignore"):
+        return np.power(10.0, np.divide(nll, -factor * tokens))
+
+
+def scored_blocks(
+    model: LanguageModel,
+    text: Text,
+    framing: Framing,
+    encoding: str,
+    factor: float,
+    finish: Callable[[ScoredBlock], R],
+) -> Iterator[R]:
+    """`finish` of each scored block, in order. It runs in the scoring threads."""
+
+    def score_block(block: Block) -> tuple[int, int, R]:
+        corpus = encode_block(block, model.tokenizer, model.vocabulary, framing)
+        scores = model.token_scores(corpus)
+        sums = Sums(*np.empty((2, len(corpus))), *np.empty((5, len(corpus)), np.int64))
+        _add_up(corpus.ids, corpus.offsets, scores.log10_probs, factor, sums)
+        return int(sums.words.sum()), int(sums.oovs.sum()), finish(ScoredBlock(block, corpus, scores, sums))
+
+    words = oovs = 0
+    for block_words, block_oovs, result in ordered_map(score_block, read_text(text, encoding, "scoring")):
+        words, oovs = words + block_words, oovs + block_oovs
+        yield result
+    if 2 * oovs > words:
+        warn(
+            f"{oovs:,} of {words:,} words are unknown to the model: "
+            "the tokenizer or the letter case probably differs from its training text's"
+        )
+
+
+def score(
+    model: LanguageModel,
+    text: Text,
+    *,
+    bos: bool = True,
+    eos: bool = True,
+    base: Base = "e",
+    per_token: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> Scores:
+    """Score each line of a file, or each element of an iterable. A blank one is an empty sentence."""
+    framing, factor = Framing(True, skip_symbols, bos, eos), nll_factor(base)
+
+    def finish(scored: ScoredBlock) -> tuple[Sums, list[list[dict[str, object]]]]:
+        return scored.sums, _token_details(model, scored, framing, factor) if per_token else []
+
+    with using_threads(threads):
+        parts = list(scored_blocks(model, text, framing, encoding, factor, finish))
+    return Scores(
+        np.concatenate([np.empty(0), *(sums.nll for sums, _ in parts)]),
+        np.concatenate([np.empty(0, np.int64), *(sums.tokens for sums, _ in parts)]),
+        np.concatenate([np.empty(0, np.int64), *(sums.oovs for sums, _ in parts)]),
+        [sentence for _, details in parts for sentence in details] if per_token else None,
+        factor,
+    )
+
+
+def encode(model: LanguageModel, text: Text, *, encoding: str = "utf-8") -> Corpus:
+    """Every line of `text` as the model's word ids."""
+    corpus = collect_corpus(text, model.tokenizer, Framing(keep_blank_lines=True), encoding)
+    return corpus.in_vocabulary(model.vocabulary)
+
+
+def _token_details(
+    model: LanguageModel, scored: ScoredBlock, framing: Framing, factor: float
+) -> list[list[dict[str, object]]]:
+    spellings = spell(scored.block, model.tokenizer, model.vocabulary, framing)
+    ids, offsets = scored.corpus.ids.tolist(), scored.corpus.offsets.tolist()
+    nlls, orders = (factor * scored.scores.log10_probs + 0.0).tolist(), scored.scores.orders.tolist()
+    return [
+        [
+            {"token": spellings.token(i).decode(), "nll": nlls[i], "order": orders[i], "oov": ids[i] == UNK}
+            for i in range(start, end)
+            if ids[i] != BOS
+        ]
+        for start, end in pairwise(offsets)
+    ]
+
+
+@kernel
+def _add_up(ids: Int32s, offsets: Int32s, log_probs: Float64s, factor: float, out: Sums) -> None:
+    for sentence in range(len(offsets) - 1):
+        total = known = 0.0
+        tokens = words = oovs = zeros = fingerprint = 0
+        for i in range(offsets[sentence], offsets[sentence + 1]):
+            total += log_probs[i]
+            known += log_probs[i] if ids[i] != UNK else 0.0
+            tokens += ids[i] != BOS
+            words += (ids[i] != BOS) & (ids[i] != EOS)
+            oovs += ids[i] == UNK
+            zeros += log_probs[i] == -np.inf
+            fingerprint = mix(fingerprint ^ (fingerprint >> 32) ^ (i64(ids[i]) + 1))
+        out.nll[sentence], out.known_nll[sentence] = factor * total + 0.0, factor * known + 0.0
+        out.tokens[sentence], out.words[sentence], out.oovs[sentence] = tokens, words, oovs
+        out.zeros[sentence], out.fingerprints[sentence] = zeros, fingerprint >> 32
