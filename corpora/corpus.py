@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..runtime.arrays import MAX_INDEX, Int32s, Int64s, offsets_of
+from ..runtime.arrays import MAX_INDEX, Int32s, Int64s, gather, offsets_of
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64
-from ..runtime.threads import ordered_map, pieces, run_all
+from ..runtime.threads import ordered_map, run_all
 from .readers import Block, Text, read_text
 from .spans import Spans, split
 from .tokenizers import Tokenizer
@@ -31,9 +31,7 @@ class Corpus:
         """The same sentences, with `<unk>` for the words that `vocabulary` lacks."""
         if vocabulary is self.vocabulary:
             return self
-        new_ids, ids = self.vocabulary.ids_in(vocabulary), np.empty_like(self.ids)
-        run_all(lambda piece: np.take(new_ids, self.ids[piece], out=ids[piece]), pieces(len(ids)))
-        return Corpus(ids, self.offsets, vocabulary)
+        return Corpus(gather(self.vocabulary.ids_in(vocabulary), self.ids), self.offsets, vocabulary)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ Text = PathName | Iterable[str] | Iterable[Sequence[str]] | Iterable[os.PathLike
 ARPA = "an ARPA model"
 SRILM_COUNTS = "a file of n-gram counts"
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 MAX_LINE_BYTES = 1 << 30
 _MEGABYTE = 1 << 20
 _ADVICE = "name the file's encoding with --encoding"
@@ -199,7 +199,7 @@ def _sentence_blocks(sentences: Iterator[Any], action: str) -> Iterator[Block]:
             yield block
             advance(len(batch))
             line += len(batch)
-            wanted = min(8 * wanted, 1 + BLOCK_BYTES // 2 * len(batch) // len(block.text))
+            wanted = min(8 * wanted, 1 + BLOCK_BYTES // 8 * len(batch) // len(block.text))
 
 
 def sentence_block(sentences: list[Any], first_line: int = 1) -> Block:

@@ -18,7 +18,7 @@ _BOS, _EOS, _UNK, _GAP = (int.from_bytes(word.encode(), "little") for word in ("
 
 def segment(text: bytes, by_character: bool) -> bytes:
     """`<s>`, `</s>` and `<unk>` stay whole where white space surrounds them."""
-    out = np.empty(3 * len(text) + 16, np.uint8)
+    out = np.empty(3 * len(text) + 32, np.uint8)
     unknown = np.zeros(len(_classes), np.bool_)
     while (size := _segment(as_bytes(text), by_character, _classes, unknown, out)) < 0:
         for point in np.flatnonzero(unknown).tolist():

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import MAX_INDEX, Bytes, Int32s, as_bytes
+from ..runtime.arrays import MAX_INDEX, Array, Bytes, Int32s, as_bytes
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import bytes_between, minus_one, trailing_zeros
-from .readers import count_lines
 
 
 class Spans(NamedTuple):
@@ -20,7 +19,7 @@ class Spans(NamedTuple):
     def token(self, i: int) -> bytes:
         return self.text[self.bounds[2 * i] : self.bounds[2 * i + 1]].tobytes()
 
-    def take(self, indexes: Int32s) -> "Spans":
+    def take(self, indexes: Array) -> "Spans":
         return Spans(self.text, self.bounds.view(np.int64)[indexes].view(np.int32))
 
 
@@ -29,17 +28,16 @@ def split(text: bytes) -> tuple[Spans, Int32s]:
     if len(text) > MAX_INDEX:
         raise NgramkitError(f"a tokenized line is over the limit of {MAX_INDEX:,} bytes")
     bounds = np.empty(len(text) + 2, np.int32)
-    offsets = np.zeros(count_lines(text) + 2, np.int32)
+    offsets = np.empty(len(text) + 1, np.int32)
     tail = as_bytes(text[len(text) & ~63 :].ljust(64))
-    found = _find_bounds(as_bytes(text), tail, bounds, offsets)
-    return Spans(as_bytes(text), bounds[:found]), offsets[:-1]
+    lines = _find_bounds(as_bytes(text), tail, bounds, offsets)
+    return Spans(as_bytes(text), bounds[: 2 * offsets[lines]]), offsets[: lines + 1]
 
 
 @kernel
 def _find_bounds(text: Bytes, tail: Bytes, bounds: Int32s, offsets: Int32s) -> int:
-    """Classify 64 bytes at a time. `tail` is the last, partial window, padded with spaces."""
-    found = 0
-    line = 1
+    """Returns the number of lines. Classifies 64 bytes at a time; `tail` is the last few, padded with spaces."""
+    found = lines = offsets[0] = 0
     after_space = 1
     for base in range(0, len(text), 64):
         window, start = (text, base) if base + 64 <= len(text) else (tail, 0)
@@ -56,7 +54,7 @@ def _find_bounds(text: Bytes, tail: Bytes, bounds: Int32s, offsets: Int32s) -> i
                 found += 1
                 before &= minus_one(before)
             if line_ends:
-                offsets[line] = found >> 1
-                line += 1
+                lines += 1
+                offsets[lines] = found >> 1
                 line_ends &= minus_one(line_ends)
-    return found
+    return lines

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import MAX_INDEX, Bytes, Int32s
+from ..runtime.arrays import MAX_INDEX, Bytes, Int32s, Int64s
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import copy_bytes, i64, load8, low_bytes, mix, prefetch, slot_of
@@ -14,7 +14,8 @@ UNK, BOS, EOS = 0, 1, 2
 MARKERS = ("<unk>", "<s>", "</s>")
 MAX_WORDS = 500_000_000
 MAX_WORD_BYTES = 1 << 20
-_AHEAD = 16
+_BATCH = 256
+_RECENT = 16384
 
 
 class WordTable(NamedTuple):
@@ -32,7 +33,7 @@ class WordTable(NamedTuple):
 
     def look_up(self, spans: Spans, missing: int = UNK) -> Int32s:
         ids = np.empty(len(spans.bounds) // 2, np.int32)
-        _look_up(self, spans, missing, ids)
+        _resolve(self, ids[:0], spans, missing, ids)
         return ids
 
 
@@ -55,7 +56,7 @@ class WordCollector:
         count = np.array([self.count], np.int32)
         done = 0
         while True:
-            done += _insert(self._table, count, Spans(spans.text, spans.bounds[2 * done :]), ids[done:])
+            done += _resolve(self._table, count, Spans(spans.text, spans.bounds[2 * done :]), UNK, ids[done:])
             self.count = int(count[0])
             if done == len(ids):
                 return ids
@@ -69,25 +70,22 @@ class WordCollector:
             )
         words = min(max(2 * self.count, len(self._table.offsets) - 1), MAX_WORDS)
         self._table = _empty_table(words, min(max(3 * len(old.text) + needed, 16 * words), MAX_INDEX))
-        _insert(self._table, np.zeros(1, np.int32), old.spans(), np.empty(self.count, np.int32))
+        _resolve(self._table, np.zeros(1, np.int32), old.spans(), UNK, np.empty(self.count, np.int32))
 
 
 def _empty_table(words: int, size: int) -> WordTable:
     return WordTable(
-        np.empty(size + 8, np.uint8), np.zeros(words + 1, np.int32), np.full(2 * words, -1, np.int32)
+        np.empty(size + 16, np.uint8), np.zeros(words + 1, np.int32), np.full(2 * words, -1, np.int32)
     )
 
 
-@helper
-def home_slot(table: WordTable, text: Bytes, start: int, end: int) -> int:
-    hashed = mix(low_bytes(load8(text, start), end - start))
-    for i in range(start + 8, end, 8):
-        hashed = mix(hashed ^ (hashed >> 32) ^ low_bytes(load8(text, i), end - i))
-    return slot_of(hashed, len(table.slots))
+def _resolve(table: WordTable, count: Int32s, spans: Spans, missing: int, ids: Int32s) -> int:
+    recent = np.zeros((min(len(ids) // 8 + 1, _RECENT), 3), np.int64)
+    return _find_words(table, count, spans, missing, ids, recent, np.empty((_BATCH + 1, 5), np.int64))
 
 
 @helper
-def same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
+def _same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
     done = 0
     while low_bytes(load8(text, start + done) ^ load8(other, other_start + done), length - done) == 0:
         done += 8
@@ -97,62 +95,79 @@ def same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, length: 
 
 
 @helper
-def probe(table: WordTable, text: Bytes, start: int, end: int, slot: int) -> int:
+def _probe(table: WordTable, text: Bytes, start: int, end: int, slot: int) -> int:
     """A word's id, or `~slot` for the free slot where it belongs. Safe on a damaged table."""
-    for _ in range(len(table.slots)):
+    tries = len(table.slots)
+    while tries:
         word = i64(table.slots[slot])
         if not 0 <= word < len(table.offsets) - 1:
             break
         first = i64(table.offsets[word])
         fits = first >= 0 and table.offsets[word + 1] - first == end - start + 1
-        if fits and same_bytes(text, start, table.text, first, end - start):
+        if fits and _same_bytes(text, start, table.text, first, end - start):
             return word
         slot = slot + 1 if slot + 1 < len(table.slots) else 0
+        tries -= 1
     return ~slot
 
 
-@helper
-def _find_homes(table: WordTable, spans: Spans, homes: Int32s) -> None:
-    for i in range(len(homes)):
-        homes[i] = home_slot(table, spans.text, i64(spans.bounds[2 * i]), i64(spans.bounds[2 * i + 1]))
-
-
-@helper
-def _read_ahead(table: WordTable, homes: Int32s, i: int) -> None:
-    """Fetch the slot, the offset and the text that three later words will need."""
-    if i + 3 * _AHEAD < len(homes):
-        prefetch(table.slots, homes[i + 3 * _AHEAD])
-        prefetch(table.offsets, table.slots[homes[i + 2 * _AHEAD]])
-        word = i64(table.slots[homes[i + _AHEAD]])
-        prefetch(table.text, table.offsets[word if 0 <= word < len(table.offsets) else 0])
-
-
 @kernel
-def _look_up(table: WordTable, spans: Spans, missing: int, ids: Int32s) -> None:
-    _find_homes(table, spans, ids)
-    for i in range(len(ids)):
-        _read_ahead(table, ids, i)
-        word = probe(table, spans.text, i64(spans.bounds[2 * i]), i64(spans.bounds[2 * i + 1]), i64(ids[i]))
-        ids[i] = word if word >= 0 else missing
+def _find_words(
+    table: WordTable, count: Int32s, spans: Spans, missing: int, ids: Int32s, recent: Int64s, queue: Int64s
+) -> int:
+    """Fill `ids`, and return how many were filled before the table ran out of room.
 
-
-@kernel
-def _insert(table: WordTable, count: Int32s, spans: Spans, ids: Int32s) -> int:
-    """Fill `ids`, adding new words and counting them in `count[0]`. Returns how many fitted."""
-    _find_homes(table, spans, ids)
-    for i in range(len(ids)):
-        _read_ahead(table, ids, i)
-        start, end = i64(spans.bounds[2 * i]), i64(spans.bounds[2 * i + 1])
-        word = probe(table, spans.text, start, end, i64(ids[i]))
-        if word < 0:
-            slot, word = ~word, i64(count[0])
-            cursor = i64(table.offsets[word])
-            if word + 1 == len(table.offsets) or cursor + end - start + 9 > len(table.text):
-                return i
-            cursor = copy_bytes(spans.text, start, end, table.text, cursor)
-            table.text[cursor] = 10
-            table.offsets[word + 1] = cursor + 1
-            table.slots[slot] = word
-            count[0] += 1
-        ids[i] = word
+    With an empty `count`, a new word gets `missing`. Otherwise it is added, and counted in `count[0]`.
+    A few words make up most of a text, so `recent` remembers words of up to 16 bytes, as (first 8 bytes,
+    next 8 bytes, length above id). The other tokens of a batch queue up, and their reads are prefetched.
+    """
+    text, bounds = spans
+    for first in range(0, len(ids), _BATCH):
+        queued = 0
+        for i in range(first, first + _BATCH if first + _BATCH < len(ids) else len(ids)):
+            start, length = i64(bounds[2 * i]), i64(bounds[2 * i + 1]) - bounds[2 * i]
+            head = low_bytes(load8(text, start), length)
+            tail = low_bytes(load8(text, start + 8), (length - 8) * (length > 8))
+            hashed = mix(mix(head) >> 32 ^ head ^ mix(tail))
+            row = slot_of(hashed, len(recent))
+            ids[i] = recent[row, 2]
+            queue[queued, 0], queue[queued, 1], queue[queued, 2], queue[queued, 3] = i, hashed, head, tail
+            queued += (recent[row, 0] ^ head) | (recent[row, 1] ^ tail) | (
+                recent[row, 2] >> 32 ^ length + 1
+            ) != 0
+        for j in range(queued):
+            hashed, start, end = (
+                queue[j, 1],
+                i64(bounds[2 * queue[j, 0]]) + 16,
+                i64(bounds[2 * queue[j, 0] + 1]),
+            )
+            while start < end:
+                hashed = mix(hashed ^ (hashed >> 32) ^ low_bytes(load8(text, start), end - start))
+                start += 8
+            queue[j, 4] = slot_of(hashed, len(table.slots))
+            prefetch(table.slots, queue[j, 4])
+        for j in range(queued):
+            prefetch(table.offsets, table.slots[queue[j, 4]])
+        for j in range(queued):
+            word = i64(table.slots[queue[j, 4]])
+            prefetch(table.text, table.offsets[word * ((word >= 0) & (word < len(table.offsets)))])
+        for j in range(queued):
+            i = queue[j, 0]
+            start, end = i64(bounds[2 * i]), i64(bounds[2 * i + 1])
+            word = _probe(table, text, start, end, queue[j, 4])
+            if word < 0 and len(count):
+                slot, word = ~word, i64(count[0])
+                cursor = i64(table.offsets[word])
+                if word + 1 == len(table.offsets) or cursor + end - start + 17 > len(table.text):
+                    return i64(i)
+                cursor = copy_bytes(text, start, end, table.text, cursor)
+                table.text[cursor] = 10
+                table.offsets[word + 1] = cursor + 1
+                table.slots[slot] = word
+                count[0] += 1
+            ids[i] = word if word >= 0 else missing
+            if end - start <= 16:
+                row = slot_of(queue[j, 1], len(recent))
+                recent[row, 0], recent[row, 1] = queue[j, 2], queue[j, 3]
+                recent[row, 2] = (end - start + 1) << 32 | ids[i] & 0xFFFFFFFF
     return len(ids)

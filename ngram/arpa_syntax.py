@@ -1,7 +1,7 @@
 """The text of an ARPA file: its header, its sections and the fields of their lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ class Entries(NamedTuple):
     words: Spans
     log_probs: Float32s
     backoffs: Float32s
-    lines: Int64s
+    lines: Sequence[int]
 
 
 class ArpaFile:
@@ -157,7 +157,9 @@ def parse_entries(block: Block, n: int) -> Entries:
     bounds = np.empty((n, size), np.int64)
     _gather_words(spans.bounds.view(np.int64), offsets, lines[:size], bounds)
     words = Spans(spans.text, bounds.ravel().view(np.int32))
-    return Entries(words, log_probs[:size], backoffs[:size], lines[:size] + block.first_line)
+    first = block.first_line
+    numbers = range(first, first + size) if size == room else (lines[:size] + first).tolist()
+    return Entries(words, log_probs[:size], backoffs[:size], numbers)
 
 
 def _fault(fields: list[bytes], n: int) -> str:

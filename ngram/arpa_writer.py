@@ -6,12 +6,12 @@ import numpy as np
 
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.wordtable import WordTable
-from ..runtime.arrays import Bytes, Float32s, Int32s
+from ..runtime.arrays import Bytes, Float32s, Int32s, Int64s
 from ..runtime.errors import warn
 from ..runtime.kernels import kernel
 from ..runtime.outputs import PathName, writing
 from ..runtime.progress import progress
-from .decimals import put_float32
+from .decimals import float32_digits, put_digits
 from .listing import list_ngrams, put_words
 from .model import LOG_ZERO, BackoffModel, Level
 
@@ -20,7 +20,9 @@ def write_arpa(model: BackoffModel, path: PathName, quiet: bool) -> None:
     """`model` is not compact. Unless `quiet`, warn of all that ARPA cannot hold."""
 
     def format_lines(level: Level, ngrams: Int32s, piece: slice, out: Bytes) -> int:
-        return _format(model.vocabulary.table, ngrams, level.log_probs[piece], level.backoffs[piece], out)
+        values = np.concatenate([level.log_probs[piece], level.backoffs[piece]])
+        values[~np.isfinite(values)] = LOG_ZERO
+        return _format(model.vocabulary.table, ngrams, values, float32_digits(values), out)
 
     if not quiet:
         _warn_of_losses(model)
@@ -53,14 +55,16 @@ def _warn_of_losses(model: BackoffModel) -> None:
 
 
 @kernel
-def _format(table: WordTable, ngrams: Int32s, log_probs: Float32s, backoffs: Float32s, out: Bytes) -> int:
+def _format(table: WordTable, ngrams: Int32s, values: Float32s, digits: Int64s, out: Bytes) -> int:
+    """`values` has the log probability of each line, and then any back-off weights."""
+    lines = ngrams.shape[1]
     cursor = 0
-    for line in range(len(log_probs)):
-        for is_backoff in range(2 if len(backoffs) else 1):
-            value = backoffs[line] if is_backoff else log_probs[line]
-            cursor = put_float32(out, cursor, value if abs(value) < np.inf else LOG_ZERO) + 1
-            out[cursor - 1] = 9
-            if not is_backoff:
-                cursor = put_words(table, ngrams, line, out, cursor)
+    for line in range(lines):
+        cursor = put_digits(out, cursor, values[line] < 0, digits[0, line], digits[1, line], digits[2, line])
+        out[cursor] = 9
+        cursor = put_words(table, ngrams, line, out, cursor + 1)
+        if len(values) > lines:
+            i = lines + line
+            cursor = put_digits(out, cursor, values[i] < 0, digits[0, i], digits[1, i], digits[2, i]) + 1
         out[cursor - 1] = 10
     return cursor

@@ -5,19 +5,26 @@ from typing import NamedTuple
 import numpy as np
 
 from ..corpora.sorting import PAYLOAD, sort_items, workspace
-from ..runtime.arrays import MAX_INDEX, Int32s, Int64s
+from ..runtime.arrays import MAX_INDEX, Int32s, Int64s, gather
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
-from ..runtime.threads import run_all
+from ..runtime.threads import pieces, run_all
 from .trie import MISSING, Rows, find, indexed_rows, locate, row_pieces, unigram_rows
 
 
 class Arranged(NamedTuple):
     offsets: Int32s
     words: Int32s
-    #: The id of each n-gram given. Repeats share one.
-    ids: Int32s
+    #: For each n-gram, its first place among those given. Repeats are merged.
+    sources: Int32s
+
+    def ids_of(self, parents: Int32s, words: Int32s) -> Int32s:
+        rows, ids = indexed_rows(self.offsets, self.words), np.empty_like(words)
+        run_all(
+            lambda piece: np.copyto(ids[piece], find(rows, parents[piece], words[piece])), pieces(len(ids))
+        )
+        return ids
 
 
 def arrange(parents: Int32s, words: Int32s, rows: int) -> Arranged:
@@ -28,17 +35,17 @@ def arrange(parents: Int32s, words: Int32s, rows: int) -> Arranged:
     items = np.empty(len(words), np.int64)
     _group_by_parent(parents, words, starts, items)
     starts = starts[:-1]
-    pieces = row_pieces(starts)
+    shares = row_pieces(starts)
 
     def sort(piece: slice) -> int:
         bounds = starts[piece.start : piece.stop + 1]
         return _sort_rows(items, bounds, *workspace(int(bounds[-1] - bounds[0])))
 
-    firsts = np.cumsum([0, *run_all(sort, pieces)])
-    result = Arranged(np.zeros(rows + 1, np.int32), np.empty(firsts[-1], np.int32), np.empty_like(words))
+    firsts = np.cumsum([0, *run_all(sort, shares)])
+    result = Arranged(np.zeros(rows + 1, np.int32), *np.empty((2, firsts[-1]), np.int32))
     run_all(
-        lambda i: _number(items, starts, pieces[i].start, pieces[i].stop, firsts[i], result),
-        range(len(pieces)),
+        lambda i: _number(items, starts, shares[i].start, shares[i].stop, firsts[i], result),
+        range(len(shares)),
     )
     return result
 
@@ -57,22 +64,19 @@ class TrieBuilder:
             return contexts, locate(self.orders, ngrams[1:])
         return contexts, find(self.orders[-1], self.suffixes[-1].take(contexts), ngrams[-1])
 
-    def add(self, contexts: Int32s, words: Int32s, suffixes: Int32s) -> Int32s:
-        """Add the next order, and return the id of each of its n-grams."""
+    def add(self, contexts: Int32s, words: Int32s, suffixes: Int32s) -> Arranged:
         arranged = arrange(contexts, words, self.orders[-1].size)
         self.orders.append(indexed_rows(arranged.offsets, arranged.words))
-        self.suffixes.append(np.empty_like(arranged.words))
-        self.suffixes[-1][arranged.ids] = suffixes
-        return arranged.ids
-
-    def pop(self) -> None:
-        del self.orders[-1], self.suffixes[-1]
+        self.suffixes.append(gather(suffixes, arranged.sources))
+        return arranged
 
 
 @kernel
 def _group_by_parent(parents: Int32s, words: Int32s, starts: Int32s, items: Int64s) -> None:
     """A counting sort. `starts` is zeroed, with two more places than there are rows."""
     for i in range(len(parents)):
+        if i + 64 < len(parents):
+            prefetch(starts, parents[i + 64] + 2)
         starts[parents[i] + 2] += 1
     for row in range(2, len(starts)):
         starts[row] += starts[row - 1]
@@ -104,10 +108,8 @@ def _number(
     for row in range(first_row, end_row):
         word = -1
         for i in range(starts[row], starts[row + 1]):
-            if i + 32 < len(items):
-                prefetch(result.ids, items[i + 32] & PAYLOAD)
-            next_id += items[i] >> 32 != word
-            word = items[i] >> 32
-            result.words[next_id - 1] = word
-            result.ids[items[i] & PAYLOAD] = next_id - 1
+            if items[i] >> 32 != word:
+                word = items[i] >> 32
+                result.words[next_id], result.sources[next_id] = word, items[i] & PAYLOAD
+                next_id += 1
         result.offsets[row + 1] = next_id

@@ -109,9 +109,11 @@ def sum_counts(parts: Sequence[NgramCounts], order: int, vocabulary: Vocabulary 
         old = [part.orders[n] for part in parts]
         parents = [ids[parents_of(o.offsets, 0, len(o.words))] for o, ids in zip(old, lower_ids, strict=True)]
         words = [ids[o.words] for o, ids in zip(old, word_ids, strict=True)]
-        new = arrange(np.concatenate(parents), np.concatenate(words), len(orders[-1].words))
-        suffixes = np.empty_like(new.words)
-        suffixes[new.ids] = np.concatenate([ids[o.suffixes] for o, ids in zip(old, lower_ids, strict=True)])
-        orders.append(CountedOrder(new.offsets, new.words, suffixes, summed(n, new.ids, len(suffixes))))
-        lower_ids = np.split(new.ids, np.cumsum([len(o.words) for o in old[:-1]], dtype=np.int64))
+        suffixes = [ids[o.suffixes] for o, ids in zip(old, lower_ids, strict=True)]
+        keys = (np.concatenate(parents), np.concatenate(words))
+        new = arrange(*keys, len(orders[-1].words))
+        new_ids = new.ids_of(*keys)
+        counts = summed(n, new_ids, len(new.words))
+        orders.append(CountedOrder(new.offsets, new.words, np.concatenate(suffixes)[new.sources], counts))
+        lower_ids = np.split(new_ids, np.cumsum([len(o.words) for o in old[:-1]], dtype=np.int64))
     return NgramCounts(vocabulary, parts[0].tokenizer, orders)

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from ..runtime.arrays import Bytes
-from ..runtime.kernels import helper
+from ..runtime.arrays import Bytes, Float32s, Int64s
+from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import bit_length, i64, load8, low_bytes, store8
 
 #: The room that writing any number needs.
 NUMBER_BYTES = 32
 
-_POWERS = np.array([float(f"1e{i}") for i in range(309)])
+_ONE = 308  # The place of 10**0 among the powers.
+_POWERS = np.array([float(f"1e{i}") for i in range(-_ONE, _ONE + 1)])
 _INTEGER_POWERS = 10 ** np.arange(19)
 _ZEROS = int.from_bytes(b"00000000", "little")
 _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
@@ -20,7 +21,7 @@ _MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
 @helper
 def _scaled(value: float, exponent: int) -> float:
     """`value * 10**exponent`. Powers up to 22 are exact, so dividing by one rounds correctly."""
-    power = _POWERS[abs(exponent) if abs(exponent) < 308 else 308]
+    power = _POWERS[_ONE + (abs(exponent) if abs(exponent) < _ONE else _ONE)]
     return float(value * power if exponent >= 0 else value / power)
 
 
@@ -73,6 +74,9 @@ def parse_count(text: Bytes, start: int, end: int) -> int:
 
 @helper
 def put_integer(out: Bytes, cursor: int, value: int) -> int:
+    if 0 <= value < 10:
+        out[cursor] = _ZERO + value
+        return cursor + 1
     if value < 0:
         out[cursor] = _MINUS
         cursor += 1
@@ -100,49 +104,72 @@ def _eight_digits(value: int) -> int:
 
 
 @helper
-def _put_decimal(out: Bytes, cursor: int, negative: bool, mantissa: int, places: int) -> int:
-    """Write `mantissa / 10**places`, without trailing zeros."""
+def _digits(size: float, mantissa: int, places: int) -> tuple[int, int, int]:
+    """`mantissa / 10**places`, which is `size` rounded, as its whole part and two groups of eight decimals.
+
+    A number that needs an exponent gives (mantissa, -1, exponent).
+    """
+    is_plain = (places >= 0) & (places <= 16)
+    shown = places * is_plain
+    unit = _INTEGER_POWERS[shown]
+    whole = i64(size * is_plain)
+    whole += mantissa >= (whole + 1) * unit
+    fraction = (mantissa - whole * unit) * _INTEGER_POWERS[16 - shown] * is_plain
+    high = i64((fraction >> 8) * (256 / 10**8) + 1e-6)  # Exact, and unlike integer division it vectorises.
+    first, second = _eight_digits(high), _eight_digits(fraction - high * 10**8)
+    return (whole if is_plain else mantissa), (first if is_plain else -1), (second if is_plain else -places)
+
+
+@helper
+def put_digits(out: Bytes, cursor: int, negative: bool, whole: int, first: int, second: int) -> int:
+    """Write what `_digits` gave, without trailing zeros."""
     out[cursor] = _MINUS
-    cursor += negative
-    shown = places if 0 <= places <= 16 else 0
-    whole = mantissa // _INTEGER_POWERS[shown]
-    cursor = put_integer(out, cursor, whole)
-    if shown != places:
+    cursor = put_integer(out, cursor + (negative & (whole | first | second != 0)), whole)
+    if first < 0:
         out[cursor] = _E
-        return put_integer(out, cursor + 1, -places)
-    fraction = (mantissa - whole * _INTEGER_POWERS[shown]) * _INTEGER_POWERS[16 - shown]
-    first, second = _eight_digits(fraction // 10**8), _eight_digits(fraction % 10**8)
+        return put_integer(out, cursor + 1, second)
     out[cursor] = _POINT
     store8(out, cursor + 1, first | _ZEROS)
     store8(out, cursor + 9, second | _ZEROS)
-    bits = 64 + bit_length(second) if second else bit_length(first)
-    return cursor + (fraction != 0) + ((bits + 7) >> 3)
+    bits = bit_length(second) + 64 * (second != 0) + bit_length(first) * (second == 0)
+    return cursor + (bits != 0) + ((bits + 7) >> 3)
 
 
 @helper
 def _places_for(size: float, digits: int) -> int:
-    """How many decimal places show `digits` significant digits of a positive number."""
-    exponent = ((i64(np.float64(size).view(np.int64)) >> 52) - 1023) * 78913 >> 18
-    return digits - 1 - exponent - (_scaled(size, -exponent - 1) >= 1.0)
+    """How many decimal places show `digits` significant digits of a number. None for one too small to show."""
+    exponent = ((i64(np.float64(size).view(np.int64)) >> 52) - 1023) * 78913 >> 18  # times log10(2)
+    exponent += size >= _POWERS[exponent + 1 + _ONE]
+    return (digits - 1 - exponent) * (size > 1e-290)
 
 
 @helper
 def put_float(out: Bytes, cursor: int, value: float) -> int:
     """Write a finite number to 12 significant digits."""
-    size = abs(value)
-    places = _places_for(size, 12) if size > 1e-290 else 0
-    mantissa = i64(_scaled(size, places) + 0.5)
-    return _put_decimal(out, cursor, value < 0 and mantissa > 0, mantissa, places)
+    places = _places_for(abs(value), 12)
+    whole, first, second = _digits(abs(value), i64(abs(value) * _POWERS[places + _ONE] + 0.5), places)
+    return put_digits(out, cursor, value < 0, whole, first, second)
 
 
-@helper
-def put_float32(out: Bytes, cursor: int, value: float) -> int:
-    """Write a finite float32 with 7, 8 or 9 significant digits: the fewest that read back exactly."""
-    size = abs(float(np.float64(value)))
-    places = _places_for(size, 9) if size > 0 else 0
-    scaled = _scaled(size, places)
-    mantissa = i64(scaled + 0.5)
-    for unit in (10, 100):
-        shorter = i64(scaled * (1 / unit) + 0.5) * unit
-        mantissa = shorter if np.float32(_scaled(float(shorter), -places)) == np.float32(size) else mantissa
-    return _put_decimal(out, cursor, value < 0, mantissa, places)
+def float32_digits(values: Float32s) -> Int64s:
+    """For `put_digits`, a column for each finite value: 7, 8 or 9 digits, the fewest that surely read back."""
+    digits = np.empty((3, len(values)), np.int64)
+    _float32_digits(values, *digits)
+    return digits
+
+
+@kernel
+def _float32_digits(values: Float32s, wholes: Int64s, firsts: Int64s, seconds: Int64s) -> None:
+    """A loop of its own and free of branches, so that it runs on several values at once."""
+    for i in range(len(values)):
+        size = abs(float(np.float64(values[i])))
+        places = _places_for(size, 9)
+        scale = _POWERS[places + _ONE]
+        scaled = size * scale
+        # Just under half the gap to the next smaller float32, which is never wider than the gap above.
+        binade = (i64(np.float64(size).view(np.int64)) - (size > 0)) >> 52 << 52
+        slack = float(np.int64(binade).view(np.float64)) * scale * (0.999 * 2.0**-24)
+        nine, eight, seven = i64(scaled + 0.5), i64(scaled * 0.1 + 0.5) * 10, i64(scaled * 0.01 + 0.5) * 100
+        mantissa = nine + (eight - nine) * (abs(eight - scaled) < slack)
+        mantissa += (seven - mantissa) * (abs(seven - scaled) < slack)
+        wholes[i], firsts[i], seconds[i] = _digits(size, mantissa, places)

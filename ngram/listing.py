@@ -56,5 +56,7 @@ def put_words(table: WordTable, ngrams: Int32s, line: int, out: Bytes, cursor: i
 def _text_size(offsets: Int32s, words: Int32s) -> int:
     size = 0
     for i in range(len(words)):
+        if i + 32 < len(words):
+            prefetch(offsets, words[i + 32])
         size += offsets[words[i] + 1] - offsets[words[i]]
     return size

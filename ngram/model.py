@@ -15,7 +15,7 @@ from ..runtime.arrays import Bools, Bytes, Float64s, Int32s
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.outputs import PathName
-from ..runtime.primitives import at, i64
+from ..runtime.primitives import at, i64, prefetch_at
 from ..runtime.threads import pieces, run_all
 from .archive import Archive
 from .packing import decode
@@ -25,6 +25,7 @@ from .trie import MISSING, Rows, find, locate
 #: How ARPA files spell the log10 of zero, and what `<s>` holds as its probability.
 LOG_ZERO = -99.0
 _SCORED_AT_ONCE = 1 << 15
+_AHEAD = 64
 
 State = tuple[int, ...]
 
@@ -161,6 +162,10 @@ def _find_contexts(ngrams: Int32s, starts: Bools, contexts: Int32s) -> None:
 @kernel
 def _add_backoffs(backoffs: Any, ngrams: Int32s, longer: Int32s, starts: Bools, scores: Float64s) -> None:
     for i in range(1, len(ngrams)):
+        if i + _AHEAD < len(ngrams):
+            prefetch_at(
+                backoffs, ngrams[i + _AHEAD - 1] * ((longer[i + _AHEAD] < 0) & (ngrams[i + _AHEAD - 1] >= 0))
+            )
         applies = (longer[i] < 0) & (ngrams[i - 1] >= 0) & (starts[i] == 0)
         weight = at(backoffs, ngrams[i - 1] * applies)
         scores[i] += weight if applies else 0.0
@@ -171,6 +176,10 @@ def _add_probabilities(
     log_probs: Any, ngrams: Int32s, longer: Int32s, scores: Float64s, orders: Bytes
 ) -> None:
     for i in range(len(ngrams)):
+        if i + _AHEAD < len(ngrams):
+            prefetch_at(
+                log_probs, ngrams[i + _AHEAD] * ((longer[i + _AHEAD] < 0) & (ngrams[i + _AHEAD] >= 0))
+            )
         is_longest = (longer[i] < 0) & (ngrams[i] >= 0)
         log_prob = at(log_probs, ngrams[i] * is_longest)
         scores[i] += log_prob if is_longest else 0.0

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.arrays import Array, Bytes, Float32s, Int32s, Int64s, offsets_of
-from ..runtime.kernels import kernel
-from ..runtime.primitives import at, i64, raw_load8, store8
+from ..runtime.kernels import helper, kernel
+from ..runtime.primitives import at, i64, prefetch, prefetch_at, raw_load8, store8
 
 BLOCK = 64
 _MAX_WIDTH = 31
@@ -23,12 +23,21 @@ class Packed(NamedTuple):
     bits: Bytes
 
     def at(self, index: int) -> int:
-        block = self.blocks[index >> 6]
-        place = block & 0xFFFFFFFF
-        width = ((self.blocks[(index >> 6) + 1] & 0xFFFFFFFF) - place) & _MAX_WIDTH
-        bit = 64 * place + (index & 63) * width
+        bit, width = _place(self.blocks, index)
         byte = bit >> 3 if bit >> 3 < len(self.bits) - 8 else len(self.bits) - 8  # In case of damage.
-        return i64((block >> 32) + (raw_load8(self.bits, byte) >> (bit & 7) & ((1 << width) - 1)))
+        excess = raw_load8(self.bits, byte) >> (bit & 7) & ((1 << width) - 1)
+        return i64((self.blocks[index >> 6] >> 32) + excess)
+
+    def prefetch_at(self, index: int) -> None:
+        prefetch(self.bits, _place(self.blocks, index)[0] >> 3)
+
+
+@helper
+def _place(blocks: Int64s, index: int) -> tuple[int, int]:
+    """A value's first bit, and its width."""
+    start = blocks[index >> 6] & 0xFFFFFFFF
+    width = ((blocks[(index >> 6) + 1] & 0xFFFFFFFF) - start) & _MAX_WIDTH
+    return 64 * start + (index & 63) * width, width
 
 
 class Quantized(NamedTuple):
@@ -39,6 +48,9 @@ class Quantized(NamedTuple):
 
     def at(self, index: int) -> Any:
         return self.table[at(self.codes, index) & 255]
+
+    def prefetch_at(self, index: int) -> None:
+        prefetch_at(self.codes, index)
 
 
 def pack(values: Int32s) -> Packed:
@@ -102,8 +114,7 @@ def decode(column: Any, start: int, stop: int) -> Array:
 @kernel
 def _pack(values: Int32s, blocks: Int64s, bits: Bytes) -> None:
     for i in range(len(values)):
-        place = blocks[i >> 6] & 0xFFFFFFFF
-        bit = 64 * place + (i & 63) * ((blocks[(i >> 6) + 1] & 0xFFFFFFFF) - place)
+        bit = _place(blocks, i)[0]
         store8(bits, bit >> 3, raw_load8(bits, bit >> 3) | (values[i] - (blocks[i >> 6] >> 32)) << (bit & 7))
 
 

@@ -82,7 +82,7 @@ def read_srilm(source: Input, tokenizer: Tokenizer, encoding: str) -> NgramCount
             counted[BOS if n == 2 else MISSING] = n == 2
             cause = f"the two {n - 1}-grams within this {n}-gram need counts too: write all the orders"
             refuse(entries, ~(counted[contexts] & counted[suffixes]), cause)
-            places = trie.add(contexts, ngrams[-1], suffixes)
+            places = trie.add(contexts, ngrams[-1], suffixes).ids_of(contexts, ngrams[-1])
         check_total([values[entries]])
         rows = trie.orders[-1]
         totals = np.zeros(rows.size, np.int64)

@@ -12,14 +12,14 @@ import numpy as np
 from ..runtime import threads
 from ..runtime.arrays import Int32s
 from ..runtime.kernels import helper, kernel
-from ..runtime.primitives import at, i64, mix, prefetch, slot_of
+from ..runtime.primitives import at, i64, mix, prefetch, prefetch_at, slot_of
 
 MAX_ORDER = 32
 MISSING = -1
 
 # Longer rows are hashed, and shorter ones bisected. Model files depend on this and on the hash.
 _LONGEST_BISECTED = 8
-_BATCH = 512
+_BATCH = 256
 
 
 class Order(Protocol):
@@ -57,7 +57,7 @@ def find(rows: Rows, parents: Int32s, words: Int32s) -> Int32s:
     """The id of each n-gram made of a parent and a word; MISSING if it or its parent is."""
     found = np.full(len(parents), MISSING, np.int32)
     if rows.size:
-        _find(rows, parents, words, found, np.empty((2, _BATCH + 1, 4), np.int32))
+        _find(rows, parents, words, found, *np.empty((2, 4 * _BATCH + 4), np.int32))
     return found
 
 
@@ -124,34 +124,53 @@ def _fill_slots(homes: Any, slots: Int32s) -> None:
 
 
 @helper
-def _enqueue(queue: Int32s, place: int, query: int, start: int, size: int, slot: int) -> None:
-    queue[place, 0], queue[place, 1], queue[place, 2], queue[place, 3] = query, start, size, slot
+def _enqueue(queue: Int32s, place: int, query: int, start: int, size: int, probe: int) -> None:
+    queue[4 * place], queue[4 * place + 1], queue[4 * place + 2], queue[4 * place + 3] = (
+        query,
+        start,
+        size,
+        probe,
+    )
+
+
+@helper
+def _search(queue: Int32s, place: int) -> tuple[int, int, int, int]:
+    """An open search: its query, the start and the size of its range, and the slot or entry to try next."""
+    return (
+        i64(queue[4 * place]),
+        i64(queue[4 * place + 1]),
+        i64(queue[4 * place + 2]),
+        i64(queue[4 * place + 3]),
+    )
 
 
 @kernel
-def _find(rows: Rows, parents: Int32s, words: Int32s, found: Int32s, queues: Int32s) -> None:
+def _find(
+    rows: Rows, parents: Int32s, words: Int32s, found: Int32s, bisected: Int32s, hashed: Int32s
+) -> None:
     """Search breadth first: each pass takes one step of every open search in a batch.
 
-    Look-ups wait on memory. The steps of one pass are independent and free of branches, so the
-    processor overlaps their reads. A search stays open by being written back to its queue, as
-    (query, start of its range, size of its range, next slot). Safe on damaged rows.
+    Look-ups wait on memory, so each pass prefetches what the next will read, and none has a branch to
+    mispredict. A search stays open by being written back to its queue. Safe on damaged rows.
     """
-    bisected, hashed = queues[0], queues[1]
     slots = len(rows.slots)
     longest = _LONGEST_BISECTED if slots else rows.size
     for first in range(0, len(parents), _BATCH):
         asked = 0
         for query in range(first, first + _BATCH if first + _BATCH < len(parents) else len(parents)):
-            bisected[asked, 0] = query
+            prefetch_at(rows.offsets, parents[query] * (parents[query] >= 0))
+            bisected[4 * asked] = query
             asked += parents[query] >= 0
 
         short = long = 0
         for i in range(asked):
-            query = i64(bisected[i, 0])
+            query = i64(bisected[4 * i])
             parent = i64(parents[query])
             start, end = i64(at(rows.offsets, parent)), i64(at(rows.offsets, parent + 1))
             size = (end - start) * ((start >= 0) & (end <= rows.size))
             slot = slot_of(_hash(parent, i64(words[query])), slots)
+            prefetch(rows.slots, slot * (size > longest))
+            prefetch_at(rows.words, (start + (size >> 1)) * ((size > 0) & (size <= longest)))
             _enqueue(bisected, short, query, start, size, 0)
             _enqueue(hashed, long, query, start, size, slot)
             short += (size > 0) & (size <= longest)
@@ -161,10 +180,12 @@ def _find(rows: Rows, parents: Int32s, words: Int32s, found: Int32s, queues: Int
             if not long:
                 break
             for i in range(long):
-                prefetch(rows.slots, hashed[i, 3])
+                _, start, size, slot = _search(hashed, i)
+                entry = i64(rows.slots[slot])
+                prefetch_at(rows.words, entry * ((entry >= start) & (entry < start + size)))
             asked, long = long, 0
             for i in range(asked):
-                query, start, size, slot = hashed[i, 0], hashed[i, 1], hashed[i, 2], i64(hashed[i, 3])
+                query, start, size, slot = _search(hashed, i)
                 entry = i64(rows.slots[slot])
                 in_row = (entry >= start) & (entry < start + size)
                 hit = in_row & (at(rows.words, entry * in_row) == words[query])
@@ -175,14 +196,16 @@ def _find(rows: Rows, parents: Int32s, words: Int32s, found: Int32s, queues: Int
         while short:
             asked, short = short, 0
             for i in range(asked):
-                query, start, size = bisected[i, 0], i64(bisected[i, 1]), i64(bisected[i, 2])
+                query, start, size, _ = _search(bisected, i)
                 half = size >> 1
                 word = at(rows.words, start + half)
                 hit, above = word == words[query], word < words[query]
                 found[query] = (start + half + 1) * hit - 1
-                size = half - (above & (size & 1 == 0))
-                _enqueue(bisected, short, query, start + (half + 1) * above, size, 0)
+                start, size = start + (half + 1) * above, half - (above & (size & 1 == 0))
+                _enqueue(bisected, short, query, start, size, 0)
                 short += (size > 0) & (hit == 0)
+                if not slots:  # Rows are long, so the next step leaves this cache line.
+                    prefetch_at(rows.words, (start + (size >> 1)) * (size > 0))
 
 
 @kernel

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .threads import pieces, run_all
+
 Array = NDArray[Any]
 Bytes = NDArray[np.uint8]
 Int32s = NDArray[np.int32]
@@ -14,6 +16,7 @@ Float64s = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
 A = TypeVar("A", bound=Array)
+T = TypeVar("T", bound=np.generic)
 
 # Ids, positions and offsets are 32-bit. The margin leaves room for a block's look-ahead.
 MAX_INDEX = 2_000_000_000
@@ -33,3 +36,10 @@ def offsets_of(sizes: Any) -> Int64s:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
+
+
+def gather(values: NDArray[T], indexes: Int32s) -> NDArray[T]:
+    """`values[indexes]`, threaded, for indexes that are known to be in range."""
+    out = np.empty(len(indexes), values.dtype)
+    run_all(lambda piece: values.take(indexes[piece], out=out[piece], mode="clip"), pieces(len(out)))
+    return out

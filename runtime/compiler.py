@@ -1,6 +1,7 @@
 """Turn a kernel into machine code. This is the only module that imports numba."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
@@ -11,27 +12,67 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, overload, register_jitable, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
 from . import primitives
-from .kernels import CHECKED, Signature, helpers
+from .kernels import CHECKED, FAULT, Signature, helpers
 
 # No reference counts and no exceptions, so that the code needs nothing of numba's at run time.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
+class _Array(types.Array):  # type: ignore[misc]
+    """An array whose indexes never count from the end. Testing for that doubles the work of a tight loop."""
+
+    def __init__(self, dtype: Any, ndim: int) -> None:
+        super().__init__(dtype, ndim, "C", name=f"kernel_array({dtype}, {ndim})")
+
+
+register_model(_Array)(models.ArrayModel)
+
+
+def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind, index_kind = signature.args[:2]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    if isinstance(index_kind, types.BaseTuple):
+        pairs = zip(cgutils.unpack_tuple(builder, arguments[1]), index_kind, strict=True)
+        indexes = [context.cast(builder, *pair, types.int64) for pair in pairs]
+    else:
+        indexes = [context.cast(builder, arguments[1], index_kind, types.int64)]
+    return cgutils.get_item_pointer(
+        context, builder, kind, array, indexes, wraparound=False, boundscheck=CHECKED
+    )
+
+
+def _get_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.unpack_value(
+        builder, signature.args[0].dtype, _element(context, builder, signature, arguments)
+    )
+
+
+def _set_item(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    dtype = signature.args[0].dtype
+    value = context.cast(builder, arguments[2], signature.args[2], dtype)
+    context.pack_value(builder, dtype, value, _element(context, builder, signature, arguments))
+
+
+for _index in (types.Integer, types.BaseTuple):
+    lower_builtin(operator.getitem, _Array, _index)(_get_item)
+    lower_builtin(operator.setitem, _Array, _index, types.Any)(_set_item)
+
+
 @functools.cache
 def _register(function: Callable[..., Any]) -> None:
-    register_jitable(forceinline=not CHECKED, **_OPTIONS)(function)
-
-
-@functools.cache
-def checked(function: Callable[..., Any]) -> Any:
-    """The kernel as a numba function that raises IndexError instead of leaving an array."""
-    for each in helpers:
-        _register(each)
-    return numba.njit(function, nogil=True, boundscheck=True, error_model="numpy", _nrt=False)
+    register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def object_code(function: Callable[..., Any], signature: Signature, symbol: str, machine: Any) -> bytes:
@@ -46,10 +87,10 @@ def object_code(function: Callable[..., Any], signature: Signature, symbol: str,
         words = (builder.load(builder.gep(arguments[0], [_I64(i)])) for i in count())
         values = [_unpack(context, builder, each, words) for each in argument_types]
         context.add_linking_libs([result.library])
-        _, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, values)
-        if result.signature.return_type == types.none:
-            return _I64(0)
-        return context.cast(builder, value, result.signature.return_type, types.int64)
+        status, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, values)
+        kind = result.signature.return_type
+        value = _I64(0) if kind == types.none else context.cast(builder, value, kind, types.int64)
+        return builder.select(status.is_error, _I64(FAULT), value)
 
     run = intrinsic(lambda _, words: (types.int64(words), emit))
     entry = numba.cfunc(types.int64(types.CPointer(types.int64)), _nrt=False)(lambda words: run(words))
@@ -78,7 +119,7 @@ def _numba_type(kind: Any) -> Any:
     if kind is float:
         return types.float64
     if isinstance(kind[0], str):
-        return types.Array(numba.from_dtype(np.dtype(kind[0])), kind[1], "C")
+        return _Array(numba.from_dtype(np.dtype(kind[0])), kind[1])
     return types.BaseTuple.from_types([_numba_type(each) for each in kind[1]], kind[0])
 
 
@@ -168,12 +209,16 @@ def _bit_length(context: Any, builder: Any, value: Any) -> Any:
     return builder.sub(_I64(64), builder.ctlz(value, cgutils.false_bit))
 
 
-def _at(column: Any, index: Any) -> Any:
-    if isinstance(column, types.Array):
-        return lambda column, index: column[index]
-    decode = column.instance_class.at
-    _register(decode)
-    return lambda column, index: decode(column, index)
+def _dispatch(function: Callable[..., Any], on_array: Callable[..., Any]) -> None:
+    """Compile `function(column, index)` as `on_array`, or as the column's method of the same name."""
+
+    def choose(column: Any, index: Any) -> Any:
+        return (
+            on_array if isinstance(column, types.Array) else getattr(column.instance_class, function.__name__)
+        )
+
+    overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
 
 
-overload(primitives.at, jit_options={"forceinline": not CHECKED, **_OPTIONS}, strict=False)(_at)
+_dispatch(primitives.at, lambda column, index: column[index])
+_dispatch(primitives.prefetch_at, lambda column, index: primitives.prefetch(column, index))

@@ -7,7 +7,7 @@ ctypes, which also releases the GIL.
 
 A kernel takes integers, floats, C-contiguous arrays and named tuples of those, and returns an integer
 or nothing. It neither allocates nor raises: its caller passes the output arrays and reads a status.
-With NUMBA_BOUNDSCHECK=1 every kernel runs as an ordinary numba function, with its indexes checked.
+It indexes single elements, never from the end. NUMBA_BOUNDSCHECK=1 turns numba's bounds checks on.
 """
 
 import ctypes
@@ -33,6 +33,8 @@ Signature = tuple[Any, ...]
 CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 # Raise this when compiler.py, or the way that arguments are passed, changes.
 _CODE_VERSION = 1
+#: What a checked kernel returns after a bad index.
+FAULT = -(2**63)
 
 helpers: list[Callable[..., Any]] = []
 _lock = threading.RLock()
@@ -52,17 +54,14 @@ def kernel(function: F) -> F:
     def call(*arguments: Any) -> int:
         words: list[int] = []
         signature = _flatten(arguments, words)
-        if CHECKED:
-            from . import compiler
-
-            with _lock:
-                checked = compiler.checked(function)
-            return cast(int, checked(*arguments))
         if signature not in entries:
             with _lock:
                 if signature not in entries:
                     entries[signature] = _load(function, signature)
-        return entries[signature](struct.pack(f"{len(words)}q", *words))
+        result = entries[signature](struct.pack(f"{len(words)}q", *words))
+        if result == FAULT:
+            raise IndexError(f"the kernel {function.__name__} left the bounds of an array")
+        return result
 
     return cast(F, call)
 
@@ -142,7 +141,7 @@ def _engine() -> tuple[Any, Any, bytes]:
     relocation = "static" if target.name.startswith("x86") else "default"
     machine = target.create_target_machine(cpu, features, 3, relocation, "jitdefault", jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    host = (_CODE_VERSION, sys.version_info[:2], llvmlite.__version__, triple, cpu, features)
+    host = (_CODE_VERSION, CHECKED, sys.version_info[:2], llvmlite.__version__, triple, cpu, features)
     return engine, machine, repr(host).encode()
 
 
@@ -160,7 +159,7 @@ def _ingredients(value: Any) -> Iterator[bytes]:
             yield from _ingredients(item)
     elif isinstance(value, type):
         yield repr((value.__name__, getattr(value, "_fields", ()))).encode()
-        yield from _ingredients(getattr(value, "at", None))
+        yield from _ingredients((getattr(value, "at", None), getattr(value, "prefetch_at", None)))
     elif isinstance(value, np.ndarray | np.generic):
         yield value.dtype.str.encode() + value.tobytes()
     elif isinstance(value, int | float | str | bytes):

@@ -45,6 +45,10 @@ def at(column: Any, index: int) -> Any:
     return column[index] if isinstance(column, np.ndarray) else column.at(index)
 
 
+def prefetch_at(column: Any, index: int) -> None:
+    """`prefetch` for an array, or the `prefetch_at` method of a named tuple. The index must be valid."""
+
+
 @helper
 def load8(data: Bytes, index: int) -> int:
     """`raw_load8`, reading zeros past the end."""
@@ -61,7 +65,7 @@ def load8(data: Bytes, index: int) -> int:
 @helper
 def low_bytes(value: int, count: int) -> int:
     """The first `count` of a loaded integer's eight bytes."""
-    return value if count >= 8 else value & ((1 << (8 * count)) - 1)
+    return value & (minus_one(1 << (8 * count & 63)) | -i64(count >= 8))
 
 
 @helper
@@ -84,11 +88,12 @@ def slot_of(hashed: int, slots: int) -> int:
 
 @helper
 def copy_bytes(source: Bytes, start: int, end: int, out: Bytes, cursor: int) -> int:
-    """Copy `source[start:end]` to `out[cursor:]`, which needs 8 bytes to spare. Returns the new cursor."""
+    """Copy `source[start:end]` to `out[cursor:]`, which needs 16 bytes to spare. Returns the new cursor."""
     stop = cursor + end - start
     while True:
         store8(out, cursor, load8(source, start))
-        cursor += 8
-        start += 8
+        store8(out, cursor + 8, load8(source, start + 8))
+        cursor += 16
+        start += 16
         if cursor >= stop:
             return stop

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := runtime corpora ngram smoothing tasks cli
+KENLM := build/kenlm/bin
+
+.PHONY: demo test test-peers lint fuzz bench bench-large clean
+
+demo: .venv/.core
+	$(BIN)/python docs/demo.py
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+test-peers: .venv/.dev $(KENLM)/lmplz
+	$(BIN)/pytest tests/peers
+
+# mypy cannot follow setup.cfg's package_dir, so it gets the installed layout as links.
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/view/ngramkit && mkdir -p build/view/ngramkit
+	cd build/view/ngramkit && ln -s $(addprefix ../../../,$(PACKAGES) $(wildcard api/*.py)) .
+	cd build/view && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
+		ngramkit $(addprefix ../../,benchmarks docs/demo.py)
+
+SECONDS ?= 600
+fuzz: .venv/.dev
+	$(BIN)/python tests/fuzzing.py --seconds $(SECONDS) $(READERS)
+
+bench: .venv/.bench $(KENLM)/lmplz
+	$(BIN)/python -m benchmarks.gcide $(ARGS)
+
+bench-large: .venv/.dev $(KENLM)/lmplz
+	$(BIN)/python -m benchmarks.large $(ARGS)
+
+clean:
+	rm -rf .venv build *.egg-info
+
+.venv/.core: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: .venv/.core
+	$(BIN)/pip install --quiet --editable '.[all,dev]'
+	touch $@
+
+.venv/.bench: .venv/.dev
+	$(BIN)/pip install --quiet nltk
+	touch $@
+
+$(KENLM)/lmplz: | .venv/.core
+	$(BIN)/pip download --quiet --no-deps --no-binary kenlm --dest build kenlm==0.3.0
+	tar -xf build/kenlm-0.3.0.tar.gz -C build
+	cmake -S build/kenlm-0.3.0 -B build/kenlm -DCMAKE_BUILD_TYPE=Release
+	cmake --build build/kenlm --parallel 2 --target build_binary query kenlm_benchmark
+	cmake --build build/kenlm --parallel 2 --target lmplz

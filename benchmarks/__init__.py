@@ -1,0 +1,1 @@
+"""Benchmarks against KenLM and NLTK. docs/benchmarks.md gives the method."""

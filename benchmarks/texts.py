@@ -1,0 +1,62 @@
+"""Fetch the benchmark corpora from Debian's archive into build/. This needs apt, but not root."""
+
+import gzip
+import re
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent.parent / "build" / "bench"
+
+
+@contextmanager
+def _unpacked(package: str) -> Iterator[Path]:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=FOLDER) as name:
+        subprocess.run(["apt-get", "-qq", "download", package], cwd=name, check=True)
+        subprocess.run(["dpkg", "-x", next(Path(name).glob("*.deb")), name], check=True)
+        yield Path(name)
+
+
+def gcide() -> tuple[Path, Path]:
+    """The GNU Collaborative International Dictionary of English, a paragraph a line. Every tenth is held out."""
+    train, test = FOLDER / "gcide.train.txt", FOLDER / "gcide.test.txt"
+    if not test.exists():
+        with _unpacked("dict-gcide") as root, gzip.open(root / "usr/share/dictd/gcide.dict.dz") as file:
+            paragraphs = re.split(r"\n\s*\n", file.read().decode("latin-1"))
+        lines = [" ".join(words) + "\n" for each in paragraphs if (words := re.findall(r"\w+|[^\w\s]", each))]
+        train.write_text("".join(line for i, line in enumerate(lines) if i % 10 != 9), "utf-8")
+        test.write_text("".join(lines[9::10]), "utf-8")
+    return train, test
+
+
+def linux() -> Path:
+    """The non-blank lines of every .c file of Linux 6.1, without the few words that lmplz reserves."""
+    path = FOLDER / "linux.txt"
+    if not path.exists():
+        with _unpacked("linux-source-6.1") as root:
+            with (
+                tarfile.open(root / "usr/src/linux-source-6.1.tar.xz", "r|xz") as tar,
+                open(root / "text", "wb") as out,
+            ):
+                for member in tar:
+                    if member.isfile() and member.name.endswith(".c") and (file := tar.extractfile(member)):
+                        lines = (
+                            line.split()
+                            for line in file.read().decode(errors="replace").encode().split(b"\n")
+                        )
+                        kept = (
+                            words for words in lines if words and not {b"<s>", b"</s>", b"<unk>"} & {*words}
+                        )
+                        out.writelines(b" ".join(words) + b"\n" for words in kept)
+            (root / "text").rename(path)
+    return path
+
+
+if __name__ == "__main__":
+    import sys
+
+    {"gcide": gcide, "linux": linux}[sys.argv[1]]()
