@@ -16,8 +16,10 @@ from ..runtime.inputs import Input
 from ..runtime.threads import ordered_map
 from .arpa_syntax import ROUNDING, ArpaFile, Entries, parse_entries
 from .building import TrieBuilder
-from .model import LOG_ZERO, BackoffModel, Level
-from .trie import MISSING, ngram_words, parents_of
+from .levels import Table, as_records
+from .model import LOG_ZERO, BackoffModel
+from .records import MISSING
+from .trie import ngram_words, parents_of
 
 _ABSENT_WORD = -100.0
 
@@ -58,13 +60,16 @@ class _Reader:
             parts = list(ordered_map(self._read_part, self._file.section(n)))
             self._file.check_count(n, sum(len(part.lines) for part in parts))
             self._add_order(parts)
+            del parts
         self._file.finish()
         if rounded := sum(np.count_nonzero(values > 0) for values in self._log_probs):
             warn(f"{self._file.name}: log probabilities just above 0 were read as 0 ({rounded:,} of them)")
             self._log_probs = [np.minimum(values, 0) for values in self._log_probs]
         backoffs = [*self._backoffs[: len(self._log_probs) - 1], np.empty(0, np.float32)]
-        levels = list(map(Level, self._trie.orders, self._log_probs, backoffs))
-        return BackoffModel(self._vocabulary, Tokenizer(), levels)
+        columns = zip(self._trie.orders, self._log_probs, backoffs, strict=True)
+        tables = [Table(order.offsets, order.words, *values) for order, *values in columns]
+        del self._trie
+        return BackoffModel(self._vocabulary, Tokenizer(), as_records(tables))
 
     def _read_unigrams(self) -> None:
         parts = list(ordered_map(lambda block: parse_entries(block, 1), self._file.section(1)))
@@ -126,7 +131,10 @@ class _Reader:
         if any(part.unplaced.size for part in parts):
             self._fill_gaps(parts)
         contexts, words = _column(parts, "contexts", np.int32), _column(parts, "words", np.int32)
-        arranged = self._trie.add(contexts, words, _column(parts, "suffixes", np.int32))
+        is_last = len(self._trie.orders) + 1 == len(self._file.promised)
+        arranged = self._trie.add(
+            contexts, words, _column([] if is_last else parts, "suffixes", np.int32), is_last
+        )
         listed = sum(len(part.lines) for part in parts)
         if len(arranged.sources) < listed:
             raise self._duplicate(arranged.ids_of(contexts, words), parts)
@@ -138,7 +146,7 @@ class _Reader:
                 cause = f"the back-off weights give {self._spelt(worst)} a probability above 1"
                 raise NgramkitError(f"{self._file.name}: {cause}")
         self._log_probs.append(log_probs)
-        if len(self._trie.orders) < len(self._file.promised):
+        if not is_last:
             self._backoffs.append(gather(_column(parts, "backoffs", np.float32), arranged.sources))
         return arranged.sources
 
@@ -146,12 +154,13 @@ class _Reader:
         """Rebuild the order below with the contexts and suffixes that it lacks, as pruned models often do."""
         unplaced = np.concatenate([part.unplaced for part in parts], axis=1)
         implied = np.ascontiguousarray(np.concatenate([unplaced[:-1], unplaced[1:]], axis=1))
-        rows, suffixes = self._trie.orders.pop(), self._trie.suffixes.pop()
-        values = (self._log_probs.pop(), self._backoffs.pop(), range(rows.size), implied[:, :0])
-        present = _Part(parents_of(rows.offsets, 0, rows.size), rows.words, suffixes, *values)
+        size = len(self._log_probs[-1])
+        present = _Part(
+            *self._trie.pop(), self._log_probs.pop(), self._backoffs.pop(), range(size), implied[:, :0]
+        )
         unknown = np.full(implied.shape[1], np.nan, np.float32)
         sources = self._add_order([present, self._placed(implied, unknown, np.zeros_like(unknown), [])])
-        new_ids = np.append(np.flatnonzero(sources < rows.size), MISSING).astype(np.int32)
+        new_ids = np.append(np.flatnonzero(sources < size), MISSING).astype(np.int32)
         for i, part in enumerate(parts):
             contexts, suffixes, gaps = new_ids[part.contexts], new_ids[part.suffixes], part.is_unplaced()
             contexts[gaps], suffixes[gaps] = self._trie.place(np.ascontiguousarray(part.unplaced))
@@ -160,7 +169,7 @@ class _Reader:
     def _backed_off(self) -> Float32s:
         """What the back-off rule gives each n-gram of the newest order. Storing that changes no score."""
         rows = self._trie.orders[-1]
-        weights = self._backoffs[-1][parents_of(rows.offsets, 0, rows.size)]
+        weights = self._backoffs[-1][parents_of(rows.offsets, 0, len(rows.words))]
         with np.errstate(over="ignore"):
             return weights + self._log_probs[-1][self._trie.suffixes[-1]]
 

@@ -10,7 +10,9 @@ from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.threads import pieces, run_all
-from .trie import MISSING, Rows, find, indexed_rows, locate, row_pieces, unigram_rows
+from .records import MISSING
+from .search import Index
+from .trie import parents_of, row_pieces
 
 
 class Arranged(NamedTuple):
@@ -20,9 +22,9 @@ class Arranged(NamedTuple):
     sources: Int32s
 
     def ids_of(self, parents: Int32s, words: Int32s) -> Int32s:
-        rows, ids = indexed_rows(self.offsets, self.words), np.empty_like(words)
+        index, ids = Index(self.offsets, self.words), np.empty_like(words)
         run_all(
-            lambda piece: np.copyto(ids[piece], find(rows, parents[piece], words[piece])), pieces(len(ids))
+            lambda piece: np.copyto(ids[piece], index.find(parents[piece], words[piece])), pieces(len(ids))
         )
         return ids
 
@@ -42,7 +44,9 @@ def arrange(parents: Int32s, words: Int32s, rows: int) -> Arranged:
         return _sort_rows(items, bounds, *workspace(int(bounds[-1] - bounds[0])))
 
     firsts = np.cumsum([0, *run_all(sort, shares)])
-    result = Arranged(np.zeros(rows + 1, np.int32), *np.empty((2, firsts[-1]), np.int32))
+    result = Arranged(
+        np.zeros(rows + 1, np.int32), np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.int32)
+    )
     run_all(
         lambda i: _number(items, starts, shares[i].start, shares[i].stop, firsts[i], result),
         range(len(shares)),
@@ -54,21 +58,37 @@ class TrieBuilder:
     """Adds one order at a time. An n-gram's context and suffix must both be in the order below."""
 
     def __init__(self, words: int) -> None:
-        self.orders: list[Rows] = [unigram_rows(words)]
+        every_word = np.arange(words, dtype=np.int32)
+        self.orders = [Arranged(np.array([0, words], np.int32), every_word, every_word[:0])]
         self.suffixes: list[Int32s] = [np.zeros(words, np.int32)]
+        self._indexes: list[Index] = []
 
     def place(self, ngrams: Int32s) -> tuple[Int32s, Int32s]:
         """The ids of the contexts and suffixes of the next order's n-grams, one a column; or MISSING."""
-        contexts = locate(self.orders, ngrams[:-1])
+        contexts = self._locate(ngrams[:-1])
         if len(ngrams) == 2 or (contexts == MISSING).any():
-            return contexts, locate(self.orders, ngrams[1:])
-        return contexts, find(self.orders[-1], self.suffixes[-1].take(contexts), ngrams[-1])
+            return contexts, self._locate(ngrams[1:])
+        return contexts, self._indexes[-1].find(self.suffixes[-1].take(contexts), ngrams[-1])
 
-    def add(self, contexts: Int32s, words: Int32s, suffixes: Int32s) -> Arranged:
-        arranged = arrange(contexts, words, self.orders[-1].size)
-        self.orders.append(indexed_rows(arranged.offsets, arranged.words))
-        self.suffixes.append(gather(suffixes, arranged.sources))
+    def add(self, contexts: Int32s, words: Int32s, suffixes: Int32s, is_last: bool = False) -> Arranged:
+        arranged = arrange(contexts, words, len(self.orders[-1].words))
+        self.orders.append(arranged._replace(sources=np.empty(0, np.int32)))
+        if not is_last:
+            self._indexes.append(Index(arranged.offsets, arranged.words))
+            self.suffixes.append(gather(suffixes, arranged.sources))
         return arranged
+
+    def pop(self) -> tuple[Int32s, Int32s, Int32s]:
+        """Remove the newest order, and return its n-grams as `add` takes them."""
+        offsets, words, _ = self.orders.pop()
+        self._indexes.pop()
+        return parents_of(offsets, 0, len(words)), words, self.suffixes.pop()
+
+    def _locate(self, ngrams: Int32s) -> Int32s:
+        ids: Int32s = ngrams[0]
+        for index, words in zip(self._indexes, ngrams[1:], strict=True):
+            ids = index.find(ids, words)
+        return ids
 
 
 @kernel

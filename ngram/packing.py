@@ -22,12 +22,14 @@ class Packed(NamedTuple):
     blocks: Int64s
     bits: Bytes
 
+    @helper
     def at(self, index: int) -> int:
         bit, width = _place(self.blocks, index)
         byte = bit >> 3 if bit >> 3 < len(self.bits) - 8 else len(self.bits) - 8  # In case of damage.
         excess = raw_load8(self.bits, byte) >> (bit & 7) & ((1 << width) - 1)
         return i64((self.blocks[index >> 6] >> 32) + excess)
 
+    @helper
     def prefetch_at(self, index: int) -> None:
         prefetch(self.bits, _place(self.blocks, index)[0] >> 3)
 
@@ -46,9 +48,11 @@ class Quantized(NamedTuple):
     codes: Packed
     table: Float32s
 
+    @helper
     def at(self, index: int) -> Any:
         return self.table[at(self.codes, index) & 255]
 
+    @helper
     def prefetch_at(self, index: int) -> None:
         prefetch_at(self.codes, index)
 
@@ -105,7 +109,7 @@ def _lloyd(sample: Float32s, count: int) -> Float32s:
 def decode(column: Any, start: int, stop: int) -> Array:
     """A range of any column, as a plain array."""
     if isinstance(column, np.ndarray):
-        return column[start:stop]
+        return np.ascontiguousarray(column[start:stop])
     out = np.empty(max(stop - start, 0), np.int32 if isinstance(column, Packed) else np.float32)
     _decode(column, start, out)
     return out

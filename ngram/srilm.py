@@ -22,7 +22,8 @@ from .building import TrieBuilder
 from .counts import CountedOrder, NgramCounts, check_total, counted_unigrams
 from .decimals import parse_count, put_integer
 from .listing import list_ngrams, put_words
-from .trie import MAX_ORDER, MISSING
+from .records import MISSING
+from .trie import MAX_ORDER
 
 
 def write_srilm(counts: NgramCounts, path: PathName) -> None:
@@ -85,7 +86,7 @@ def read_srilm(source: Input, tokenizer: Tokenizer, encoding: str) -> NgramCount
             places = trie.add(contexts, ngrams[-1], suffixes).ids_of(contexts, ngrams[-1])
         check_total([values[entries]])
         rows = trie.orders[-1]
-        totals = np.zeros(rows.size, np.int64)
+        totals = np.zeros(len(rows.words), np.int64)
         np.add.at(totals, places, values[entries])
         orders.append(
             CountedOrder(rows.offsets, rows.words, trie.suffixes[-1], totals)

@@ -17,6 +17,7 @@ from numba.extending import (
     lower_builtin,
     models,
     overload,
+    overload_method,
     register_jitable,
     register_model,
     type_callable,
@@ -26,7 +27,8 @@ from . import primitives
 from .kernels import CHECKED, FAULT, Signature, helpers
 
 # No reference counts and no exceptions, so that the code needs nothing of numba's at run time.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_method_names: set[str] = set()
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
@@ -72,7 +74,19 @@ for _index in (types.Integer, types.BaseTuple):
 
 @functools.cache
 def _register(function: Callable[..., Any]) -> None:
-    register_jitable(forceinline=True, **_OPTIONS)(function)
+    """Make a helper callable from kernels, as a function or as a method of its named tuple."""
+    if "." not in function.__qualname__:
+        register_jitable(**_OPTIONS)(function)
+        return
+    if function.__name__ in _method_names:  # numba resolves a method by its name alone.
+        return
+    _method_names.add(function.__name__)
+
+    @functools.wraps(function)
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, function.__name__)
+
+    overload_method(types.BaseNamedTuple, function.__name__, jit_options=_OPTIONS, strict=False)(choose)
 
 
 def object_code(function: Callable[..., Any], signature: Signature, symbol: str, machine: Any) -> bytes:
@@ -80,7 +94,7 @@ def object_code(function: Callable[..., Any], signature: Signature, symbol: str,
     for each in helpers:
         _register(each)
     argument_types = [_numba_type(each) for each in signature]
-    compiled = numba.njit(tuple(argument_types), forceinline=True, **_OPTIONS)(function)
+    compiled = numba.njit(tuple(argument_types), **_OPTIONS)(function)
     result = compiled.overloads[tuple(argument_types)]
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -160,10 +174,12 @@ def _primitive(function: Callable[..., Any], typer: Callable[..., Any]) -> Any:
     return register
 
 
-def _address(context: Any, builder: Any, array: Any, index: Any, kind: Any, size: int) -> Any:
+def _address(context: Any, builder: Any, array: Any, index: Any, kind: Any, count: Any) -> Any:
+    """A pointer to `kind`, which covers `count` elements of the array."""
     if CHECKED:
-        for byte in (index, builder.add(index, _I64(size - 1))):
-            cgutils.do_boundscheck(context, builder, byte, array.nitems)
+        with builder.if_then(builder.icmp_signed("!=", count, _I64(0))):
+            for element in (index, builder.add(index, builder.sub(count, _I64(1)))):
+                cgutils.do_boundscheck(context, builder, element, array.nitems)
     return builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
 
 
@@ -178,25 +194,41 @@ def _prefetch(context: Any, builder: Any, array: Any, index: Any) -> None:
 
 @_primitive(primitives.raw_load8, lambda data, index: types.int64)
 def _raw_load8(context: Any, builder: Any, data: Any, index: Any) -> Any:
-    return builder.load(_address(context, builder, data, index, _I64, 8), align=1)
+    return builder.load(_address(context, builder, data, index, _I64, _I64(8)), align=1)
 
 
 @_primitive(primitives.store8, lambda data, index, value: types.none)
 def _store8(context: Any, builder: Any, data: Any, index: Any, value: Any) -> None:
-    builder.store(value, _address(context, builder, data, index, _I64, 8), align=1)
+    builder.store(value, _address(context, builder, data, index, _I64, _I64(8)), align=1)
+
+
+def _repeated(builder: Any, vector: Any, value: Any) -> Any:
+    first = builder.insert_element(vector(None), builder.trunc(value, vector.element), _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.count)(None))
 
 
 @_primitive(primitives.bytes_between, lambda data, index, low, high: types.int64)
 def _bytes_between(context: Any, builder: Any, data: Any, index: Any, low: Any, high: Any) -> Any:
     vector = ir.VectorType(_I8, 64)
+    window = builder.load(_address(context, builder, data, index, vector, _I64(64)), align=1)
+    excess = builder.sub(window, _repeated(builder, vector, low))
+    return builder.bitcast(
+        builder.icmp_unsigned("<=", excess, _repeated(builder, vector, builder.sub(high, low))), _I64
+    )
 
-    def repeated(value: Any) -> Any:
-        first = builder.insert_element(vector(None), builder.trunc(value, _I8), _I32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
 
-    window = builder.load(_address(context, builder, data, index, vector, 64), align=1)
-    inside = builder.icmp_unsigned("<=", builder.sub(window, repeated(low)), repeated(builder.sub(high, low)))
-    return builder.bitcast(inside, _I64)
+@_primitive(primitives.ints_within, lambda values, index, count, low, size: types.int64)
+def _ints_within(context: Any, builder: Any, values: Any, index: Any, count: Any, low: Any, size: Any) -> Any:
+    vector = ir.VectorType(_I32, 16)
+    wanted = builder.icmp_unsigned("<", vector(list(range(16))), _repeated(builder, vector, count))
+    address = _address(context, builder, values, index, vector, count)
+    kind = ir.FunctionType(vector, [address.type, _I32, wanted.type, vector])
+    load = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.load.v16i32.p0")
+    excess = builder.sub(
+        builder.call(load, [address, _I32(4), wanted, vector(None)]), _repeated(builder, vector, low)
+    )
+    inside = builder.and_(wanted, builder.icmp_unsigned("<", excess, _repeated(builder, vector, size)))
+    return builder.zext(builder.bitcast(inside, ir.IntType(16)), _I64)
 
 
 @_primitive(primitives.trailing_zeros, lambda value: types.int64)
@@ -217,7 +249,7 @@ def _dispatch(function: Callable[..., Any], on_array: Callable[..., Any]) -> Non
             on_array if isinstance(column, types.Array) else getattr(column.instance_class, function.__name__)
         )
 
-    overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
+    overload(function, jit_options=_OPTIONS, strict=False)(choose)
 
 
 _dispatch(primitives.at, lambda column, index: column[index])

@@ -14,6 +14,8 @@ from .outputs import PathName
 MODEL_MAGIC = b"\x89NGK\r\nLM"
 COUNTS_MAGIC = b"\x89NGK\r\nNC"
 
+HEAD_BYTES = 1 << 16
+
 MODEL = "an ngramkit model"
 COUNTS = "a file of ngramkit counts"
 _KINDS = {
@@ -39,7 +41,7 @@ class Input:
         self.size = status.st_size if self._regular and stream is raw else None
         self._empty = empty  # A terminal reports its end once, so we must not ask again.
         self._head = b""
-        self._head = self.read(1 << 16)
+        self._head = self.read(HEAD_BYTES)
         #: What the first bytes say that the file is. None for text.
         self.kind = next((kind for magic, kind in _KINDS.items() if self._head.startswith(magic)), None)
 

@@ -41,7 +41,7 @@ _lock = threading.RLock()
 
 
 def helper(function: F) -> F:
-    """Mark a function that kernels call. It is compiled into each of them."""
+    """Mark a function, or a named tuple's method, that kernels call. It is compiled into each of them."""
     helpers.append(function)
     return function
 
@@ -159,7 +159,9 @@ def _ingredients(value: Any) -> Iterator[bytes]:
             yield from _ingredients(item)
     elif isinstance(value, type):
         yield repr((value.__name__, getattr(value, "_fields", ()))).encode()
-        yield from _ingredients((getattr(value, "at", None), getattr(value, "prefetch_at", None)))
+        yield from _ingredients(
+            tuple(each for each in vars(value).values() if callable(each) and each in helpers)
+        )
     elif isinstance(value, np.ndarray | np.generic):
         yield value.dtype.str.encode() + value.tobytes()
     elif isinstance(value, int | float | str | bytes):

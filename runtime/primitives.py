@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Bytes
+from .arrays import Array, Bytes, Int32s
 from .kernels import helper
 
 # numba turns a mix of signed and unsigned integers into a float, so kernels widen to int64 first.
@@ -30,6 +30,11 @@ def bytes_between(data: Bytes, index: int, low: int, high: int) -> int:
     """A mask whose bit i is set where `low <= data[index + i] <= high`, for 64 bytes."""
     window = data[index : index + 64]
     return raw_load8(np.packbits((low <= window) & (window <= high), bitorder="little"), 0)
+
+
+def ints_within(values: Int32s, index: int, count: int, low: int, size: int) -> int:
+    """A mask whose bit i is set where `low <= values[index + i] < low + size`, for `count` values, up to 16."""
+    return sum(1 << i for i in range(count) if low <= values[index + i] < low + size)
 
 
 def trailing_zeros(value: int) -> int:

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..corpora.wordtable import BOS
 from ..ngram.counts import CountedOrder, NgramCounts
-from ..ngram.model import LOG_ZERO, BackoffModel, Level
-from ..ngram.trie import Rows, indexed_rows, unigram_rows
+from ..ngram.levels import Table, as_records
+from ..ngram.model import LOG_ZERO, BackoffModel
 from ..runtime.arrays import Array, Float32s, Float64s, Int32s, Int64s
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
@@ -50,9 +50,8 @@ class Smoother(ABC):
         del estimate
         log_probs[0][BOS] = LOG_ZERO
         backoffs = [*log_weights[1:], np.empty(0, np.float32)]
-        rows: list[Rows] = [unigram_rows(len(counts.vocabulary))]
-        rows += run_all(lambda order: indexed_rows(order.offsets, order.words), counts.orders[1:])
-        levels = list(map(Level, rows, log_probs, backoffs))
+        columns = zip(counts.orders, log_probs, backoffs, strict=True)
+        levels = as_records([Table(order.offsets, order.words, *values) for order, *values in columns])
         training = {"smoothing": self.name, **asdict(self)}
         return BackoffModel(counts.vocabulary, counts.tokenizer, levels, training, self.is_distribution)
 

@@ -1,0 +1,187 @@
+"""One order of a model, laid out so that a look-up touches as few cache lines as it can.
+
+Look-ups wait on memory. So they go in batches through a few passes, of which each prefetches what a
+later one reads and none has a branch to mispredict. All of it is safe on a damaged file.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.arrays import Int32s, Int64s
+from ..runtime.kernels import helper, kernel
+from ..runtime.primitives import bit_length, i64, ints_within, mix, prefetch, slot_of, trailing_zeros
+
+MISSING = -1
+#: How many queries `search` takes at once.
+BATCH = 128
+#: One vector comparison covers this many int32: a short row's records, or a bucket of `slots`.
+WIDTH = 16
+
+
+class Queries(NamedTuple):
+    """Words to look for, each in the row that has this start and size."""
+
+    starts: Int32s
+    sizes: Int32s
+    words: Int32s
+    #: For one batch: the id found for each query, or MISSING; and room for `search` to work in.
+    found: Int64s
+    lists: Int64s
+    others: Int64s
+    hashes: Int64s
+
+
+def room_for_queries(count: int) -> Queries:
+    return Queries(*np.empty((3, count + 1), np.int32), *np.empty((4, BATCH + 1), np.int64))
+
+
+class Records(NamedTuple):
+    """A record of `1 << shift` int32 for each n-gram, and one more at the end.
+
+    The fields are the last word, the bits of the log probability, those of the back-off weight, and
+    the id of the first continuation. The highest order has only two, and a bare index only one.
+    """
+
+    ints: Int32s
+    shift: int
+    #: The ids in long rows, each below a tag, in buckets by row and word. Files depend on `_hash` and `_tag`.
+    slots: Int32s
+    size: int
+    next_size: int
+
+    def columns(self) -> tuple[Any, ...]:
+        """The words, the log probabilities, the back-off weights and the next order's offsets."""
+        fields = self.ints.reshape(-1, 1 << self.shift).T
+        weights = fields[2, :-1] if self.shift == 2 else fields[0, :0]
+        return fields[0, :-1], fields[1, :-1].view(np.float32), weights.view(np.float32), fields[-1]
+
+    @helper
+    def fetch(self, ngram: int) -> None:
+        prefetch(self.ints, ngram << self.shift)
+        prefetch(self.ints, ((ngram + 2) << self.shift) - 1)
+
+    @helper
+    def log_prob(self, ngram: int) -> Any:
+        return np.int32(self.ints[(ngram << self.shift) + 1]).view(np.float32)
+
+    @helper
+    def backoff(self, ngram: int) -> Any:
+        return np.int32(self.ints[4 * ngram + 2]).view(np.float32)
+
+    @helper
+    def row_after(self, ngram: int) -> tuple[int, int]:
+        return checked_row(i64(self.ints[4 * ngram + 3]), i64(self.ints[4 * ngram + 7]), self.next_size)
+
+    @helper
+    def search(self, queries: Queries, first: int, end: int) -> None:
+        """Answer a batch of queries, leaving the records that were found in the cache."""
+        starts, sizes, words, found, long_rows, short_rows, hashes = queries
+        long = short = 0
+        for i in range(first, end):
+            is_long = sizes[i] > WIDTH >> self.shift
+            long_rows[long] = short_rows[short] = i
+            long, short = long + is_long, short + 1 - is_long
+        for j in range(long):
+            hashes[j] = _hash(i64(starts[long_rows[j]]), i64(words[long_rows[j]]))
+            prefetch(self.slots, _bucket(hashes[j], self.slots))
+        for j in range(short):
+            i = short_rows[j]
+            prefetch(self.ints, i64(starts[i]) << self.shift)
+            prefetch(self.ints, i64(starts[i] + sizes[i]) << self.shift)
+        for j in range(long):
+            i, bucket, tag = long_rows[j], _bucket(hashes[j], self.slots), _tag(hashes[j], self.size)
+            matches = ints_within(self.slots, bucket, WIDTH, tag + starts[i], sizes[i])
+            # With no match this is the bucket's last slot, which is MISSING unless the bucket overflowed.
+            slot = i64(self.slots[bucket + trailing_zeros(matches | 1 << (WIDTH - 1))])
+            hashes[j] = slot != MISSING
+            found[i - first] = (slot - tag) | -i64(matches == 0)
+            self.fetch(found[i - first])
+        word_lanes = 0xFFFF // ((1 << (1 << self.shift)) - 1)
+        for j in range(short):
+            i = short_rows[j]
+            matches = ints_within(
+                self.ints, i64(starts[i]) << self.shift, sizes[i] << self.shift, words[i], 1
+            )
+            matches &= word_lanes
+            found[i - first] = (starts[i] + (trailing_zeros(matches) >> self.shift)) | -i64(matches == 0)
+        for j in range(long):
+            i = long_rows[j]
+            ngram = found[i - first]
+            if hashes[j] > ((ngram >= 0) & (self.ints[(ngram + (ngram < 0)) << self.shift] == words[i])):
+                found[i - first] = _probe(self, i64(starts[i]), i64(sizes[i]), i64(words[i]))
+
+
+def slots_for(offsets: Int32s, words: Int32s, shift: int) -> Int32s:
+    """The half-full table of the rows that one comparison cannot cover."""
+    entries = np.empty(len(words), np.int64)
+    hashed = _hash_long_rows(offsets, words, WIDTH >> shift, entries)
+    size = (2 * hashed // WIDTH + 1) * WIDTH
+    slots = np.full(size + WIDTH, MISSING, np.int32)
+    slots = slots[-slots.ctypes.data // 4 % WIDTH :][:size]  # A bucket is one cache line.
+    _fill_slots(entries[:hashed], slots)
+    return slots
+
+
+@helper
+def checked_row(start: int, end: int, limit: int) -> tuple[int, int]:
+    """A row's start and size. One that a damaged file puts out of range is empty."""
+    is_valid = (start | (end - start) | (limit - end)) >= 0
+    return start * is_valid, (end - start) * is_valid
+
+
+@helper
+def _hash(row_start: int, word: int) -> int:
+    hashed = mix(row_start << 32 | word)
+    return hashed ^ (hashed >> 20 & 0x7FFFFFFF) << 10
+
+
+@helper
+def _tag(hashed: int, size: int) -> int:
+    """Hash bits, in those bits of a slot that the ids of an order of this size leave free."""
+    return hashed & 0x7FFFFFFF & (-1 << bit_length(size))
+
+
+@helper
+def _bucket(hashed: int, slots: Int32s) -> int:
+    return slot_of(hashed, len(slots)) & -WIDTH
+
+
+@helper
+def _probe(records: Records, start: int, size: int, word: int) -> int:
+    """The whole search of a long row, for the few that its first candidate does not settle."""
+    slots, hashed = records.slots, _hash(start, word)
+    slot, tag, tries = _bucket(hashed, slots), _tag(hashed, records.size), len(slots)
+    while tries and slots[slot] != MISSING:
+        ngram = i64(slots[slot] - tag)
+        if start <= ngram < start + size and records.ints[ngram << records.shift] == word:
+            return ngram
+        slot = slot + 1 if slot + 1 < len(slots) else 0
+        tries -= 1
+    return MISSING
+
+
+@kernel
+def _hash_long_rows(offsets: Int32s, words: Int32s, longest_short: int, entries: Int64s) -> int:
+    """List the n-grams of long rows, each as its hash above its slot's value, and return their number."""
+    listed = 0
+    for row in range(len(offsets) - 1):
+        if offsets[row + 1] - offsets[row] > longest_short:
+            for ngram in range(offsets[row], offsets[row + 1]):
+                hashed = _hash(i64(offsets[row]), i64(words[ngram]))
+                entries[listed] = hashed >> 32 << 32 | _tag(hashed, len(words)) | ngram
+                listed += 1
+    return listed
+
+
+@kernel
+def _fill_slots(entries: Int64s, slots: Int32s) -> None:
+    for i in range(len(entries)):
+        if i + 32 < len(entries):
+            prefetch(slots, _bucket(entries[i + 32], slots))
+        bucket = _bucket(entries[i], slots)
+        while slots[bucket + WIDTH - 1] != MISSING:
+            bucket = bucket + WIDTH if bucket + WIDTH < len(slots) else 0
+        slots[bucket + trailing_zeros(ints_within(slots, bucket, WIDTH, MISSING, 1))] = (
+            entries[i] & 0x7FFFFFFF
+        )

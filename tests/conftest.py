@@ -1,0 +1,74 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from samples import ARPA, TEXT, real_sentences
+
+import ngramkit
+from ngramkit.corpora import readers
+from ngramkit.ngram import listing, model
+from ngramkit.runtime import inputs, threads
+
+COMMAND = str(Path(sys.executable).with_name("ngramkit"))
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    """Cut all work into such small pieces that small inputs cross every boundary."""
+    monkeypatch.setattr(threads, "PIECE", 23)
+    monkeypatch.setattr(readers, "BLOCK_BYTES", 61)
+    monkeypatch.setattr(inputs, "HEAD_BYTES", 19)
+    monkeypatch.setattr(listing, "_LINES_AT_ONCE", 17)
+    monkeypatch.setattr(model, "_SCORED_AT_ONCE", 29)
+
+
+@pytest.fixture
+def files():
+    """train.txt, model.ngk and hand.arpa."""
+    Path("train.txt").write_text(TEXT, "utf-8")
+    Path("hand.arpa").write_text(ARPA, "utf-8")
+    ngramkit.train("train.txt").save("model.ngk")
+
+
+@pytest.fixture
+def real_text():
+    """Writes train.txt and test.txt, and returns their lines."""
+    for name, lines in zip(("train.txt", "test.txt"), real_sentences(), strict=True):
+        Path(name).write_text("\n".join(lines) + "\n", "utf-8")
+    return real_sentences()
+
+
+class Cli:
+    """The installed command, in a process of its own."""
+
+    def start(self, line, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([COMMAND, *line.split()], **(pipes | options))
+
+    def __call__(self, line, stdin=b"", status=0, **options):
+        """Standard output and standard error."""
+        with self.start(line, **options) as process:
+            out, err = process.communicate(stdin, timeout=120)
+        err = "".join(line for line in err.decode().splitlines(True) if not line.startswith("compiling"))
+        assert process.returncode == status, err
+        assert "Traceback" not in err
+        return out.decode(errors="surrogateescape") if out is not None else None, err
+
+    def error(self, line, **options):
+        """The one line that bad input gets."""
+        (message,) = [
+            each for each in self(line, status=1, **options)[1].splitlines() if not each.startswith("Warning")
+        ]
+        assert message.startswith("Error: ")
+        return message
+
+
+@pytest.fixture
+def cli():
+    return Cli()

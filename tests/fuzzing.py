@@ -1,0 +1,215 @@
+"""Feed damaged files to the readers, with every kernel's bounds checked. `make fuzz` runs this.
+
+A reader may succeed or raise NgramkitError. Anything else, or a case that hangs, stops the run and
+names the seed, which `--first SEED --cases 1` repeats.
+"""
+
+import argparse
+import faulthandler
+import gzip
+import itertools
+import json
+import os
+import random
+import re
+import struct
+import tempfile
+import time
+import warnings
+import zlib
+from pathlib import Path
+
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+
+from samples import ARPA, PROBES, SMOOTHERS, TEXT, random_sentences
+
+import ngramkit
+from ngramkit.corpora.corpus import Framing
+from ngramkit.tasks.rows import score_rows
+
+PIECES = [
+    *(
+        b"\n",
+        b"\r",
+        b"\t",
+        b" ",
+        b"\0",
+        b"\xff",
+        b"\xef\xbb\xbf",
+        b"\xf0\x9f\x98\x80",
+        b"\xcc\x81",
+        b'"',
+        b"\\",
+        b"#",
+    ),
+    *(
+        b"<s>",
+        b" </s> ",
+        b" <unk> ",
+        b"<UNK>",
+        b"\n\\end\\\n",
+        b"\n\\data\\\n",
+        b"\n\\2-grams:\n",
+        b"ngram 4=0\n",
+    ),
+    *(
+        b"-",
+        b".",
+        b"e",
+        b"e99",
+        b"e-400",
+        b"nan",
+        b"-inf",
+        b"0",
+        b"9" * 17,
+        b"-1e38",
+        b"1e29",
+        b"x" * 70,
+        b"\x1f\x8b",
+    ),
+]
+SENTENCES = [*TEXT.splitlines(), *random_sentences(0, 40, 30)]
+
+
+def mutated_text(rng, content):
+    for _ in range(rng.choice([1, 1, 2, 3, 10])):
+        i = rng.randrange(len(content) + 1)
+        j = min(i + rng.choice([0, 0, 1, 3, 20]), len(content))
+        lines, words = content.split(b"\n"), content.split() or [b""]
+        a, b = rng.randrange(len(lines)), rng.randrange(len(lines))
+        content = rng.choice(
+            [
+                content[:i] + rng.choice(PIECES) + content[j:],
+                content[:i] + rng.choice(PIECES) + content[j:],
+                content[:i] + rng.randbytes(rng.randrange(2)) + content[j:],
+                content.replace(rng.choice(words), rng.choice(words + PIECES), rng.choice([1, -1])),
+                b"\n".join([*lines[:a], lines[b], *lines[a:]]),
+                b"\n".join(lines[:a] + lines[a + 1 :]),
+                content[:i] if rng.random() < 0.2 else content,
+            ]
+        )[:20_000]
+    return content
+
+
+def with_true_header(content):
+    """Most mutations break the header's counts, which would hide all that is checked later."""
+    for n, body in re.findall(rb"(?s)\\(\d)-grams:\n(.*?)(?=\n\\)", content):
+        size = sum(bool(line.strip()) for line in body.split(b"\n"))
+        content = re.sub(rb"ngram %s=\d+" % n, b"ngram %s=%d" % (n, size), content)
+    return content
+
+
+def mutated_archive(rng, content):
+    """Half the time, mend the checksums, so that the checks behind them are reached."""
+    length = struct.unpack_from("<I", content, 12)[0]
+    header, body = json.loads(content[20 : 20 + length]), bytearray(content[20 + length :])
+    for _ in range(rng.choice([1, 2, 10])):
+        entry = rng.choice(list(header["arrays"].values()))
+        start = entry["offset"] + 4 * rng.randrange(max(entry["length"], 0) + 1)
+        value = struct.pack(
+            "<i", rng.choice([-1, 0, 1, rng.randrange(300), 2**31 - 1, -(2**31), rng.getrandbits(31)])
+        )
+        junk = rng.choice([value, value, value * 200, rng.randbytes(40)])
+        body[start : start + len(junk)] = junk[: len(body[start : start + len(junk)])]
+    if rng.random() < 0.5:
+        for entry in header["arrays"].values():
+            entry["crc32"] = zlib.crc32(body[entry["offset"] :][: entry["length"] * int(entry["dtype"][2:])])
+    if rng.random() < 0.2:
+        holder = rng.choice([header, entry, header["tokenizer"], header["arrays"]])
+        holder[rng.choice(list(holder))] = rng.choice([None, -1, 0, 3, 2**70, 1.5, "", "<i8", [], [7, 0], {}])
+    text = json.dumps(header).encode()
+    text += b" " * (-(20 + len(text)) % 64)
+    content = content[:12] + struct.pack("<II", len(text), zlib.crc32(text)) + text + body
+    return mutated_text(rng, content) if rng.random() < 0.1 else content
+
+
+def use(model, rng):
+    assert len(ngramkit.score(model, [*SENTENCES, *PROBES], per_token=True)) == len(SENTENCES) + len(PROBES)
+    for _ in score_rows(model, PROBES, Framing(True), "utf-8", "e", rng.random() < 0.5, True):
+        pass
+    state = model.start()
+    for word in ("the", "w0", "line"):
+        model.distribution(state := model.step(state, model.vocabulary.id(word))[1])
+    model.save(rng.choice(["out.arpa", "out.ngk"]))
+    model.save("out.ngk", compact=True)
+
+
+def text(rng):
+    encoding = rng.choice(["utf-8"] * 6 + ["utf-16", "latin-1", "gb18030"])
+    content = mutated_text(rng, (TEXT * rng.randint(1, 3)).encode(encoding, "replace"))
+    Path("in").write_bytes(
+        mutated_text(rng, gzip.compress(content, mtime=0)) if rng.random() < 0.05 else content
+    )
+    settings = {
+        "tokenizer": rng.choice(["whitespace", "words", "chars"]),
+        "normalize": rng.choice([None, "nfkc"]),
+    }
+    reading = {"encoding": encoding, "skip_symbols": rng.random() < 0.5}
+    vocab = "in" if rng.random() < 0.1 else None
+    model = ngramkit.train("in", rng.randint(1, 6), rng.choice(SMOOTHERS), vocab=vocab, **settings, **reading)
+    framing = Framing(True, reading["skip_symbols"], rng.random() < 0.5, rng.random() < 0.5)
+    rows = b"".join(score_rows(model, "in", framing, encoding, "e", True, True)).split(b"\n")[:-1]
+    assert all(len(row["per_token"]) == row["tokens"] for row in map(json.loads, rows))
+    model.save("out.arpa")
+    assert ngramkit.load("out.arpa").vocabulary == model.vocabulary
+
+
+def arpa(rng):
+    content = mutated_text(rng, rng.choice([ARPA.encode(), Path("model.arpa").read_bytes()]))
+    Path("in").write_bytes(with_true_header(content) if rng.random() < 0.8 else content)
+    use(ngramkit.load("in"), rng)
+
+
+def counts(rng):
+    name, mutated = rng.choice([("counts", mutated_archive), ("counts.txt", mutated_text)])
+    Path("in").write_bytes(mutated(rng, Path(name).read_bytes()))
+    parts = rng.choice([["in"], ["in", "counts"]])
+    use(ngramkit.train(counts=parts, smoothing=rng.choice(SMOOTHERS), min_count=rng.choice([None, 2])), rng)
+
+
+def ngk(rng):
+    Path("in").unlink(missing_ok=True)  # The last case may still have it mapped.
+    Path("in").write_bytes(mutated_archive(rng, Path(rng.choice(["model.ngk", "compact.ngk"])).read_bytes()))
+    use(ngramkit.load("in"), rng)
+    ngramkit.info("in", verify=True)
+
+
+READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk)}
+
+
+def fuzz(name, seeds, seconds):
+    deadline, accepted, tried = time.monotonic() + seconds, 0, 0
+    for seed in itertools.takewhile(lambda _: time.monotonic() < deadline, seeds):
+        faulthandler.dump_traceback_later(120, exit=True)
+        tried += 1
+        try:
+            READERS[name](random.Random(seed))
+            accepted += 1
+        except ngramkit.NgramkitError as error:
+            assert "\n" not in str(error), (name, seed)
+        except Exception as error:
+            raise AssertionError(f"{name} failed on seed {seed}") from error
+    print(f"{name}: {tried} cases, {accepted} accepted, {tried - accepted} refused", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("readers", nargs="*", default=list(READERS))
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="for each reader")
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=10**12)
+    options = parser.parse_args()
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        counted = ngramkit.count(SENTENCES, 4)
+        for saved, names in (
+            (counted, ["counts", "counts.txt"]),
+            (ngramkit.train(counts=counted), ["model.ngk", "model.arpa"]),
+        ):
+            for name in names:
+                saved.save(name)
+        ngramkit.convert("model.ngk", "compact.ngk", compact=True)
+        for name in options.readers:
+            fuzz(name, range(options.first, options.first + options.cases), options.seconds)

@@ -1,0 +1,128 @@
+"""Counting and smoothing with dictionaries, straight from the formulas in docs/smoothing.md."""
+
+from collections import Counter, defaultdict
+from fractions import Fraction
+from functools import cache
+
+
+def count(sentences, order):
+    counts = Counter()
+    for sentence in sentences:
+        words = ("<s>", *sentence.split(), "</s>")
+        for n in range(1, order + 1):
+            counts.update(words[i : i + n] for i in range(len(words) - n + 1))
+    del counts["<s>",]
+    return counts
+
+
+class Model:
+    def __init__(self, sentences, order, smoothing, k=1):
+        self.order, self.k = order, Fraction(k)
+        self.counts = count(sentences, order)
+        self.words = sorted({ngram[0] for ngram in self.counts if len(ngram) == 1} | {"<unk>", "</s>"})
+        if smoothing == "kneser-ney":
+            preceded = Counter(ngram[1:] for ngram in self.counts)
+            raw = {g: c for g, c in self.counts.items() if len(g) == order or g[0] == "<s>"}
+            self.counts = Counter({g: raw.get(g) or preceded[g] for g in self.counts})
+        self.rows = defaultdict(Counter)
+        self.n = defaultdict(Counter)
+        for ngram, c in self.counts.items():
+            self.rows[ngram[:-1]][ngram[-1]] = c
+            self.n[len(ngram)][c] += 1
+        self.p = cache(getattr(self, smoothing.replace("-", "_")))
+
+    def probability(self, word, history):
+        """`history` starts with <s>."""
+        known = [w if w in self.words or w == "<s>" else "<unk>" for w in (*history, word)]
+        return float(self.p(known[-1], tuple(known[-self.order : -1])))
+
+    def mle(self, w, h):
+        return Fraction(self.rows[h][w], self.rows[h].total() or 1)
+
+    def add_k(self, w, h, k=None):
+        k = k or self.k
+        return Fraction(self.rows[h][w] + k) / (self.rows[h].total() + k * len(self.words))
+
+    def stupid_backoff(self, w, h):
+        if not h:
+            return self.add_k(w, h, 1)
+        return self.mle(w, h) or (Fraction(2, 5) if self.rows[h] else 1) * self.p(w, h[1:])
+
+    def back_off(self, w, h, seen):
+        if len(seen) == len(self.words):
+            return seen[w] / sum(seen.values())
+        if w in seen:
+            return seen[w]
+        return (1 - sum(seen.values())) / (1 - sum(self.p(v, h[1:]) for v in seen)) * self.p(w, h[1:])
+
+    def add_k_backoff(self, w, h):
+        return self.back_off(w, h, {v: self.add_k(v, h) for v in self.rows[h]}) if h else self.add_k(w, h)
+
+    def katz(self, w, h):
+        if not h:
+            return self.add_k(w, h, 1)
+        n, row = self.n[len(h) + 1], self.rows[h]
+
+        def factor(r):
+            if r > 5 or not n[1] or 6 * n[6] == n[1]:
+                return 1
+            common = Fraction(6 * n[6], n[1])
+            d = (Fraction((r + 1) * n[r + 1], n[r]) / r - common) / (1 - common)
+            return d if 0 < d <= 1 else 1
+
+        total = row.total() + all(factor(c) == 1 for c in row.values())
+        return self.back_off(w, h, {v: Fraction(factor(c) * c) / total for v, c in row.items()})
+
+    def lower(self, w, h):
+        return self.p(w, h[1:]) if h else Fraction(1, len(self.words))
+
+    def witten_bell(self, w, h):
+        row = self.rows[h]
+        return (row[w] + len(row) * self.lower(w, h)) / (row.total() + len(row)) if row else self.lower(w, h)
+
+    def discounted(self, w, h, discounts):
+        row = self.rows[h]
+        if not row:
+            return self.lower(w, h)
+        taken = {v: discounts[min(c, 3) - 1] for v, c in row.items()}
+        return (row[w] - taken.get(w, 0) + sum(taken.values()) * self.lower(w, h)) / row.total()
+
+    def absolute(self, w, h):
+        n = self.n[len(h) + 1]
+        return self.discounted(
+            w, h, [Fraction(n[1], n[1] + 2 * n[2]) if n[1] and n[2] else Fraction(1, 2)] * 3
+        )
+
+    def kneser_ney(self, w, h):
+        n, discounts = self.n[len(h) + 1], [0]
+        if n[1] and n[2] and n[3]:
+            y = Fraction(n[1], n[1] + 2 * n[2])
+            discounts = [r - (r + 1) * y * n[r + 1] / n[r] for r in (1, 2, 3)]
+        return self.discounted(w, h, discounts if min(discounts) > 0 else [Fraction(r, 2) for r in (1, 2, 3)])
+
+
+def arpa_entries(text):
+    """Each n-gram of a well-formed ARPA file, with its log probability and back-off weight."""
+    entries, n = {}, 0
+    for line in text.split("\n"):
+        if line.endswith("-grams:") and line.startswith("\\"):
+            n = int(line[1:-7])
+        elif n and line.strip() and not line.startswith("\\"):
+            fields = line.split()
+            entries[tuple(fields[1 : n + 1])] = (
+                float(fields[0]),
+                float(fields[-1]) if len(fields) > n + 1 else 0,
+            )
+    return entries
+
+
+def arpa_score(entries, order, sentence):
+    """The back-off rule: a sentence's log10 probability."""
+
+    def score(ngram):
+        return (
+            entries[ngram][0] if ngram in entries else entries.get(ngram[:-1], (0, 0))[1] + score(ngram[1:])
+        )
+
+    words = ("<s>", *(w if (w,) in entries else "<unk>" for w in sentence.split()), "</s>")
+    return sum(score(words[max(i - order, 0) : i]) for i in range(2, len(words) + 1))

@@ -1,0 +1,74 @@
+"""Our estimates beside those of KenLM's own programs, which `make test-peers` builds."""
+
+import subprocess
+from pathlib import Path
+
+import oracle
+import pytest
+
+import ngramkit
+
+KENLM = Path(__file__).parent.parent.parent / "build" / "kenlm" / "bin"
+
+
+def lmplz(order, *flags):
+    command = [
+        KENLM / "lmplz",
+        "-o",
+        str(order),
+        "-S",
+        "100M",
+        "-T",
+        ".",
+        "--text",
+        "train.txt",
+        "--arpa",
+        "theirs.arpa",
+    ]
+    subprocess.run([*command, *flags], check=True, capture_output=True)
+
+
+def assert_same_entries(model):
+    model.save("ours.arpa")
+    ours, theirs = (
+        oracle.arpa_entries(Path(name).read_text("utf-8")) for name in ("ours.arpa", "theirs.arpa")
+    )
+    theirs["<s>",] = (-99, theirs["<s>",][1])
+    assert ours.keys() == theirs.keys()
+    assert max(abs(a - b) for ngram in ours for a, b in zip(ours[ngram], theirs[ngram], strict=True)) < 1e-4
+
+
+@pytest.fixture
+def text(real_text):
+    """lmplz counts one n-gram an order differently: one that ends in its newest word. Here that occurs once."""
+    with open("train.txt", "a") as file:
+        file.write("\n\nthe zzz\n")
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 4, 5])
+def test_kneser_ney_equals_lmplz(order, text):
+    lmplz(order)
+    assert_same_entries(ngramkit.train("train.txt", order, keep_blank_lines=True))
+
+
+def test_fallback_discounts_equal_lmplz():
+    Path("train.txt").write_text("a b c\na d\n")
+    lmplz(3, "--discount_fallback")
+    assert_same_entries(ngramkit.train("train.txt", 3))
+
+
+@pytest.mark.parametrize("structure", ["probing", "trie"])
+def test_kenlm_binaries_of_our_arpa_and_of_theirs(structure, text):
+    lmplz(4)
+    model = ngramkit.train("train.txt", 4, keep_blank_lines=True)
+    model.save("ours.arpa")
+    for name in ("ours.arpa", "theirs.arpa"):
+        subprocess.run([KENLM / "build_binary", structure, name, "m.bin"], check=True, capture_output=True)
+        assert ngramkit.crosscheck(model, "test.txt", against="m.bin").passed
+    with open("test.txt") as file:
+        summary = subprocess.check_output([KENLM / "query", "-v", "summary", "m.bin"], stdin=file, text=True)
+    ours = ngramkit.perplexity(ngramkit.load("theirs.arpa"), "test.txt")
+    expected = [ours.perplexity, ours.perplexity_excluding_oovs, ours.oovs, ours.tokens]
+    assert [float(line.split("\t")[1]) for line in summary.splitlines()[:4]] == pytest.approx(
+        expected, rel=1e-5
+    )
