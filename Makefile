@@ -52,6 +52,6 @@ clean:
 $(KENLM)/lmplz: | .venv/.core
 	$(BIN)/pip download --quiet --no-deps --no-binary kenlm --dest build kenlm==0.3.0
 	tar -xf build/kenlm-0.3.0.tar.gz -C build
-	cmake -S build/kenlm-0.3.0 -B build/kenlm -DCMAKE_BUILD_TYPE=Release
+	cmake -S build/kenlm-0.3.0 -B build/kenlm -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS=-w -Wno-dev
 	cmake --build build/kenlm --parallel 2 --target build_binary query kenlm_benchmark
 	cmake --build build/kenlm --parallel 2 --target lmplz

@@ -25,9 +25,7 @@ def load(
         model = read_model(source, encoding)
     asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
     if model.tokenizer not in (asked, Tokenizer()):
-        warn(
-            f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}"
-        )
+        warn(f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
     return replace(model, tokenizer=asked)
 
 

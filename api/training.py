@@ -94,36 +94,26 @@ def train(
             if isinstance(each, NgramCounts)
             else (
                 os.fspath(each),
-                load_counts(
-                    each, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize, encoding=encoding
-                ),
+                load_counts(each, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize, encoding=encoding),
             )
-            for i, each in enumerate(
-                [counts] if isinstance(counts, NgramCounts | str | os.PathLike) else counts, 1
-            )
+            for i, each in enumerate([counts] if isinstance(counts, NgramCounts | str | os.PathLike) else counts, 1)
         ]
         if text is None and not parts:
             raise NgramkitError("there is nothing to train on: give a text or counts")
-        splitter = (parts[0][1].tokenizer if parts else Tokenizer()).overridden(
-            tokenizer, lowercase, normalize
-        )
+        splitter = (parts[0][1].tokenizer if parts else Tokenizer()).overridden(tokenizer, lowercase, normalize)
         order = min((part.order for _, part in parts), default=DEFAULT_ORDER) if order is None else order
         check_order(order)
         for name, part in parts:
             _check_tokenizer(name, part, splitter)
             if part.order < order:
-                raise NgramkitError(
-                    f"{name} holds n-grams up to order {part.order}, too few for order {order}"
-                )
+                raise NgramkitError(f"{name} holds n-grams up to order {part.order}, too few for order {order}")
         listed = None if vocab is None else read_word_list(vocab, splitter, encoding)
         selection = Selection(listed, min_count, max_vocab)
         held_out = None if dev is None else _sentences(dev, splitter, framing, encoding)
 
         summands = [part for _, part in parts]
         if text is not None:
-            summands.append(
-                _count(text, order, splitter, framing, encoding, Selection() if parts else selection)
-            )
+            summands.append(_count(text, order, splitter, framing, encoding, Selection() if parts else selection))
         total = _sum(summands, order, selection if parts else Selection())
         if held_out:
             from .smoothing.tuning import best_k

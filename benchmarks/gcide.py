@@ -27,16 +27,12 @@ from .measuring import (
 )
 from .texts import FOLDER, gcide
 
-ARPA, MODEL, CONVERTED, COMPACT = (
-    FOLDER / name for name in ("ours.arpa", "ours.ngk", "converted.ngk", "compact.ngk")
-)
+ARPA, MODEL, CONVERTED, COMPACT = (FOLDER / name for name in ("ours.arpa", "ours.ngk", "converted.ngk", "compact.ngk"))
 THEIR_ARPA, PROBING, TRIE = (FOLDER / name for name in ("kenlm.arpa", "probing.bin", "trie.bin"))
 OUR_PERPLEXITY, THEIR_PERPLEXITY = r"\nperplexity ", "Perplexity including OOVs:"
 
 
-def compare(
-    work: str, peer: str, ours: list[Run], theirs: list[Run], target: float | None, tokens: int = 0
-) -> None:
+def compare(work: str, peer: str, ours: list[Run], theirs: list[Run], target: float | None, tokens: int = 0) -> None:
     ratio = median_seconds(theirs) / median_seconds(ours)
     cells = (spread(runs, 1e9 / tokens, "ns a token") if tokens else spread(runs) for runs in (ours, theirs))
     row(
@@ -73,9 +69,7 @@ def building(repeats: int, text: Path, test: Path, memory: str) -> tuple[list[Ru
     )
     expected = query(PROBING, test).number(THEIR_PERPLEXITY)
     for model in (ARPA, MODEL, CONVERTED):
-        require_same(
-            f"the perplexity of {model.name}", perplexity(model, test).number(OUR_PERPLEXITY), expected
-        )
+        require_same(f"the perplexity of {model.name}", perplexity(model, test).number(OUR_PERPLEXITY), expected)
     both = [Run(a.seconds + b.seconds, peak([a, b]), "") for a, b in zip(estimated, built, strict=True)]
     compare("text to ARPA", "`lmplz`", to_arpa, estimated, 3)
     compare("text to a queryable model", "`lmplz`, then `build_binary`", to_model, both, 6)
@@ -101,9 +95,7 @@ def querying(repeats: int, text: Path, test: Path) -> None:
     )
     require_same("the sum of scores", ours[0].number("result:"), theirs[0].number("result:"))
     tokens = int(perplexity(MODEL, test).number(r"\ntokens"))
-    compare(
-        "`ngramkit.score` on a list of strings", "a loop over `kenlm.Model.score`", ours, theirs, 3, tokens
-    )
+    compare("`ngramkit.score` on a list of strings", "a loop over `kenlm.Model.score`", ours, theirs, 3, tokens)
     look_ups(repeats, "look-ups on ids, one thread", "`kenlm_benchmark`, probing", MODEL, PROBING, test, 2)
     look_ups(repeats, "the same, `--compact`", "`kenlm_benchmark`, quantised trie", COMPACT, TRIE, test, 1)
     ours, theirs, rows, their_rows = in_turn(
@@ -130,9 +122,7 @@ def against_nltk(text: Path, test: Path) -> None:
     slices = (head(text, 2000), head(test, 20))
     ours, theirs = inside("small", *slices), inside("nltk_small", *slices)
     require_same("the number of tokens", ours.number("result:"), theirs.number("result:"), 0)
-    compare(
-        "order 3: train on 2,000 lines, score 20", "NLTK's `KneserNeyInterpolated`", [ours], [theirs], None
-    )
+    compare("order 3: train on 2,000 lines, score 20", "NLTK's `KneserNeyInterpolated`", [ours], [theirs], None)
 
 
 def costs(repeats: int, text: Path, test: Path, training: list[Run], estimated: list[Run]) -> None:
@@ -152,12 +142,7 @@ def costs(repeats: int, text: Path, test: Path, training: list[Run], estimated: 
     exact, rounded = (perplexity(model, test).number(OUR_PERPLEXITY) for model in (MODEL, COMPACT))
     change, their_change = rounded / exact - 1, query(TRIE, test).number(THEIR_PERPLEXITY) / exact - 1
     target = verdict("within 0.1%", abs(change) <= 1e-3)
-    row(
-        f"`--compact`, change from a perplexity of {exact:.3f}",
-        f"{change:+.3%}",
-        f"{their_change:+.3%}",
-        target,
-    )
+    row(f"`--compact`, change from a perplexity of {exact:.3f}", f"{change:+.3%}", f"{their_change:+.3%}", target)
     memory = (f"{peak(runs) / 1e9:.2f} GB" for runs in (training, estimated))
     row("peak memory in training", *memory, verdict("at most 0.8 GB", peak(training) <= 0.8e9))
 
@@ -167,18 +152,18 @@ def costs(repeats: int, text: Path, test: Path, training: list[Run], estimated: 
         lambda: run(NGRAMKIT, "score", MODEL, stdin=sentence),
         lambda: run(sys.executable, "-c", "import numpy"),
     )
-    ours, theirs = median_seconds(one), median_seconds(numpy)
-    cells = (f"{ours:.2f} s, {ours / theirs:.1f} times", f"{theirs:.2f} s (`import numpy`)")
-    row("one sentence from the shell", *cells, verdict("at most 3 times", ours <= 3 * theirs))
+    mine, peers = median_seconds(one), median_seconds(numpy)
+    cells = (f"{mine:.2f} s, {mine / peers:.1f} times", f"{peers:.2f} s (`import numpy`)")
+    row("one sentence from the shell", *cells, verdict("at most 3 times", mine <= 3 * peers))
 
     def first_run() -> Run:
         with tempfile.TemporaryDirectory() as cache:
             return train(text, MODEL, NGRAMKIT_CACHE_DIR=cache)
 
     cold, warm = map(median_seconds, in_turn(min(repeats, 3), first_run, lambda: train(text, MODEL)))
-    theirs = median_seconds(estimated)
-    cells = (f"{cold - warm:.1f} s ({cold:.1f} s with the training)", f"{theirs:.1f} s (`lmplz`)")
-    row("compiling, on the first `train`", *cells, verdict("less than `lmplz`", cold - warm < theirs))
+    peers = median_seconds(estimated)
+    cells = (f"{cold - warm:.1f} s ({cold:.1f} s with the training)", f"{peers:.1f} s (`lmplz`)")
+    row("compiling, on the first `train`", *cells, verdict("less than `lmplz`", cold - warm < peers))
 
 
 def main() -> None:
@@ -192,8 +177,7 @@ def main() -> None:
     trials = {memory: lmplz(text, THEIR_ARPA, memory).seconds for memory in options.lmplz_memory.split(",")}
     memory = min(trials, key=trials.__getitem__)
     print(
-        f"lmplz uses -S {memory}, the fastest of",
-        ", ".join(f"{key} ({value:.1f} s)" for key, value in trials.items()),
+        f"lmplz uses -S {memory}, the fastest of", ", ".join(f"{key} ({value:.1f} s)" for key, value in trials.items())
     )
 
     # These also fill the cache of compiled kernels.

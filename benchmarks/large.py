@@ -46,20 +46,13 @@ def main() -> None:
 
     table("Corpus", "n-grams", "Text to `.ngk`", "ns an n-gram", "Peak bytes an n-gram")
     costs = []
-    for name, runs, ngrams in (
-        ("GCIDE", small, sum(info(small_model)["ngrams"])),
-        ("Linux", large, sum(sizes)),
-    ):
+    for name, runs, ngrams in (("GCIDE", small, sum(info(small_model)["ngrams"])), ("Linux", large, sum(sizes))):
         costs.append((median_seconds(runs) * 1e9 / ngrams, peak(runs) / ngrams))
         row(name, f"{ngrams / 1e6:.1f} M", spread(runs), *(f"{cost:.0f}" for cost in costs[-1]))
     growths = [after / before for before, after in zip(*costs, strict=True)]
-    row(
-        "Growth", "", "", *(f"{growth:.2f}× ({verdict('at most 1.5×', growth <= 1.5)})" for growth in growths)
-    )
+    row("Growth", "", "", *(f"{growth:.2f}× ({verdict('at most 1.5×', growth <= 1.5)})" for growth in growths))
     ratio = theirs.seconds / median_seconds(large)
-    print(
-        f"\nlmplz -S {options.lmplz_memory}, Linux text to ARPA: {spread([theirs])}, {ratio:.1f} times our time"
-    )
+    print(f"\nlmplz -S {options.lmplz_memory}, Linux text to ARPA: {spread([theirs])}, {ratio:.1f} times our time")
 
 
 if __name__ == "__main__":

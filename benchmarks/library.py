@@ -65,9 +65,7 @@ def nltk_small(train: str, test: str) -> None:
         model = KneserNeyInterpolated(3)
         model.fit(*padded_everygram_pipeline(3, training))
         padded = (["<s>", "<s>", *words, "</s>"] for words in held_out)
-        return len(
-            [model.score(words[i], words[i - 2 : i]) for words in padded for i in range(2, len(words))]
-        )
+        return len([model.score(words[i], words[i - 2 : i]) for words in padded for i in range(2, len(words))])
 
     _report(work)
 

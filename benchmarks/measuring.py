@@ -36,11 +36,7 @@ def run(*command: object, stdin: Path | None = None, stdout: Path | None = None,
     """A child's peak memory starts from its parent's, so this process holds nothing large."""
     os.sync()  # An earlier run's writes must not slow this one.
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"} | env
-    with (
-        open(stdin or os.devnull) as source,
-        open(stdout or os.devnull, "w") as sink,
-        tempfile.TemporaryFile() as log,
-    ):
+    with open(stdin or os.devnull) as source, open(stdout or os.devnull, "w") as sink, tempfile.TemporaryFile() as log:
         start = time.perf_counter()
         child = subprocess.Popen(
             list(map(str, command)), stdin=source, stdout=sink if stdout else log, stderr=log, env=environment
@@ -121,5 +117,6 @@ def describe_machine() -> None:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     cores = len(os.sched_getaffinity(0))
     print(
-        f"{model[1] if model else platform.machine()}, {cores} cores, {memory:.0f} GiB, Python {platform.python_version()}"
+        model[1] if model else platform.machine(),
+        f"with {cores} cores, {memory:.0f} GiB, Python {platform.python_version()}",
     )

@@ -44,13 +44,8 @@ def linux() -> Path:
             ):
                 for member in tar:
                     if member.isfile() and member.name.endswith(".c") and (file := tar.extractfile(member)):
-                        lines = (
-                            line.split()
-                            for line in file.read().decode(errors="replace").encode().split(b"\n")
-                        )
-                        kept = (
-                            words for words in lines if words and not {b"<s>", b"</s>", b"<unk>"} & {*words}
-                        )
+                        lines = (line.split() for line in file.read().decode(errors="replace").encode().split(b"\n"))
+                        kept = (words for words in lines if words and not {b"<s>", b"</s>", b"<unk>"} & {*words})
                         out.writelines(b" ".join(words) + b"\n" for words in kept)
             (root / "text").rename(path)
     return path

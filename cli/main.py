@@ -57,7 +57,7 @@ def main() -> None:
 def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     # NumPy's linear algebra is not used here, and its idle threads would spin on our cores at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     notices.addHandler(logging.StreamHandler())

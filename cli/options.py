@@ -32,9 +32,7 @@ def output(what: str) -> Callable[[F], F]:
 
 
 def order(default: str) -> Callable[[F], F]:
-    return click.option(
-        "-n", "--order", type=click.IntRange(1, 32), help=f"The longest n-gram. [default: {default}]"
-    )
+    return click.option("-n", "--order", type=click.IntRange(1, 32), help=f"The longest n-gram. [default: {default}]")
 
 
 def report_format(*choices: str) -> Callable[[F], F]:
@@ -50,27 +48,17 @@ tokenizer = _together(
     click.option("--lowercase", is_flag=True, help="Lower the case first."),
     click.option("--normalize", type=click.Choice(["nfc", "nfkc"]), help="Normalise Unicode first."),
 )
-encoding = click.option(
-    "--encoding", default="utf-8", show_default=True, help="The encoding of the input text."
-)
+encoding = click.option("--encoding", default="utf-8", show_default=True, help="The encoding of the input text.")
 threads = click.option("--threads", type=click.IntRange(1, 1024), help="[default: all the cores we may use]")
 reading = _together(
-    click.option(
-        "--skip-symbols", is_flag=True, help="Drop <s> and </s> inside a line, instead of refusing them."
-    ),
+    click.option("--skip-symbols", is_flag=True, help="Drop <s> and </s> inside a line, instead of refusing them."),
     encoding,
     threads,
 )
-keep_blank_lines = click.option(
-    "--keep-blank-lines", is_flag=True, help="Read a blank line as an empty sentence."
-)
+keep_blank_lines = click.option("--keep-blank-lines", is_flag=True, help="Read a blank line as an empty sentence.")
 vocab = click.option("--vocab", metavar="FILE", help="The words to know. All others become <unk>.")
-compact = click.option(
-    "--compact", is_flag=True, help="Quantise and pack the .ngk, to under a third of the size."
-)
-base = click.option(
-    "--base", type=click.Choice(["e", "2", "10"]), default="e", show_default=True, help="Of the NLL."
-)
+compact = click.option("--compact", is_flag=True, help="Quantise and pack the .ngk, to under a third of the size.")
+base = click.option("--base", type=click.Choice(["e", "2", "10"]), default="e", show_default=True, help="Of the NLL.")
 
 
 def files(names: Iterable[str]) -> list[os.PathLike[str]]:

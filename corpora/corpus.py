@@ -87,7 +87,7 @@ def collect_corpus(text: Text, tokenizer: Tokenizer, framing: Framing, encoding:
     def read(block: Block) -> tuple[Spans, Int32s, Int32s]:
         spans, lines = split(tokenizer.prepare(block.text))
         refuse_long_words(block, spans, lines)
-        room = min(len(spans.bounds) // 2 + len(MARKERS), 1 << 15)
+        room = min(len(spans.bounds) // 2 + len(MARKERS), 1 << 16)
         words = WordCollector(room, 16 * room)
         ids = words.add(spans)
         return (words.table().spans(), *framing.apply(block, ids, lines, ids))

@@ -34,9 +34,7 @@ def _is_space(byte: int) -> bool:
 @helper
 def _marker_length(text: Bytes, i: int) -> int:
     head = load8(text, i)
-    length = (
-        3 * (low_bytes(head, 3) == _BOS) + 4 * (low_bytes(head, 4) == _EOS) + 5 * (low_bytes(head, 5) == _UNK)
-    )
+    length = 3 * (low_bytes(head, 3) == _BOS) + 4 * (low_bytes(head, 4) == _EOS) + 5 * (low_bytes(head, 5) == _UNK)
     return length if _is_space((head >> (8 * length)) & 255) and (i == 0 or _is_space(text[i - 1])) else 0
 
 

@@ -22,16 +22,18 @@ class Tokenizer:
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
             raise NgramkitError(f"unknown tokenizer {self.kind!r}: choose from {', '.join(get_args(Kind))}")
+        if not isinstance(self.lowercase, bool):
+            raise NgramkitError(f"lowercase must be true or false, not {self.lowercase!r}")
         if self.normalize not in (None, *get_args(Form)):
             raise NgramkitError(f"unknown form {self.normalize!r}: choose from {', '.join(get_args(Form))}")
 
     def __str__(self) -> str:
-        return "+".join(filter(None, [self.kind, self.lowercase and "lowercase", self.normalize]))
+        return self.kind + "+lowercase" * self.lowercase + (f"+{self.normalize}" if self.normalize else "")
 
     def flags(self) -> str:
         """The command-line flags that ask for this tokenizer."""
-        flags = [f"--tokenizer {self.kind}", self.lowercase and "--lowercase"]
-        return " ".join(filter(None, [*flags, self.normalize and f"--normalize {self.normalize}"]))
+        normalize = f" --normalize {self.normalize}" if self.normalize else ""
+        return f"--tokenizer {self.kind}" + " --lowercase" * self.lowercase + normalize
 
     def overridden(self, kind: Kind | None, lowercase: bool, normalize: Form | None) -> "Tokenizer":
         """This tokenizer with whichever settings the user gave."""

@@ -65,18 +65,14 @@ class WordCollector:
     def _grow(self, needed: int) -> None:
         old = self.table()
         if self.count >= MAX_WORDS or len(old.text) + needed > MAX_INDEX:
-            raise NgramkitError(
-                f"the vocabulary is over the limit of {MAX_WORDS:,} words or {MAX_INDEX:,} bytes"
-            )
-        words = min(max(2 * self.count, len(self._table.offsets) - 1), MAX_WORDS)
+            raise NgramkitError(f"the vocabulary is over the limit of {MAX_WORDS:,} words or {MAX_INDEX:,} bytes")
+        words = min(max(3 * self.count, len(self._table.offsets) - 1), MAX_WORDS)
         self._table = _empty_table(words, min(max(3 * len(old.text) + needed, 16 * words), MAX_INDEX))
         _resolve(self._table, np.zeros(1, np.int32), old.spans(), UNK, np.empty(self.count, np.int32))
 
 
 def _empty_table(words: int, size: int) -> WordTable:
-    return WordTable(
-        np.empty(size + 16, np.uint8), np.zeros(words + 1, np.int32), np.full(2 * words, -1, np.int32)
-    )
+    return WordTable(np.empty(size + 16, np.uint8), np.zeros(words + 1, np.int32), np.full(2 * words, -1, np.int32))
 
 
 def _resolve(table: WordTable, count: Int32s, spans: Spans, missing: int, ids: Int32s) -> int:
@@ -132,15 +128,9 @@ def _find_words(
             row = slot_of(hashed, len(recent))
             ids[i] = recent[row, 2]
             queue[queued, 0], queue[queued, 1], queue[queued, 2], queue[queued, 3] = i, hashed, head, tail
-            queued += (recent[row, 0] ^ head) | (recent[row, 1] ^ tail) | (
-                recent[row, 2] >> 32 ^ length + 1
-            ) != 0
+            queued += (recent[row, 0] ^ head) | (recent[row, 1] ^ tail) | (recent[row, 2] >> 32 ^ length + 1) != 0
         for j in range(queued):
-            hashed, start, end = (
-                queue[j, 1],
-                i64(bounds[2 * queue[j, 0]]) + 16,
-                i64(bounds[2 * queue[j, 0] + 1]),
-            )
+            hashed, start, end = (queue[j, 1], i64(bounds[2 * queue[j, 0]]) + 16, i64(bounds[2 * queue[j, 0] + 1]))
             while start < end:
                 hashed = mix(hashed ^ (hashed >> 32) ^ low_bytes(load8(text, start), end - start))
                 start += 8

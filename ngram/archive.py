@@ -109,9 +109,7 @@ class Archive:
     def vocabulary(self) -> Vocabulary:
         parts = zip(WordTable._fields, (np.uint8, np.int32, np.int32), strict=True)
         table = WordTable(*(self.array(f"vocabulary.{name}", dtype) for name, dtype in parts))
-        self.require(
-            len(MARKERS) < len(table.offsets) <= len(table.slots) <= MAX_INDEX, "it has no vocabulary"
-        )
+        self.require(len(MARKERS) < len(table.offsets) <= len(table.slots) <= MAX_INDEX, "it has no vocabulary")
         return Vocabulary(table)
 
     def tokenizer(self) -> Tokenizer:

@@ -37,7 +37,7 @@ class _Part(NamedTuple):
     unplaced: Int32s
 
     def is_unplaced(self) -> Bools:
-        return np.minimum(self.contexts, self.suffixes) == MISSING
+        return np.minimum(self.contexts, self.suffixes) < 0
 
 
 def read_arpa(source: Input, encoding: str) -> BackoffModel:
@@ -105,9 +105,7 @@ class _Reader:
         self._backoffs.append(backoffs)
         for marker, meaning in ((UNK, "an unknown word"), (EOS, "the end of a sentence")):
             if not is_listed[marker]:
-                warn(
-                    f"{self._file.name} has no {MARKERS[marker]}, so {meaning} scores {_ABSENT_WORD:.0f} (log10)"
-                )
+                warn(f"{self._file.name} has no {MARKERS[marker]}, so {meaning} scores {_ABSENT_WORD:.0f} (log10)")
 
     def _read_part(self, block: Block) -> _Part:
         n = len(self._trie.orders) + 1
@@ -132,9 +130,7 @@ class _Reader:
             self._fill_gaps(parts)
         contexts, words = _column(parts, "contexts", np.int32), _column(parts, "words", np.int32)
         is_last = len(self._trie.orders) + 1 == len(self._file.promised)
-        arranged = self._trie.add(
-            contexts, words, _column([] if is_last else parts, "suffixes", np.int32), is_last
-        )
+        arranged = self._trie.add(contexts, words, _column([] if is_last else parts, "suffixes", np.int32), is_last)
         listed = sum(len(part.lines) for part in parts)
         if len(arranged.sources) < listed:
             raise self._duplicate(arranged.ids_of(contexts, words), parts)
@@ -155,9 +151,7 @@ class _Reader:
         unplaced = np.concatenate([part.unplaced for part in parts], axis=1)
         implied = np.ascontiguousarray(np.concatenate([unplaced[:-1], unplaced[1:]], axis=1))
         size = len(self._log_probs[-1])
-        present = _Part(
-            *self._trie.pop(), self._log_probs.pop(), self._backoffs.pop(), range(size), implied[:, :0]
-        )
+        present = _Part(*self._trie.pop(), self._log_probs.pop(), self._backoffs.pop(), range(size), implied[:, :0])
         unknown = np.full(implied.shape[1], np.nan, np.float32)
         sources = self._add_order([present, self._placed(implied, unknown, np.zeros_like(unknown), [])])
         new_ids = np.append(np.flatnonzero(sources < size), MISSING).astype(np.int32)
@@ -183,9 +177,7 @@ class _Reader:
         is_first[np.unique(ids, return_index=True)[1]] = True
         ngram = int(ids[is_first.argmin()])
         first, repeat = np.concatenate([np.asarray(part.lines, np.int64) for part in parts])[ids == ngram][:2]
-        return error_at(
-            self._file.name, repeat, f"{self._spelt(ngram)} is a duplicate of the n-gram on line {first}"
-        )
+        return error_at(self._file.name, repeat, f"{self._spelt(ngram)} is a duplicate of the n-gram on line {first}")
 
     def _unlisted(self, ngrams: Int32s, words: Spans, lines: Sequence[int]) -> NgramkitError:
         entry, place = np.argwhere(ngrams.T == MISSING)[0].tolist()

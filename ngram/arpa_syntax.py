@@ -126,15 +126,11 @@ class ArpaFile:
                 n = len(promised) + 1
                 match = re.fullmatch(rb"\s*ngram\s+%d\s*=\s*(\d{1,30})\s*" % n, line, re.IGNORECASE)
                 if not match:
-                    raise block.error(
-                        i, f"expected 'ngram {n}=COUNT' or \\1-grams:, not {quoted(line.strip())}"
-                    )
+                    raise block.error(i, f"expected 'ngram {n}=COUNT' or \\1-grams:, not {quoted(line.strip())}")
                 if n > MAX_ORDER:
                     raise block.error(i, f"the order is over the limit of {MAX_ORDER}")
                 if int(match[1]) > MAX_INDEX:
-                    raise block.error(
-                        i, f"a count of {int(match[1])} {n}-grams is over the limit of {MAX_INDEX:,}"
-                    )
+                    raise block.error(i, f"a count of {int(match[1])} {n}-grams is over the limit of {MAX_INDEX:,}")
                 promised.append((int(match[1]), block.first_line + i))
         if not promised:
             raise self._unexpected("'ngram 1=COUNT'")
@@ -184,9 +180,7 @@ def _parse_one(text: Bytes, out: Float32s) -> None:
 
 
 @kernel
-def _parse_values(
-    spans: Spans, offsets: Int32s, n: int, log_probs: Float32s, backoffs: Float32s, lines: Int64s
-) -> int:
+def _parse_values(spans: Spans, offsets: Int32s, n: int, log_probs: Float32s, backoffs: Float32s, lines: Int64s) -> int:
     """Returns the number of entries, or `~line` for the first bad line."""
     size = 0
     for line in range(len(offsets) - 1):

@@ -33,9 +33,7 @@ def write_arpa(model: BackoffModel, path: PathName, quiet: bool) -> None:
         file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1)))
         for n, level in enumerate(tables, 1):
             file.write(b"\n\\%d-grams:\n" % n)
-            for lines, text in list_ngrams(
-                model.vocabulary, tables[:n], sizes[n - 1], partial(format_lines, level)
-            ):
+            for lines, text in list_ngrams(model.vocabulary, tables[:n], sizes[n - 1], partial(format_lines, level)):
                 file.write(text)
                 advance(lines)
         file.write(b"\n\\end\\\n")
@@ -45,13 +43,9 @@ def _warn_of_losses(model: BackoffModel, tables: list[Table]) -> None:
     if model.tokenizer != Tokenizer():
         warn(f"ARPA cannot hold the tokenizer's settings: score this file with {model.tokenizer.flags()}")
     if not model.is_distribution:
-        warn(
-            "ARPA cannot mark stupid-backoff scores as no distribution: a perplexity from this file means nothing"
-        )
+        warn("ARPA cannot mark stupid-backoff scores as no distribution: a perplexity from this file means nothing")
     if any(values.min(initial=0) == -np.inf for table in tables for values in table[2:]):
-        warn(
-            "ARPA cannot hold exact zeros, such as mle's: they are written as -99, so the NLL will be finite"
-        )
+        warn("ARPA cannot hold exact zeros, such as mle's: they are written as -99, so the NLL will be finite")
     if "<UNK>" in model.vocabulary:
         warn("the model has both <unk> and a word <UNK>, which KenLM reads as one and the same")
 

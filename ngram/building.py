@@ -23,9 +23,7 @@ class Arranged(NamedTuple):
 
     def ids_of(self, parents: Int32s, words: Int32s) -> Int32s:
         index, ids = Index(self.offsets, self.words), np.empty_like(words)
-        run_all(
-            lambda piece: np.copyto(ids[piece], index.find(parents[piece], words[piece])), pieces(len(ids))
-        )
+        run_all(lambda piece: np.copyto(ids[piece], index.find(parents[piece], words[piece])), pieces(len(ids)))
         return ids
 
 
@@ -44,13 +42,8 @@ def arrange(parents: Int32s, words: Int32s, rows: int) -> Arranged:
         return _sort_rows(items, bounds, *workspace(int(bounds[-1] - bounds[0])))
 
     firsts = np.cumsum([0, *run_all(sort, shares)])
-    result = Arranged(
-        np.zeros(rows + 1, np.int32), np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.int32)
-    )
-    run_all(
-        lambda i: _number(items, starts, shares[i].start, shares[i].stop, firsts[i], result),
-        range(len(shares)),
-    )
+    result = Arranged(np.zeros(rows + 1, np.int32), np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.int32))
+    run_all(lambda i: _number(items, starts, shares[i].start, shares[i].stop, firsts[i], result), range(len(shares)))
     return result
 
 
@@ -122,9 +115,7 @@ def _sort_rows(items: Int64s, starts: Int32s, spare: Int64s, bins: Int32s) -> in
 
 
 @kernel
-def _number(
-    items: Int64s, starts: Int32s, first_row: int, end_row: int, next_id: int, result: Arranged
-) -> None:
+def _number(items: Int64s, starts: Int32s, first_row: int, end_row: int, next_id: int, result: Arranged) -> None:
     for row in range(first_row, end_row):
         word = -1
         for i in range(starts[row], starts[row + 1]):

@@ -42,14 +42,14 @@ def frequencies(ids: Int32s, size: int) -> Int64s:
 
 
 def count_ngrams(corpus: Corpus, tokenizer: Tokenizer, order: int) -> NgramCounts:
+    """This uses up the corpus: its ids, the largest array, are overwritten."""
     with progress("counting", order, " orders") as advance:
         orders = [counted_unigrams(frequencies(corpus.ids, len(corpus.vocabulary)))]
         advance(1)
         if order > 1:
             shares = _first_shares(corpus.ids, orders[0].counts)
-            ids_at = corpus.ids.copy()
         for n in range(2, order + 1):
-            counted, shares = _next_order(orders[-1], shares, ids_at, last=n == order)
+            counted, shares = _next_order(orders[-1], shares, corpus.ids, last=n == order)
             orders.append(counted)
             advance(1)
     orders[0].counts[BOS] = 0
@@ -107,13 +107,7 @@ def _group_positions(ids: Int32s, cursors: Int32s, items: Int64s) -> None:
 
 @kernel
 def _sort_groups(
-    items: Int64s,
-    sizes: Int64s,
-    last_words: Int32s,
-    ends: Int32s,
-    ids_at: Int32s,
-    spare: Int64s,
-    bins: Int32s,
+    items: Int64s, sizes: Int64s, last_words: Int32s, ends: Int32s, ids_at: Int32s, spare: Int64s, bins: Int32s
 ) -> int:
     """Key each position by its suffix, sort each group and mark its runs, whose running total goes to `ends`.
 
@@ -142,9 +136,7 @@ def _sort_groups(
 
 
 @kernel
-def _emit(
-    items: Int64s, first: int, lower_words: Int32s, out: CountedOrder, ids_at: Int32s, renumber: bool
-) -> None:
+def _emit(items: Int64s, first: int, lower_words: Int32s, out: CountedOrder, ids_at: Int32s, renumber: bool) -> None:
     """Write an n-gram for each run of `items`, with ids from `first` on."""
     ngram = first - 1
     for i in range(len(items)):

@@ -90,9 +90,7 @@ def sum_counts(parts: Sequence[NgramCounts], order: int, vocabulary: Vocabulary 
     """The counts of the parts' joined texts, in `vocabulary` or else in the union of theirs."""
     if vocabulary is None:
         alone = len(parts) == 1
-        vocabulary = (
-            parts[0].vocabulary if alone else vocabulary_of(p.vocabulary.table.spans() for p in parts)
-        )
+        vocabulary = parts[0].vocabulary if alone else vocabulary_of(p.vocabulary.table.spans() for p in parts)
     if len(parts) == 1 and vocabulary is parts[0].vocabulary:
         return NgramCounts(vocabulary, parts[0].tokenizer, parts[0].orders[:order])
 

@@ -45,9 +45,7 @@ def mapped_counts(archive: Archive) -> NgramCounts:
             archive.require_offsets(offsets, len(words), f"order {n}")
             archive.require_ids(words, len(vocabulary), f"order {n}")
             archive.require_ids(ends, contexts, f"order {n}")
-            orders.append(
-                CountedOrder(offsets, words, ends, archive.array(f"{n}.counts", np.int64, len(words)))
-            )
+            orders.append(CountedOrder(offsets, words, ends, archive.array(f"{n}.counts", np.int64, len(words))))
         for n, order in enumerate(orders, 1):
             archive.require(order.counts.min(initial=1) >= (n > 1), f"a count of order {n} is too small")
             check_total([order.counts])

@@ -140,7 +140,7 @@ def _places_for(size: float, digits: int) -> int:
     """How many decimal places show `digits` significant digits of a number. None for one too small to show."""
     exponent = ((i64(np.float64(size).view(np.int64)) >> 52) - 1023) * 78913 >> 18  # times log10(2)
     exponent += size >= _POWERS[exponent + 1 + _ONE]
-    return (digits - 1 - exponent) * (size > 1e-290)
+    return i64((digits - 1 - exponent) * (size > 1e-290))
 
 
 @helper
@@ -168,7 +168,7 @@ def _float32_digits(values: Float32s, wholes: Int64s, firsts: Int64s, seconds: I
         scaled = size * scale
         # Just under half the gap to the next smaller float32, which is never wider than the gap above.
         binade = (i64(np.float64(size).view(np.int64)) - (size > 0)) >> 52 << 52
-        slack = float(np.int64(binade).view(np.float64)) * scale * (0.999 * 2.0**-24)
+        slack = float(np.int64(binade).view(np.float64)) * scale * (0.999 * 2.0**-24) * (places >= 2)
         nine, eight, seven = i64(scaled + 0.5), i64(scaled * 0.1 + 0.5) * 10, i64(scaled * 0.01 + 0.5) * 100
         mantissa = nine + (eight - nine) * (abs(eight - scaled) < slack)
         mantissa += (seven - mantissa) * (abs(seven - scaled) < slack)

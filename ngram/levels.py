@@ -114,13 +114,10 @@ def as_compact(tables: Sequence[Table]) -> list[Level]:
 
     def compact(n: int) -> Level:
         _, words, log_probs, backoffs = tables[n]
-        values = (
-            (quantize(log_probs, _PROBABILITY_BITS), quantize(backoffs, _BACKOFF_BITS))
-            if n
-            else tables[0][2:]
-        )
+        probs = quantize(log_probs, _PROBABILITY_BITS) if n else log_probs
+        weights = quantize(backoffs, _BACKOFF_BITS) if n else backoffs
         next_offsets, next_words = tables[n + 1][:2] if n + 1 < len(tables) else (words[:0], words[:0])
-        return Compact(pack(words), *values, pack(next_offsets), len(words), len(next_words))
+        return Compact(pack(words), probs, weights, pack(next_offsets), len(words), len(next_words))
 
     return run_all(compact, range(len(tables)))
 
@@ -131,22 +128,14 @@ def as_tables(levels: Sequence[Level]) -> list[Table]:
         values = (decode(log_probs, 0, size), decode(backoffs, 0, size if n + 1 < len(levels) else 0))
         if n == 0:
             return unigram_table(*values)
-        return Table(
-            decode(levels[n - 1].columns()[3], 0, levels[n - 1].size + 1), decode(words, 0, size), *values
-        )
+        return Table(decode(levels[n - 1].columns()[3], 0, levels[n - 1].size + 1), decode(words, 0, size), *values)
 
     return run_all(table, range(len(levels)))
 
 
 @kernel
 def _interleave(
-    words: Int32s,
-    log_probs: Int32s,
-    backoffs: Int32s,
-    next_offsets: Int32s,
-    start: int,
-    stop: int,
-    out: Int32s,
+    words: Int32s, log_probs: Int32s, backoffs: Int32s, next_offsets: Int32s, start: int, stop: int, out: Int32s
 ) -> None:
     for i in range(start, stop):
         out[i, 0], out[i, 1] = words[i], log_probs[i]

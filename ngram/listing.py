@@ -17,10 +17,7 @@ _LINES_AT_ONCE = 1 << 15
 
 
 def list_ngrams(
-    vocabulary: Vocabulary,
-    orders: Sequence[Order],
-    size: int,
-    format_lines: Callable[[Int32s, slice, Bytes], int],
+    vocabulary: Vocabulary, orders: Sequence[Order], size: int, format_lines: Callable[[Int32s, slice, Bytes], int]
 ) -> Iterator[tuple[int, memoryview]]:
     """The last order's `size` lines, in parts, each with its number of lines.
 
@@ -30,9 +27,7 @@ def list_ngrams(
     def part(piece: slice) -> tuple[int, memoryview]:
         ngrams = ngram_words(orders, piece)
         lines = ngrams.shape[1]
-        out = np.empty(
-            _text_size(vocabulary.table.offsets, ngrams.ravel()) + 2 * NUMBER_BYTES * lines, np.uint8
-        )
+        out = np.empty(_text_size(vocabulary.table.offsets, ngrams.ravel()) + 2 * NUMBER_BYTES * lines, np.uint8)
         return lines, out[: format_lines(ngrams, piece, out)].data
 
     return ordered_map(part, pieces(size, _LINES_AT_ONCE))

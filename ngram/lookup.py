@@ -52,9 +52,7 @@ def _find_unigrams(level: Any, window: _Window, queries: Queries, first: int, en
 
 
 @kernel
-def _climb(
-    level: Any, is_lowest: bool, is_highest: bool, window: _Window, queries: Queries, count: int
-) -> int:
+def _climb(level: Any, is_lowest: bool, is_highest: bool, window: _Window, queries: Queries, count: int) -> int:
     """Answer `count` queries, and put those for the next order in their place. Returns how many those are."""
     ngrams, tokens = queries.found, queries.others
     queued = row_start = row_size = 0

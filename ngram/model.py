@@ -82,9 +82,11 @@ class BackoffModel:
 
         def score(piece: slice) -> None:
             first = max(piece.start - self.order + 1, 0)
-            parts = score_window(self.levels, ids[first : piece.stop], starts[first:])
-            for whole, part in zip(scores, parts, strict=True):
-                whole[piece] = part[piece.start - first :]
+            log_probs, orders = score_window(self.levels, ids[first : piece.stop], starts[first:])
+            scores.log10_probs[piece], scores.orders[piece] = (
+                log_probs[piece.start - first :],
+                orders[piece.start - first :],
+            )
 
         run_all(score, pieces(len(ids), _SCORED_AT_ONCE))
         return scores
@@ -106,10 +108,7 @@ class BackoffModel:
             context = int(locate(self.levels, ids[-n:, None])[0])
             if context == MISSING:
                 break
-            (_, _, backoffs, offsets), (words, values, _, _) = (
-                self.levels[n - 1].columns(),
-                self.levels[n].columns(),
-            )
+            (_, _, backoffs, offsets), (words, values, _, _) = (self.levels[n - 1].columns(), self.levels[n].columns())
             log_probs += decode(backoffs, context, context + 1)
             start, end = decode(offsets, context, context + 2).clip(0, self.levels[n].size).tolist()
             log_probs.put(decode(words, start, end), decode(values, start, end), mode="clip")

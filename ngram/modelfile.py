@@ -100,9 +100,7 @@ def _mapped_records(archive: Archive, n: int, size: int, next_size: int | None =
     shift = 1 if next_size is None else 2
     slots = archive.array(f"{n}.slots", np.int32)
     archive.require(n == 1 or (len(slots) and len(slots) % WIDTH == 0), f"{n}.slots has the wrong length")
-    return Records(
-        archive.array(f"{n}.ints", np.int32, (size + 1) << shift), shift, slots, size, next_size or 0
-    )
+    return Records(archive.array(f"{n}.ints", np.int32, (size + 1) << shift), shift, slots, size, next_size or 0)
 
 
 def _mapped_compact(archive: Archive, n: int, size: int, next_size: int | None = None) -> Level:

@@ -89,7 +89,7 @@ def quantize(values: Float32s, bits: int) -> Quantized:
     return Quantized(pack(codes), table)
 
 
-def _lloyd(sample: Float32s, count: int) -> Float32s:
+def _lloyd(sample: Float32s, count: int) -> Array:
     """One-dimensional k-means on a sorted sample."""
     distinct, repeats = np.unique(sample, return_counts=True)
     if len(distinct) <= count:
@@ -103,7 +103,7 @@ def _lloyd(sample: Float32s, count: int) -> Float32s:
         cuts = np.r_[0, np.searchsorted(points, (levels[:-1] + levels[1:]) / 2), len(points)]
         mass = np.diff(masses[cuts])
         levels = np.where(mass > 0, np.diff(totals[cuts]) / np.maximum(mass, 1), levels)
-    return levels.astype(np.float32)
+    return np.asarray(levels, np.float32)
 
 
 def decode(column: Any, start: int, stop: int) -> Array:

@@ -100,9 +100,7 @@ class Records(NamedTuple):
         word_lanes = 0xFFFF // ((1 << (1 << self.shift)) - 1)
         for j in range(short):
             i = short_rows[j]
-            matches = ints_within(
-                self.ints, i64(starts[i]) << self.shift, sizes[i] << self.shift, words[i], 1
-            )
+            matches = ints_within(self.ints, i64(starts[i]) << self.shift, sizes[i] << self.shift, words[i], 1)
             matches &= word_lanes
             found[i - first] = (starts[i] + (trailing_zeros(matches) >> self.shift)) | -i64(matches == 0)
         for j in range(long):
@@ -182,6 +180,4 @@ def _fill_slots(entries: Int64s, slots: Int32s) -> None:
         bucket = _bucket(entries[i], slots)
         while slots[bucket + WIDTH - 1] != MISSING:
             bucket = bucket + WIDTH if bucket + WIDTH < len(slots) else 0
-        slots[bucket + trailing_zeros(ints_within(slots, bucket, WIDTH, MISSING, 1))] = (
-            entries[i] & 0x7FFFFFFF
-        )
+        slots[bucket + trailing_zeros(ints_within(slots, bucket, WIDTH, MISSING, 1))] = entries[i] & 0x7FFFFFFF

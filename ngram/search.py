@@ -62,11 +62,7 @@ def _find(lower: Any, level: Any, parents: Int32s, words: Int32s, found: Int32s,
                 lower.fetch(parents[first + i + BATCH] + (parents[first + i + BATCH] < 0))
             parent = i64(parents[first + i])
             start, size = lower.row_after(parent + (parent < 0))
-            queries.starts[i], queries.sizes[i], queries.words[i] = (
-                start,
-                size * (parent >= 0),
-                words[first + i],
-            )
+            queries.starts[i], queries.sizes[i], queries.words[i] = (start, size * (parent >= 0), words[first + i])
         level.search(queries, 0, count)
         for i in range(count):
             found[first + i] = queries.found[i]

@@ -1,6 +1,7 @@
 """SRILM's text counts: on each line an n-gram's words, a tab and its count."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +32,7 @@ def write_srilm(counts: NgramCounts, path: PathName) -> None:
         return _format(counts.vocabulary.table, ngrams, values[piece], out)
 
     if counts.tokenizer != Tokenizer():
-        warn(
-            f"text counts cannot hold the tokenizer's settings: train from them with {counts.tokenizer.flags()}"
-        )
+        warn(f"text counts cannot hold the tokenizer's settings: train from them with {counts.tokenizer.flags()}")
     columns = [counts.orders[0].counts.copy(), *(order.counts for order in counts.orders[1:])]
     columns[0][BOS] = columns[0][EOS]  # SRILM counts <s> once a sentence.
     with writing(path) as file, progress("writing", sum(map(len, columns)), " n-grams") as advance:
@@ -54,9 +53,8 @@ def read_srilm(source: Input, tokenizer: Tokenizer, encoding: str) -> NgramCount
         return _parse(block)
 
     collector = WordCollector()
-    parts = [
-        (collector.add(words), *rest)
-        for words, *rest in ordered_map(parse, read_lines(source, encoding, "reading"))
+    parts: list[tuple[Any, ...]] = [
+        (collector.add(words), *rest) for words, *rest in ordered_map(parse, read_lines(source, encoding, "reading"))
     ]
     if not any(len(part[0]) for part in parts):
         raise source.refuse("counts", "empty")
@@ -89,9 +87,7 @@ def read_srilm(source: Input, tokenizer: Tokenizer, encoding: str) -> NgramCount
         totals = np.zeros(len(rows.words), np.int64)
         np.add.at(totals, places, values[entries])
         orders.append(
-            CountedOrder(rows.offsets, rows.words, trie.suffixes[-1], totals)
-            if n > 1
-            else counted_unigrams(totals)
+            CountedOrder(rows.offsets, rows.words, trie.suffixes[-1], totals) if n > 1 else counted_unigrams(totals)
         )
     orders[0].counts[BOS] = 0
     return NgramCounts(vocabulary, tokenizer, orders)

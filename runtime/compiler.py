@@ -27,7 +27,13 @@ from . import primitives
 from .kernels import CHECKED, FAULT, Signature, helpers
 
 # No reference counts and no exceptions, so that the code needs nothing of numba's at run time.
-_OPTIONS = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "forceinline": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 _method_names: set[str] = set()
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
@@ -50,15 +56,11 @@ def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         indexes = [context.cast(builder, *pair, types.int64) for pair in pairs]
     else:
         indexes = [context.cast(builder, arguments[1], index_kind, types.int64)]
-    return cgutils.get_item_pointer(
-        context, builder, kind, array, indexes, wraparound=False, boundscheck=CHECKED
-    )
+    return cgutils.get_item_pointer(context, builder, kind, array, indexes, wraparound=False, boundscheck=CHECKED)
 
 
 def _get_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return context.unpack_value(
-        builder, signature.args[0].dtype, _element(context, builder, signature, arguments)
-    )
+    return context.unpack_value(builder, signature.args[0].dtype, _element(context, builder, signature, arguments))
 
 
 def _set_item(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -153,7 +155,7 @@ def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     return array._getvalue()
 
 
-def _primitive(function: Callable[..., Any], typer: Callable[..., Any]) -> Any:
+def _primitive(function: Callable[..., Any], typer: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
     """Lower a function of primitives.py. The emitter gets its integer arguments as int64."""
 
     def register(emit: Callable[..., Any]) -> None:
@@ -224,9 +226,7 @@ def _ints_within(context: Any, builder: Any, values: Any, index: Any, count: Any
     address = _address(context, builder, values, index, vector, count)
     kind = ir.FunctionType(vector, [address.type, _I32, wanted.type, vector])
     load = cgutils.get_or_insert_function(builder.module, kind, "llvm.masked.load.v16i32.p0")
-    excess = builder.sub(
-        builder.call(load, [address, _I32(4), wanted, vector(None)]), _repeated(builder, vector, low)
-    )
+    excess = builder.sub(builder.call(load, [address, _I32(4), wanted, vector(None)]), _repeated(builder, vector, low))
     inside = builder.and_(wanted, builder.icmp_unsigned("<", excess, _repeated(builder, vector, size)))
     return builder.zext(builder.bitcast(inside, ir.IntType(16)), _I64)
 
@@ -245,9 +245,7 @@ def _dispatch(function: Callable[..., Any], on_array: Callable[..., Any]) -> Non
     """Compile `function(column, index)` as `on_array`, or as the column's method of the same name."""
 
     def choose(column: Any, index: Any) -> Any:
-        return (
-            on_array if isinstance(column, types.Array) else getattr(column.instance_class, function.__name__)
-        )
+        return on_array if isinstance(column, types.Array) else getattr(column.instance_class, function.__name__)
 
     overload(function, jit_options=_OPTIONS, strict=False)(choose)
 

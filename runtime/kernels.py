@@ -159,9 +159,7 @@ def _ingredients(value: Any) -> Iterator[bytes]:
             yield from _ingredients(item)
     elif isinstance(value, type):
         yield repr((value.__name__, getattr(value, "_fields", ()))).encode()
-        yield from _ingredients(
-            tuple(each for each in vars(value).values() if callable(each) and each in helpers)
-        )
+        yield from _ingredients(tuple(each for each in vars(value).values() if callable(each) and each in helpers))
     elif isinstance(value, np.ndarray | np.generic):
         yield value.dtype.str.encode() + value.tobytes()
     elif isinstance(value, int | float | str | bytes):

@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from .errors import NgramkitError
 
@@ -55,7 +55,7 @@ def writing(path: PathName) -> Iterator[BinaryIO]:
             from xopen import xopen
 
             with xopen(file, "wb", threads=0, format=compression[1:]) as compressed:
-                yield cast(BinaryIO, compressed)
+                yield compressed
         else:
             yield file
 

@@ -1,7 +1,7 @@
 """Machine operations for kernels. Each body says what the operation means; compiler.py emits it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .arrays import Array, Bytes, Int32s
 from .kernels import helper
 
 # numba turns a mix of signed and unsigned integers into a float, so kernels widen to int64 first.
-i64: Callable[[Any], int] = np.int64
+i64 = cast(Callable[[Any], int], np.int64)
 
 
 def prefetch(array: Array, index: int) -> None:

@@ -13,7 +13,5 @@ def progress(action: str, total: int | None, unit: str) -> Iterator[Callable[[in
         return
     from tqdm import tqdm
 
-    with tqdm(
-        desc=action, total=total, unit=unit, unit_scale=(total or 1000) > 99, leave=False, delay=0.2
-    ) as bar:
+    with tqdm(desc=action, total=total, unit=unit, unit_scale=(total or 1000) > 99, leave=False, delay=0.2) as bar:
         yield bar.update

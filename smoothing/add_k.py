@@ -19,9 +19,7 @@ class Additive(Smoother):
 
     def __post_init__(self) -> None:
         if not K_RANGE[0] <= self.k <= K_RANGE[1]:
-            raise NgramkitError(
-                f"k must be from {K_RANGE[0]:g} to {K_RANGE[1]:g}, not {self.k}; mle has k = 0"
-            )
+            raise NgramkitError(f"k must be from {K_RANGE[0]:g} to {K_RANGE[1]:g}, not {self.k}; mle has k = 0")
 
 
 @dataclass(frozen=True)

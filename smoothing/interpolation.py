@@ -50,13 +50,7 @@ def _on_rows(arguments: tuple[CountedOrder, Float64s, float, Float64s, Estimate]
 
 @kernel
 def _interpolate(
-    order: CountedOrder,
-    discounts: Float64s,
-    share: float,
-    lower: Float64s,
-    out: Estimate,
-    first: int,
-    last: int,
+    order: CountedOrder, discounts: Float64s, share: float, lower: Float64s, out: Estimate, first: int, last: int
 ) -> None:
     for row in range(first, last):
         start, end = i64(order.offsets[row]), i64(order.offsets[row + 1])
@@ -73,6 +67,4 @@ def _interpolate(
         out.weights[row] = mass / total
         for i in range(start, end):
             count = order.counts[i]
-            out.probs[i] = (
-                count - discounts[count if count < 3 else 3] + mass * lower[order.suffixes[i]]
-            ) / total
+            out.probs[i] = (count - discounts[count if count < 3 else 3] + mass * lower[order.suffixes[i]]) / total

@@ -33,9 +33,7 @@ def _factors(n: list[int]) -> Float64s:
 
 
 def _discount(order: CountedOrder) -> tuple[Float64s, Float64s]:
-    kept = order.counts * _factors(counts_of_counts(order.counts, _CUTOFF + 1)).take(
-        order.counts, mode="clip"
-    )
+    kept = order.counts * _factors(counts_of_counts(order.counts, _CUTOFF + 1)).take(order.counts, mode="clip")
     totals, freed = row_sums(order, order.counts), row_sums(order, order.counts - kept)
     # A row that frees nothing acts as if it had seen one word more.
     totals[freed == 0] += 1

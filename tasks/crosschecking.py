@@ -84,9 +84,7 @@ def crosscheck(
             ours, theirs = scores.log10_probs, _kenlm_scores(peer, spellings, corpus.offsets)
             both_zero = counted & (ours == -np.inf) & (theirs <= _KENLM_ZERO)
             with np.errstate(invalid="ignore"):
-                differences = np.where(
-                    both_zero, 0, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf)
-                )
+                differences = np.where(both_zero, 0, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf))
             differences[~counted] = -1
             tokens, zeros = tokens + int(counted.sum()), zeros + int(both_zero.sum())
             over += int((differences > tolerance).sum())
@@ -99,10 +97,7 @@ def crosscheck(
     if place is None:
         raise NgramkitError(f"{name_of(text)} is empty: there are no sentences to compare")
     nlls = (float(factor * ours_total), float(factor * theirs_total))
-    perplexities = (
-        float(perplexity_of(nlls[0], tokens, factor)),
-        float(perplexity_of(nlls[1], tokens, factor)),
-    )
+    perplexities = (float(perplexity_of(nlls[0], tokens, factor)), float(perplexity_of(nlls[1], tokens, factor)))
     return Crosscheck(not over, tokens, *nlls, *perplexities, largest, place, tolerance, over, zeros)
 
 
@@ -112,9 +107,7 @@ def _kenlm_scores(peer: Any, spellings: Spans, offsets: Int32s) -> Float64s:
     words = [text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
     log_probs = np.zeros(len(words))
     for start, end in zip(offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
-        log_probs[start + 1 : end] = [
-            each[0] for each in peer.full_scores(b" ".join(words[start + 1 : end - 1]))
-        ]
+        log_probs[start + 1 : end] = [each[0] for each in peer.full_scores(b" ".join(words[start + 1 : end - 1]))]
     return log_probs
 
 

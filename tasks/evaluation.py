@@ -47,9 +47,7 @@ def perplexity(
         for sums in scored_blocks(model, text, framing, encoding, factor, lambda scored: scored.sums):
             sentences += len(sums.nll)
             # Adding in the order of the lines makes the totals independent of where blocks end.
-            totals = [
-                np.append(total, each).cumsum()[-1].item() for total, each in zip(totals, sums, strict=True)
-            ]
+            totals = [np.append(total, each).cumsum()[-1].item() for total, each in zip(totals, sums, strict=True)]
     if not sentences:
         raise NgramkitError(f"{name_of(text)} is empty: there are no sentences to score")
     nll, known_nll, tokens, _, oovs, zeros, fingerprint = totals

@@ -21,16 +21,8 @@ def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> di
             model = read_model(source, encoding)
             facts, sizes, settings = {"format": "arpa"}, model.ngram_counts, {}
             if model.archive:
-                facts = {
-                    "format": "ngk",
-                    "format_version": model.archive.version,
-                    "compact": model.is_compact,
-                }
-                settings = {
-                    **model.training,
-                    "is_distribution": model.is_distribution,
-                    **_tokenizer(model.tokenizer),
-                }
+                facts = {"format": "ngk", "format_version": model.archive.version, "compact": model.is_compact}
+                settings = {**model.training, "is_distribution": model.is_distribution, **_tokenizer(model.tokenizer)}
             if verify:
                 verify_model(model)
     facts |= {"order": len(sizes), "vocabulary": sizes[0], "ngrams": sizes, **settings}

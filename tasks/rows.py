@@ -33,9 +33,7 @@ _PIECES = [
     *((piece, piece) for piece in (b"null", b'{"token": "', b', {"token": "', b'", "nll": ', b', "order": ')),
     *((piece, piece) for piece in (b', "oov": false}', b', "oov": true}')),
 ]
-_TEXT, _END, _LIST, _LIST_END, _INF, _NAN, _NULL, _FIRST_TOKEN, _NEXT_TOKEN, _NLL, _ORDER, _KNOWN, _OOV = (
-    range(4, 17)
-)
+_TEXT, _END, _LIST, _LIST_END, _INF, _NAN, _NULL, _FIRST_TOKEN, _NEXT_TOKEN, _NLL, _ORDER, _KNOWN, _OOV = range(4, 17)
 _HEX = as_bytes(b"0123456789abcdef")
 _QUOTE, _BACKSLASH, _U = b'"\\u'
 
@@ -54,13 +52,7 @@ class _Tokens(NamedTuple):
 
 
 def score_rows(
-    model: LanguageModel,
-    text: Text,
-    framing: Framing,
-    encoding: str,
-    base: Base,
-    as_json: bool,
-    per_token: bool,
+    model: LanguageModel, text: Text, framing: Framing, encoding: str, base: Base, as_json: bool, per_token: bool
 ) -> Iterator[memoryview]:
     factor = nll_factor(base)
     column = [pair[not as_json] for pair in _PIECES]
@@ -71,15 +63,10 @@ def score_rows(
         room = len(block.text) * (6 if as_json else 1) + len(corpus) * (96 + 4 * NUMBER_BYTES) + 64
         spellings, nll = Spans(pieces.text, corpus.ids[:0]), sums.nll[:0]
         if per_token:
-            spellings, nll = (
-                spell(block, model.tokenizer, model.vocabulary, framing),
-                factor * scores.log10_probs,
-            )
+            spellings, nll = (spell(block, model.tokenizer, model.vocabulary, framing), factor * scores.log10_probs)
             room += 6 * len(spellings.text) + len(corpus.ids) * (64 + NUMBER_BYTES)
         tokens = _Tokens(spellings, corpus.ids, corpus.offsets, nll, scores.orders)
-        numbers = np.stack(
-            [sums.nll, sums.tokens, sums.oovs, perplexity_of(sums.nll, sums.tokens, factor)], axis=1
-        )
+        numbers = np.stack([sums.nll, sums.tokens, sums.oovs, perplexity_of(sums.nll, sums.tokens, factor)], axis=1)
         out = np.empty(room, np.uint8)
         return out[: _format(as_bytes(block.text), numbers, tokens, pieces, as_json, per_token, out)].data
 
@@ -141,13 +128,7 @@ def _put_tokens(tokens: _Tokens, sentence: int, pieces: _Pieces, out: Bytes, cur
 
 @kernel
 def _format(
-    text: Bytes,
-    numbers: Float64s,
-    tokens: _Tokens,
-    pieces: _Pieces,
-    as_json: bool,
-    per_token: bool,
-    out: Bytes,
+    text: Bytes, numbers: Float64s, tokens: _Tokens, pieces: _Pieces, as_json: bool, per_token: bool, out: Bytes
 ) -> int:
     """`numbers` has a row for each line of `text`, and a column for each of the first four fields."""
     cursor = start = 0

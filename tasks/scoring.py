@@ -66,12 +66,7 @@ def perplexity_of(nll: Float64s | float, tokens: Int64s | int, factor: float) ->
 
 
 def scored_blocks(
-    model: LanguageModel,
-    text: Text,
-    framing: Framing,
-    encoding: str,
-    factor: float,
-    finish: Callable[[ScoredBlock], R],
+    model: LanguageModel, text: Text, framing: Framing, encoding: str, factor: float, finish: Callable[[ScoredBlock], R]
 ) -> Iterator[R]:
     """`finish` of each scored block, in order. It runs in the scoring threads."""
 

@@ -28,45 +28,9 @@ from ngramkit.corpora.corpus import Framing
 from ngramkit.tasks.rows import score_rows
 
 PIECES = [
-    *(
-        b"\n",
-        b"\r",
-        b"\t",
-        b" ",
-        b"\0",
-        b"\xff",
-        b"\xef\xbb\xbf",
-        b"\xf0\x9f\x98\x80",
-        b"\xcc\x81",
-        b'"',
-        b"\\",
-        b"#",
-    ),
-    *(
-        b"<s>",
-        b" </s> ",
-        b" <unk> ",
-        b"<UNK>",
-        b"\n\\end\\\n",
-        b"\n\\data\\\n",
-        b"\n\\2-grams:\n",
-        b"ngram 4=0\n",
-    ),
-    *(
-        b"-",
-        b".",
-        b"e",
-        b"e99",
-        b"e-400",
-        b"nan",
-        b"-inf",
-        b"0",
-        b"9" * 17,
-        b"-1e38",
-        b"1e29",
-        b"x" * 70,
-        b"\x1f\x8b",
-    ),
+    *(b"\n", b"\r", b"\t", b" ", b"\0", b"\xff", b"\xef\xbb\xbf", b"\xf0\x9f\x98\x80", b"\xcc\x81", b'"', b"\\", b"#"),
+    *(b"<s>", b" </s> ", b" <unk> ", b"<UNK>", b"\n\\end\\\n", b"\n\\data\\\n", b"\n\\2-grams:\n", b"ngram 4=0\n"),
+    *(b"-", b".", b"e", b"e99", b"e-400", b"nan", b"-inf", b"0", b"9" * 17, b"-1e38", b"1e29", b"x" * 70, b"\x1f\x8b"),
 ]
 SENTENCES = [*TEXT.splitlines(), *random_sentences(0, 40, 30)]
 
@@ -106,9 +70,7 @@ def mutated_archive(rng, content):
     for _ in range(rng.choice([1, 2, 10])):
         entry = rng.choice(list(header["arrays"].values()))
         start = entry["offset"] + 4 * rng.randrange(max(entry["length"], 0) + 1)
-        value = struct.pack(
-            "<i", rng.choice([-1, 0, 1, rng.randrange(300), 2**31 - 1, -(2**31), rng.getrandbits(31)])
-        )
+        value = struct.pack("<i", rng.choice([-1, 0, 1, rng.randrange(300), 2**31 - 1, -(2**31), rng.getrandbits(31)]))
         junk = rng.choice([value, value, value * 200, rng.randbytes(40)])
         body[start : start + len(junk)] = junk[: len(body[start : start + len(junk)])]
     if rng.random() < 0.5:
@@ -137,13 +99,8 @@ def use(model, rng):
 def text(rng):
     encoding = rng.choice(["utf-8"] * 6 + ["utf-16", "latin-1", "gb18030"])
     content = mutated_text(rng, (TEXT * rng.randint(1, 3)).encode(encoding, "replace"))
-    Path("in").write_bytes(
-        mutated_text(rng, gzip.compress(content, mtime=0)) if rng.random() < 0.05 else content
-    )
-    settings = {
-        "tokenizer": rng.choice(["whitespace", "words", "chars"]),
-        "normalize": rng.choice([None, "nfkc"]),
-    }
+    Path("in").write_bytes(mutated_text(rng, gzip.compress(content, mtime=0)) if rng.random() < 0.05 else content)
+    settings = {"tokenizer": rng.choice(["whitespace", "words", "chars"]), "normalize": rng.choice([None, "nfkc"])}
     reading = {"encoding": encoding, "skip_symbols": rng.random() < 0.5}
     vocab = "in" if rng.random() < 0.1 else None
     model = ngramkit.train("in", rng.randint(1, 6), rng.choice(SMOOTHERS), vocab=vocab, **settings, **reading)

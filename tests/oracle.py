@@ -89,9 +89,7 @@ class Model:
 
     def absolute(self, w, h):
         n = self.n[len(h) + 1]
-        return self.discounted(
-            w, h, [Fraction(n[1], n[1] + 2 * n[2]) if n[1] and n[2] else Fraction(1, 2)] * 3
-        )
+        return self.discounted(w, h, [Fraction(n[1], n[1] + 2 * n[2]) if n[1] and n[2] else Fraction(1, 2)] * 3)
 
     def kneser_ney(self, w, h):
         n, discounts = self.n[len(h) + 1], [0]
@@ -109,10 +107,7 @@ def arpa_entries(text):
             n = int(line[1:-7])
         elif n and line.strip() and not line.startswith("\\"):
             fields = line.split()
-            entries[tuple(fields[1 : n + 1])] = (
-                float(fields[0]),
-                float(fields[-1]) if len(fields) > n + 1 else 0,
-            )
+            entries[tuple(fields[1 : n + 1])] = (float(fields[0]), float(fields[-1]) if len(fields) > n + 1 else 0)
     return entries
 
 
@@ -120,9 +115,7 @@ def arpa_score(entries, order, sentence):
     """The back-off rule: a sentence's log10 probability."""
 
     def score(ngram):
-        return (
-            entries[ngram][0] if ngram in entries else entries.get(ngram[:-1], (0, 0))[1] + score(ngram[1:])
-        )
+        return entries[ngram][0] if ngram in entries else entries.get(ngram[:-1], (0, 0))[1] + score(ngram[1:])
 
     words = ("<s>", *(w if (w,) in entries else "<unk>" for w in sentence.split()), "</s>")
     return sum(score(words[max(i - order, 0) : i]) for i in range(2, len(words) + 1))

@@ -3,16 +3,7 @@
 import random
 from pydoc_data.topics import topics
 
-SMOOTHERS = [
-    "mle",
-    "add-k",
-    "add-k-backoff",
-    "stupid-backoff",
-    "katz",
-    "witten-bell",
-    "absolute",
-    "kneser-ney",
-]
+SMOOTHERS = ["mle", "add-k", "add-k-backoff", "stupid-backoff", "katz", "witten-bell", "absolute", "kneser-ney"]
 
 TEXT = """\
 the night train stops at Malmö
@@ -62,9 +53,7 @@ PROBE_NLLS = [
 def random_sentences(seed, lines=None, words=None):
     """From a single repeated word up to a small Zipfian language, with some literal <unk>."""
     rng = random.Random(seed)
-    vocabulary = [f"w{i}" for i in range(words or rng.choice([1, 2, 4, 12, 30]))] + ["<unk>"] * rng.randrange(
-        2
-    )
+    vocabulary = [f"w{i}" for i in range(words or rng.choice([1, 2, 4, 12, 30]))] + ["<unk>"] * rng.randrange(2)
     weights = [1 / rank for rank in range(1, len(vocabulary) + 1)]
     lines = lines or rng.choice([1, 3, 20, 80])
     return [" ".join(rng.choices(vocabulary, weights, k=rng.randint(1, 8))) for _ in range(lines)]
@@ -72,8 +61,6 @@ def random_sentences(seed, lines=None, words=None):
 
 def real_sentences():
     """About 40,000 words of English that come with Python, as training and held-out lines."""
-    lines = list(
-        dict.fromkeys(" ".join(line.split()) for text in topics.values() for line in text.split("\n"))
-    )
+    lines = list(dict.fromkeys(" ".join(line.split()) for text in topics.values() for line in text.split("\n")))
     lines = [line for line in lines if line]
     return [line for i, line in enumerate(lines) if i % 10], lines[::10]

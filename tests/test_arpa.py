@@ -36,9 +36,7 @@ SAME = {
     "cr": ARPA.replace("\n", "\r"),
     "empty-top-order": ARPA.replace("3=2\n", "3=2\nngram 4=0\n").replace("\\end", "\\4-grams:\n\n\\end"),
     "omitted-top-order": ARPA.replace("3=2\n", "3=2\nngram 4=0\n"),
-    "exponents": ARPA.replace("-0.0625", "-6.25E-2")
-    .replace("-0.3125", "-3.125e-01")
-    .replace("-1.5", "-.15e+1"),
+    "exponents": ARPA.replace("-0.0625", "-6.25E-2").replace("-0.3125", "-3.125e-01").replace("-1.5", "-.15e+1"),
     "many-digits": ARPA.replace("-0.75", "-0.750000000000000000000001").replace("\t0\n", "\t+0.\n"),
     "no-blank-lines": ARPA.replace("\n\n", "\n"),
     "many-blank-lines": ARPA.replace("\n", "\n\n"),
@@ -48,8 +46,7 @@ SAME = {
     "spaces": ARPA.replace("\t", " "),
     "tabs": ARPA.replace(" ", "\t"),
     "indented": ARPA.replace("\n", "\n  "),
-    "text-before-data": "Tram model\nThe mark \\data\\ opens it\n\\1-grams: come first\nngram 1=nr\n\n"
-    + ARPA,
+    "text-before-data": "Tram model\nThe mark \\data\\ opens it\n\\1-grams: come first\nngram 1=nr\n\n" + ARPA,
     "comments": ARPA.replace("ngram 2", "# pairs\nngram 2").replace("-0.5\tline", "# checked\n-0.5\tline"),
     "top-order-backoff": ARPA.replace("<s> line 9", "<s> line 9\t-0.5"),
     "trailing-spaces": ARPA.replace("\n", " \t\n"),
@@ -85,10 +82,7 @@ REFUSED = {
     "section-not-in-header": (ARPA.replace("ngram 3=2\n", ""), r"line 20: expected \\end"),
     "header-gap": (ARPA.replace("ngram 2=5\n", ""), "line 3: expected 'ngram 2=COUNT'"),
     "order-33": ("\\data\\\n" + "".join(f"ngram {n}=1\n" for n in range(1, 34)), "line 34: .*limit of 32"),
-    "weights-above-one": (
-        without("line 9").replace("line\t-0.25", "line\t2"),
-        "'line 9' a probability above 1",
-    ),
+    "weights-above-one": (without("line 9").replace("line\t-0.25", "line\t2"), "'line 9' a probability above 1"),
     "irstlm-intermediate": ("iARPA\n\n" + ARPA, "compile-lm"),
 }
 
@@ -131,12 +125,8 @@ def test_random_gaps_in_any_order(seed, tiny_pieces):
     rng, order, sentences = random.Random(seed), 2 + seed % 5, random_sentences(seed, 30)
     ngramkit.train(sentences, order, "witten-bell").save("m.arpa")
     entries = oracle.arpa_entries(Path("m.arpa").read_text())
-    entries = {
-        g: v for g, v in rng.sample(list(entries.items()), len(entries)) if len(g) == 1 or rng.random() < 0.6
-    }
-    sections = [
-        [f"{p} {' '.join(g)} {b}\n" for g, (p, b) in entries.items() if len(g) == n + 1] for n in range(order)
-    ]
+    entries = {g: v for g, v in rng.sample(list(entries.items()), len(entries)) if len(g) == 1 or rng.random() < 0.6}
+    sections = [[f"{p} {' '.join(g)} {b}\n" for g, (p, b) in entries.items() if len(g) == n + 1] for n in range(order)]
     header = "".join(f"ngram {n}={len(lines)}\n" for n, lines in enumerate(sections, 1))
     body = "".join(f"\\{n}-grams:\n" + "".join(lines) for n, lines in enumerate(sections, 1))
     Path("m.arpa").write_text(f"\\data\\\n{header}{body}\\end\\\n")
@@ -182,13 +172,7 @@ def test_every_truncation_is_refused():
 
 
 def test_words_that_look_like_syntax():
-    sentences = [
-        "\\end\\ -0.5 nan",
-        "x \\data\\ # \\2-grams:",
-        "-99 1e5 inf \\end\\",
-        "ngram 1=2 a\u00a0b <UNK>",
-        "#",
-    ]
+    sentences = ["\\end\\ -0.5 nan", "x \\data\\ # \\2-grams:", "-99 1e5 inf \\end\\", "ngram 1=2 a\u00a0b <UNK>", "#"]
     model = ngramkit.train(sentences)
     with pytest.warns(NgramkitWarning, match="<UNK>"):
         model.save("m.arpa")
@@ -215,9 +199,7 @@ def test_any_float32_survives_writing_and_reading():
     assert np.array_equal(ngramkit.load("again.arpa").distribution(())[3:], values)
 
 
-@pytest.mark.parametrize(
-    ("smoothing", "loss"), [("mle", "exact zeros"), ("stupid-backoff", "no distribution")]
-)
+@pytest.mark.parametrize(("smoothing", "loss"), [("mle", "exact zeros"), ("stupid-backoff", "no distribution")])
 def test_writing_warns_of_what_arpa_loses(smoothing, loss):
     with pytest.warns(NgramkitWarning, match=loss):
         ngramkit.train(["a b"], smoothing=smoothing).save("m.arpa")

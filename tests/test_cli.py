@@ -22,14 +22,7 @@ def test_train_count_convert_and_info(cli, files):
     cli("train --counts counts -n 2 --smoothing add-k -k 0.5 --min-count 2 -o m.ngk")
     cli("convert m.ngk c.ngk --compact")
     facts = json.loads(cli("info c.ngk --verify --format json")[0])
-    expected = {
-        "order": 2,
-        "smoothing": "add-k",
-        "k": 0.5,
-        "min_count": 2,
-        "lowercase": True,
-        "compact": True,
-    }
+    expected = {"order": 2, "smoothing": "add-k", "k": 0.5, "min_count": 2, "lowercase": True, "compact": True}
     assert facts.items() >= expected.items()
     assert ngramkit.info("counts")["order"] == 4
     direct = ngramkit.train("train.txt", 2, "add-k", k=0.5, min_count=2, lowercase=True)

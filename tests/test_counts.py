@@ -27,9 +27,7 @@ def saved(model):
 @pytest.mark.parametrize("seed", range(30))
 def test_counts_equal_a_counter(seed, tiny_pieces):
     sentences, order = random_sentences(seed), [1, 2, 3, 5, 12, 32][seed % 6]
-    assert as_counter(ngramkit.count(sentences, order, threads=1 + seed % 3)) == oracle.count(
-        sentences, order
-    )
+    assert as_counter(ngramkit.count(sentences, order, threads=1 + seed % 3)) == oracle.count(sentences, order)
 
 
 def test_counts_of_real_text(real_text):

@@ -28,9 +28,7 @@ def test_one_altered_value_fails(cli, files):
     out, err = cli("crosscheck hand.arpa text --against altered.arpa", status=1)
     assert "text, line 3, token 3 '</s>'" in out
     assert "1 of 14 tokens differ" in err
-    result = json.loads(
-        cli("crosscheck hand.arpa text --against altered.arpa --tolerance 1e-3 --format json")[0]
-    )
+    result = json.loads(cli("crosscheck hand.arpa text --against altered.arpa --tolerance 1e-3 --format json")[0])
     assert result["max_difference"] == pytest.approx(5e-4, rel=1e-3)
 
 

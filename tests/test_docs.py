@@ -44,9 +44,7 @@ def test_every_command_flag_and_public_name_is_documented():
     for name in COMMANDS:
         assert f"## {name}\n" in commands
         for option in main.get_command(None, name).params:
-            assert not isinstance(option, click.Option) or any(flag in commands for flag in option.opts), (
-                option
-            )
+            assert not isinstance(option, click.Option) or any(flag in commands for flag in option.opts), option
     for name in ngramkit.__all__:
         assert getattr(ngramkit, name).__name__ == name
         assert f"`{name}" in functions

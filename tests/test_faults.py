@@ -46,9 +46,7 @@ def test_killed_while_writing(number, cli, large_model):
     assert len(partial_files()) == (number == signal.SIGKILL)
 
 
-@pytest.mark.parametrize(
-    "command", ["train -o out.ngk", "train -o out.arpa", "train -o out.arpa.gz", "count -o out"]
-)
+@pytest.mark.parametrize("command", ["train -o out.ngk", "train -o out.arpa", "train -o out.arpa.gz", "count -o out"])
 def test_out_of_space(command, cli, real_text):
     name = command.split()[-1]
     Path(name).write_text("the old model")

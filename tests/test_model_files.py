@@ -63,10 +63,7 @@ def test_compact_is_small_close_and_convertible(real_text):
 def test_compact_keeps_few_values_and_zeros_exactly(smoothing, order):
     model, tests = ngramkit.train(random_sentences(1, 5, 4), order, smoothing), random_sentences(1, 30, 4)
     model.save("c.ngk", compact=True)
-    assert (
-        ngramkit.score(ngramkit.load("c.ngk"), tests).nll.tolist()
-        == ngramkit.score(model, tests).nll.tolist()
-    )
+    assert ngramkit.score(ngramkit.load("c.ngk"), tests).nll.tolist() == ngramkit.score(model, tests).nll.tolist()
 
 
 @pytest.mark.parametrize("bits", [0, 1, 7, 19, 31])

@@ -97,21 +97,14 @@ def test_mle_reports_zeros_and_stupid_backoff_has_no_perplexity(cli):
 
 def test_rows_equal_the_function_and_keep_the_text(cli, real_text):
     rng = random.Random(0)
-    odd = [
-        "".join(rng.choices('ab "\\\t\x01\x1f\x7f=é😀\u2028\r', k=rng.randrange(200))) + "."
-        for _ in range(200)
-    ]
+    odd = ["".join(rng.choices('ab "\\\t\x01\x1f\x7f=é😀\u2028\r', k=rng.randrange(200))) + "." for _ in range(200)]
     lines = [*real_text[1], "", *odd]
     Path("text").write_bytes("\r\n".join(lines).encode())
     model = ngramkit.train("train.txt")
     model.save("m.ngk")
     expected = ngramkit.score(model, lines, per_token=True)
-    objects = [
-        json.loads(row) for row in cli("score m.ngk text --format jsonl --per-token")[0].split("\n")[:-1]
-    ]
-    header, *rows = (
-        row.split("\t") for row in cli("score m.ngk text --header --per-token")[0].split("\n")[:-1]
-    )
+    objects = [json.loads(row) for row in cli("score m.ngk text --format jsonl --per-token")[0].split("\n")[:-1]]
+    header, *rows = (row.split("\t") for row in cli("score m.ngk text --header --per-token")[0].split("\n")[:-1])
     assert header == list(objects[0]) == ["nll", "tokens", "oovs", "perplexity", "text", "per_token"]
     for column, name in enumerate(header[:4]):
         assert [each[name] for each in objects] == pytest.approx(getattr(expected, name), rel=1e-11)
@@ -119,9 +112,7 @@ def test_rows_equal_the_function_and_keep_the_text(cli, real_text):
     assert [each["text"] for each in objects] == lines
     assert [row[4] for row in rows] == [line.replace("\t", " ") for line in lines]
     for row, each, tokens in zip(rows, objects, expected.per_token, strict=True):
-        assert (
-            json.loads(row[5]) == each["per_token"] == [pytest.approx(token, rel=1e-11) for token in tokens]
-        )
+        assert json.loads(row[5]) == each["per_token"] == [t | {"nll": pytest.approx(t["nll"], 1e-11)} for t in tokens]
 
 
 def test_encode_gives_a_corpus_that_any_model_scores(model):

@@ -34,9 +34,7 @@ def test_equals_the_formulas(case):
     slow = oracle.Model(sentences, **settings)
     padded = [["<s>", *sentence.split(), "</s>"] for sentence in tests]
     expected = [slow.probability(words[i], words[:i]) for words in padded for i in range(1, len(words))]
-    assert token_probs(ngramkit.train(sentences, **settings), tests) == pytest.approx(
-        expected, rel=1e-5, abs=0
-    )
+    assert token_probs(ngramkit.train(sentences, **settings), tests) == pytest.approx(expected, rel=1e-5, abs=0)
 
 
 def test_stepping_equals_scoring_and_every_context_sums_to_one(case):
@@ -86,9 +84,7 @@ def test_equals_the_formulas_where_discounts_can_be_estimated(smoothing, real_te
     slow = oracle.Model(sentences, 3, smoothing)
     padded = [["<s>", *sentence.split(), "</s>"] for sentence in tests]
     expected = [slow.probability(words[i], words[:i]) for words in padded for i in range(1, len(words))]
-    assert token_probs(ngramkit.train(sentences, 3, smoothing), tests) == pytest.approx(
-        expected, rel=1e-5, abs=0
-    )
+    assert token_probs(ngramkit.train(sentences, 3, smoothing), tests) == pytest.approx(expected, rel=1e-5, abs=0)
 
 
 @pytest.mark.parametrize(
@@ -130,10 +126,7 @@ def test_dev_chooses_the_best_k(smoothing, real_text, caplog):
     k, best = model.training["k"], ngramkit.perplexity(model, "test.txt").perplexity
     assert f"chose k = {k:g}, with a held-out perplexity of {best:.2f}" in caplog.text
     for other in (k / 1.3, k * 1.3):
-        assert (
-            ngramkit.perplexity(ngramkit.train("train.txt", 2, smoothing, k=other), "test.txt").perplexity
-            > best
-        )
+        assert ngramkit.perplexity(ngramkit.train("train.txt", 2, smoothing, k=other), "test.txt").perplexity > best
 
 
 @pytest.mark.parametrize(

@@ -79,9 +79,7 @@ def test_the_c_locale_and_a_folder_in_another_script(cli):
     Path("тексты/文.txt").write_text(TEXT, "utf-8")
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     cli("train тексты/文.txt -o тексты/м.ngk", env=env)
-    assert [
-        row.split("\t")[4] for row in cli("score тексты/м.ngk тексты/文.txt", env=env)[0].splitlines()
-    ] == LINES
+    assert [row.split("\t")[4] for row in cli("score тексты/м.ngk тексты/文.txt", env=env)[0].splitlines()] == LINES
     assert "тексты/нет" in cli.error("info тексты/нет", env=env)
 
 
@@ -138,8 +136,7 @@ def test_empty_input(content, files):
 
 
 @pytest.mark.parametrize(
-    ("sentences", "cause"),
-    [(["a", None], "line 2.*None"), ([b"a"], "string"), (["a", "\ud800"], "line 2.*surrogate")],
+    ("sentences", "cause"), [(["a", None], "line 2.*None"), ([b"a"], "string"), (["a", "\ud800"], "line 2.*surrogate")]
 )
 def test_bad_sentences(sentences, cause):
     with pytest.raises(NgramkitError, match=cause):
@@ -173,8 +170,7 @@ def test_limits_on_tokens_and_lines(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("limit", "cause"),
-    [("corpora.wordtable.MAX_WORDS", "vocabulary"), ("corpora.corpus.MAX_INDEX", "tokens")],
+    ("limit", "cause"), [("corpora.wordtable.MAX_WORDS", "vocabulary"), ("corpora.corpus.MAX_INDEX", "tokens")]
 )
 def test_limits_on_the_vocabulary_and_the_text(limit, cause, monkeypatch):
     monkeypatch.setattr(f"ngramkit.{limit}", 2000)

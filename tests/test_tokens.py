@@ -19,11 +19,7 @@ def tokens(line, **settings):
     [
         ({}, " a\tb\x0bc\x0cd\re\nf ", list("abcdef")),
         ({}, "a\u00a0b c\u0085d e\u3000f g\x1ch", ["a\u00a0b", "c\u0085d", "e\u3000f", "g\x1ch"]),
-        (
-            {"tokenizer": "words"},
-            "don't x_1, (b2)!!",
-            ["don", "'", "t", "x", "_", "1", ",", "(", "b2", ")", "!", "!"],
-        ),
+        ({"tokenizer": "words"}, "don't x_1, (b2)!!", ["don", "'", "t", "x", "_", "1", ",", "(", "b2", ")", "!", "!"]),
         ({"tokenizer": "words"}, "नमस्ते दुनिया।", ["नमस्ते", "दुनिया", "।"]),
         ({"tokenizer": "words"}, "<s> a <unk> b<s> </s>", ["a", "<unk>", "b", "<", "s", ">"]),
         ({"tokenizer": "chars"}, "  aé \t 😀\r", ["a", "é", "▁", "😀"]),
@@ -44,9 +40,7 @@ def test_tokenizers_equal_plain_python(seed):
     runs = (run for chunk in chunks for run in groupby(chunk, lambda c: unicodedata.category(c)[0] in "LMN"))
     assert tokens(line) == chunks
     assert tokens(line, tokenizer="chars") == list("▁".join(chunks))
-    assert tokens(line, tokenizer="words") == [
-        t for is_word, run in runs for t in (["".join(run)] if is_word else run)
-    ]
+    assert tokens(line, tokenizer="words") == [t for is_word, run in runs for t in (["".join(run)] if is_word else run)]
 
 
 def test_words_are_told_apart_and_sorted_by_their_bytes(tiny_pieces):
@@ -91,9 +85,7 @@ def test_a_vocabulary_file_adds_unseen_words_and_follows_the_case():
     }
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"), [("a 12\nb 7\n", "number beside every word"), ("\n", "no words")]
-)
+@pytest.mark.parametrize(("content", "cause"), [("a 12\nb 7\n", "number beside every word"), ("\n", "no words")])
 def test_a_doubtful_vocabulary_file(content, cause):
     Path("vocab").write_text(content)
     with pytest.raises(NgramkitError, match=cause):
@@ -107,10 +99,6 @@ def test_ngk_keeps_the_tokenizer_and_arpa_takes_it_as_settings():
     with pytest.warns(NgramkitWarning, match="--tokenizer words --lowercase --normalize nfkc"):
         model.save("m.arpa")
     expected = model.nll("one , two .")
-    assert (
-        ngramkit.load("m.ngk").nll("ＯNE,two.")
-        == ngramkit.load("m.arpa", **settings).nll("ＯNE,two.")
-        == expected
-    )
+    assert ngramkit.load("m.ngk").nll("ＯNE,two.") == ngramkit.load("m.arpa", **settings).nll("ＯNE,two.") == expected
     with pytest.warns(NgramkitWarning, match="was trained with the tokenizer words"):
         ngramkit.load("m.ngk", tokenizer="chars")

@@ -30,9 +30,7 @@ def lmplz(order, *flags):
 
 def assert_same_entries(model):
     model.save("ours.arpa")
-    ours, theirs = (
-        oracle.arpa_entries(Path(name).read_text("utf-8")) for name in ("ours.arpa", "theirs.arpa")
-    )
+    ours, theirs = (oracle.arpa_entries(Path(name).read_text("utf-8")) for name in ("ours.arpa", "theirs.arpa"))
     theirs["<s>",] = (-99, theirs["<s>",][1])
     assert ours.keys() == theirs.keys()
     assert max(abs(a - b) for ngram in ours for a, b in zip(ours[ngram], theirs[ngram], strict=True)) < 1e-4
@@ -69,6 +67,4 @@ def test_kenlm_binaries_of_our_arpa_and_of_theirs(structure, text):
         summary = subprocess.check_output([KENLM / "query", "-v", "summary", "m.bin"], stdin=file, text=True)
     ours = ngramkit.perplexity(ngramkit.load("theirs.arpa"), "test.txt")
     expected = [ours.perplexity, ours.perplexity_excluding_oovs, ours.oovs, ours.tokens]
-    assert [float(line.split("\t")[1]) for line in summary.splitlines()[:4]] == pytest.approx(
-        expected, rel=1e-5
-    )
+    assert [float(line.split("\t")[1]) for line in summary.splitlines()[:4]] == pytest.approx(expected, rel=1e-5)

@@ -38,8 +38,6 @@ def test_sphinx_reads_ours_and_we_read_its(real_text):
     shell("sphinx_lm_convert -i ours.arpa -o m.lm.bin && sphinx_lm_convert -i m.lm.bin -o m.arpa -ofmt arpa")
     assert_read_and_repaired("m.arpa", 3, real_text[1])
     expected = ngramkit.perplexity(model, "test.txt").perplexity
-    assert ngramkit.perplexity(ngramkit.load("m.arpa"), "test.txt").perplexity == pytest.approx(
-        expected, rel=1e-3
-    )
+    assert ngramkit.perplexity(ngramkit.load("m.arpa"), "test.txt").perplexity == pytest.approx(expected, rel=1e-3)
     with pytest.raises(NgramkitError, match="a Sphinx binary model"):
         ngramkit.load("m.lm.bin")
