@@ -9,16 +9,25 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .corpora.corpus import Corpus as Corpus
     from .corpora.vocabulary import Vocabulary as Vocabulary
+    from .inspection import info as info
     from .loading import convert as convert
     from .loading import load as load
     from .ngram.counts import NgramCounts as NgramCounts
     from .ngram.model import BackoffModel as BackoffModel
     from .ngram.protocol import LanguageModel as LanguageModel
+    from .reporting import report as report
+    from .reporting import sweep as sweep
     from .runtime.errors import NgramkitError as NgramkitError
     from .runtime.errors import NgramkitWarning as NgramkitWarning
+    from .smoothing.mixing import mix as mix
+    from .smoothing.mixture import MixtureModel as MixtureModel
+    from .smoothing.pruning import prune as prune
     from .tasks.crosschecking import crosscheck as crosscheck
     from .tasks.evaluation import perplexity as perplexity
-    from .tasks.inspection import info as info
+    from .tasks.filling import fill as fill
+    from .tasks.generation import generate as generate
+    from .tasks.prediction import complete as complete
+    from .tasks.reports import Report as Report
     from .tasks.scoring import encode as encode
     from .tasks.scoring import score as score
     from .training import count as count
@@ -31,19 +40,28 @@ _HOMES = {
     "BackoffModel": "ngram.model",
     "Corpus": "corpora.corpus",
     "LanguageModel": "ngram.protocol",
+    "MixtureModel": "smoothing.mixture",
     "NgramCounts": "ngram.counts",
     "NgramkitError": "runtime.errors",
     "NgramkitWarning": "runtime.errors",
+    "Report": "tasks.reports",
     "Vocabulary": "corpora.vocabulary",
+    "complete": "tasks.prediction",
     "convert": "loading",
     "count": "training",
     "crosscheck": "tasks.crosschecking",
     "encode": "tasks.scoring",
-    "info": "tasks.inspection",
+    "fill": "tasks.filling",
+    "generate": "tasks.generation",
+    "info": "inspection",
     "load": "loading",
     "load_counts": "training",
+    "mix": "smoothing.mixing",
     "perplexity": "tasks.evaluation",
+    "prune": "smoothing.pruning",
+    "report": "reporting",
     "score": "tasks.scoring",
+    "sweep": "reporting",
     "train": "training",
 }
 

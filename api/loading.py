@@ -1,12 +1,13 @@
 """Open a model, whatever its format."""
 
-from dataclasses import replace
+from typing import Any
 
 from .corpora.tokenizers import Form, Kind, Tokenizer
-from .ngram.model import BackoffModel
-from .ngram.modelfile import read_model, wants_arpa
-from .runtime.errors import warn
-from .runtime.inputs import reading
+from .ngram.archive import Archive
+from .ngram.modelfile import mapped_model, wants_arpa
+from .ngram.protocol import LanguageModel
+from .runtime.errors import NgramkitError, warn
+from .runtime.inputs import MODEL, Input, reading
 from .runtime.outputs import PathName, check_output
 from .runtime.threads import using_threads
 
@@ -19,14 +20,18 @@ def load(
     normalize: Form | None = None,
     encoding: str = "utf-8",
     threads: int | None = None,
-) -> BackoffModel:
-    """Open a `.ngk` or ARPA file. The tokenizer's settings are for ARPA, which cannot hold them."""
+) -> Any:
+    """Open a `.ngk` or ARPA file. The tokenizer's settings are for ARPA, which cannot hold them.
+
+    Returns a `LanguageModel`, of whichever class the file holds.
+    """
     with using_threads(threads), reading(path) as source:
         model = read_model(source, encoding)
     asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
     if model.tokenizer not in (asked, Tokenizer()):
         warn(f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
-    return replace(model, tokenizer=asked)
+    vars(model)["tokenizer"] = asked  # Nobody else has seen the model yet.
+    return model
 
 
 def convert(
@@ -46,3 +51,26 @@ def convert(
     with using_threads(threads):
         model = load(path, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize, encoding=encoding)
         model.save(output, compact=compact)
+
+
+def read_model(source: Input, encoding: str) -> LanguageModel:
+    """The file's content, not its name, tells which format it has."""
+    if source.kind == MODEL:
+        return _mapped(Archive(source))
+    if source.kind:
+        raise source.refuse("a .ngk or ARPA model")
+    from .ngram.arpa_reader import read_arpa
+
+    return read_arpa(source, encoding)
+
+
+def _mapped(archive: Archive) -> LanguageModel:
+    with archive.interpreting():
+        kind = archive.header["kind"]
+    if kind == "backoff":
+        return mapped_model(archive)
+    if kind == "mixture":
+        from .smoothing.mixture import mapped_mixture
+
+        return mapped_mixture(archive, _mapped)
+    raise NgramkitError(f"{archive.name} holds a kind of model that needs a newer ngramkit")

@@ -1,11 +1,11 @@
 """From text, or from saved counts, to counts and models."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from .corpora.corpus import Corpus, Framing, collect_corpus
-from .corpora.readers import Text, name_of
+from .corpora.corpus import Framing, read_sentences
+from .corpora.readers import Text
 from .corpora.selection import Selection, WordList, read_word_list
 from .corpora.tokenizers import Form, Kind, Tokenizer
 from .ngram.counting import count_ngrams, frequencies
@@ -14,6 +14,7 @@ from .ngram.model import BackoffModel
 from .runtime.errors import NgramkitError, warn
 from .runtime.outputs import PathName
 from .runtime.threads import using_threads
+from .smoothing.editing import thresholds_for
 from .smoothing.methods import NAMES_WITH_K, smoother_named
 
 DEFAULT_ORDER = 3
@@ -39,7 +40,7 @@ def count(
     splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
     with using_threads(threads):
         selection = Selection(None if vocab is None else read_word_list(vocab, splitter, encoding))
-        return _count(text, order, splitter, Framing(keep_blank_lines, skip_symbols), encoding, selection)
+        return count_selected(text, order, splitter, Framing(keep_blank_lines, skip_symbols), encoding, selection)
 
 
 def load_counts(
@@ -65,6 +66,7 @@ def train(
     *,
     k: float | None = None,
     dev: Text | None = None,
+    prune: Sequence[int] = (),
     counts: Counted | Iterable[Counted] = (),
     tokenizer: Kind | None = None,
     lowercase: bool = False,
@@ -80,6 +82,7 @@ def train(
     """Estimate a model from `text`, from `counts`, or from the sum of both.
 
     `order` defaults to 3, or to the order of `counts`. `dev` is held-out text on which to choose `k`.
+    `prune` has, for each order, the count up to which n-grams are dropped.
     """
     smoother = smoother_named(smoothing, k)
     if dev is not None and k is not None:
@@ -103,38 +106,33 @@ def train(
         splitter = (parts[0][1].tokenizer if parts else Tokenizer()).overridden(tokenizer, lowercase, normalize)
         order = min((part.order for _, part in parts), default=DEFAULT_ORDER) if order is None else order
         check_order(order)
+        thresholds = thresholds_for(prune, order)
         for name, part in parts:
             _check_tokenizer(name, part, splitter)
             if part.order < order:
                 raise NgramkitError(f"{name} holds n-grams up to order {part.order}, too few for order {order}")
         listed = None if vocab is None else read_word_list(vocab, splitter, encoding)
         selection = Selection(listed, min_count, max_vocab)
-        held_out = None if dev is None else _sentences(dev, splitter, framing, encoding)
+        held_out = None if dev is None else read_sentences(dev, splitter, framing, encoding)
 
         summands = [part for _, part in parts]
         if text is not None:
-            summands.append(_count(text, order, splitter, framing, encoding, Selection() if parts else selection))
+            summands.append(
+                count_selected(text, order, splitter, framing, encoding, Selection() if parts else selection)
+            )
         total = _sum(summands, order, selection if parts else Selection())
         if held_out:
             from .smoothing.tuning import best_k
 
-            smoother = smoother_named(smoothing, best_k(smoothing, total, held_out))
-        model = smoother.fit(total)
-    limits = {"listed_words": listed and len(listed), "min_count": min_count, "max_vocab": max_vocab}
-    return replace(model, training={**model.training, **{key: int(n) for key, n in limits.items() if n}})
+            smoother = smoother_named(smoothing, best_k(smoothing, total, held_out, thresholds))
+        model = smoother.fit(total, thresholds)
+    return replace(model, training={**model.training, **selection.settings()})
 
 
-def _sentences(text: Text, tokenizer: Tokenizer, framing: Framing, encoding: str) -> Corpus:
-    corpus = collect_corpus(text, tokenizer, framing, encoding)
-    if not len(corpus):
-        raise NgramkitError(f"{name_of(text)} is empty: it has no sentences")
-    return corpus
-
-
-def _count(
+def count_selected(
     text: Text, order: int, tokenizer: Tokenizer, framing: Framing, encoding: str, selection: Selection
 ) -> NgramCounts:
-    corpus = _sentences(text, tokenizer, framing, encoding)
+    corpus = read_sentences(text, tokenizer, framing, encoding)
     if selection:
         words = corpus.vocabulary
         corpus = corpus.in_vocabulary(selection.choose(words, frequencies(corpus.ids, len(words))))

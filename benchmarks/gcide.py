@@ -32,15 +32,18 @@ THEIR_ARPA, PROBING, TRIE = (FOLDER / name for name in ("kenlm.arpa", "probing.b
 OUR_PERPLEXITY, THEIR_PERPLEXITY = r"\nperplexity ", "Perplexity including OOVs:"
 
 
-def compare(work: str, peer: str, ours: list[Run], theirs: list[Run], target: float | None, tokens: int = 0) -> None:
+def compare(
+    work: str, peer: str, ours: list[Run], theirs: list[Run], target: float | None, scale: float = 1, unit: str = "s"
+) -> None:
     ratio = median_seconds(theirs) / median_seconds(ours)
-    cells = (spread(runs, 1e9 / tokens, "ns a token") if tokens else spread(runs) for runs in (ours, theirs))
+    goal = verdict(f"{target:g}×", ratio >= target) if target else ""
     row(
         work,
         peer,
-        *cells,
-        f"{ratio:,.{1 if ratio < 100 else 0}f}×",
-        verdict(f"{target:g}×", ratio >= target) if target else "",
+        spread(ours, scale, unit),
+        spread(theirs, scale, unit),
+        f"{ratio:.{1 if ratio < 100 else 0}f}×",
+        goal,
     )
 
 
@@ -86,7 +89,7 @@ def look_ups(repeats: int, work: str, peer: str, ours: Path, theirs: Path, test:
     our_runs, their_runs = in_turn(repeats, lambda: inside("ids", ours, test), kenlm)
     sums = (our_runs[0].number("result:"), their_runs[0].number("Probability sum:"))
     require_same("the sum of log probabilities", *sums, tolerance=1e-2 if ours == COMPACT else 1e-4)
-    compare(work, peer, our_runs, their_runs, target, int(their_runs[0].number("Queries:")))
+    compare(work, peer, our_runs, their_runs, target, 1e9 / their_runs[0].number("Queries:"), "ns a token")
 
 
 def querying(repeats: int, text: Path, test: Path) -> None:
@@ -95,7 +98,15 @@ def querying(repeats: int, text: Path, test: Path) -> None:
     )
     require_same("the sum of scores", ours[0].number("result:"), theirs[0].number("result:"))
     tokens = int(perplexity(MODEL, test).number(r"\ntokens"))
-    compare("`ngramkit.score` on a list of strings", "a loop over `kenlm.Model.score`", ours, theirs, 3, tokens)
+    compare(
+        "`ngramkit.score` on a list of strings",
+        "a loop over `kenlm.Model.score`",
+        ours,
+        theirs,
+        3,
+        1e9 / tokens,
+        "ns a token",
+    )
     look_ups(repeats, "look-ups on ids, one thread", "`kenlm_benchmark`, probing", MODEL, PROBING, test, 2)
     look_ups(repeats, "the same, `--compact`", "`kenlm_benchmark`, quantised trie", COMPACT, TRIE, test, 1)
     ours, theirs, rows, their_rows = in_turn(
@@ -108,6 +119,12 @@ def querying(repeats: int, text: Path, test: Path) -> None:
     require_same("the perplexity", ours[0].number(OUR_PERPLEXITY), theirs[0].number(THEIR_PERPLEXITY))
     compare("`perplexity` of the training text", "`query -v summary`", ours, theirs, 1.5)
     compare("`score` of the training text", "`query -v sentence`", rows, their_rows, None)
+    ours, theirs = in_turn(
+        repeats, lambda: inside("top_ten", MODEL, test), lambda: inside("kenlm_top_ten", PROBING, test, MODEL)
+    )
+    require_same("the NLL of the suggestions", ours[0].number("result:"), theirs[0].number("result:"))
+    scale = 1e3 / ours[0].number("prefixes:")
+    compare("`ngramkit.complete`, top 10", "`kenlm.Model.BaseScore` of every word", ours, theirs, 100, scale, "ms")
 
 
 def head(source: Path, lines: int) -> Path:

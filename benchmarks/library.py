@@ -1,5 +1,6 @@
 """Work that is timed inside a process, after its model is in memory: `library.py JOB ARGUMENTS...`."""
 
+import heapq
 import sys
 import time
 from collections.abc import Callable
@@ -47,6 +48,33 @@ def ids(model_path: str, text: str) -> None:
     corpus = ngramkit.encode(model, text)
     with using_threads(1):
         _report(lambda: model.token_scores(corpus).log10_probs.sum())
+
+
+def _prefixes(text: str) -> list[list[str]]:
+    return [line.split(" ")[: 4 + i % 5] for i, line in enumerate(_lines(text)[::500])]
+
+
+def top_ten(model_path: str, text: str) -> None:
+    model, prefixes = _warm(model_path), [" ".join(words) for words in _prefixes(text)]
+    ngramkit.complete(model, "of the")
+    _report(lambda: sum(each.nll for prefix in prefixes for each in ngramkit.complete(model, prefix, base=10)))
+    print(f"prefixes: {len(prefixes)}")
+
+
+def kenlm_top_ten(model_path: str, text: str, words_from: str) -> None:
+    import kenlm
+
+    model, words, scratch = kenlm.Model(model_path), list(ngramkit.load(words_from).vocabulary)[3:], kenlm.State()
+    prefixes, score = _prefixes(text), model.BaseScore
+
+    def best(prefix: list[str]) -> float:
+        state = kenlm.State()
+        model.BeginSentenceWrite(state)
+        for word in prefix:
+            score(state, word, state := kenlm.State())
+        return float(-sum(heapq.nlargest(10, [score(state, word, scratch) for word in words])))
+
+    _report(lambda: sum(map(best, prefixes)))
 
 
 def small(train: str, test: str) -> None:

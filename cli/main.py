@@ -14,7 +14,22 @@ import click
 from .. import __version__
 from ..runtime.errors import NgramkitError, NgramkitWarning, describe, notices
 
-COMMANDS = ("train", "score", "perplexity", "count", "convert", "info", "crosscheck")
+COMMANDS = (
+    "train",
+    "score",
+    "perplexity",
+    "count",
+    "convert",
+    "info",
+    "crosscheck",
+    "report",
+    "sweep",
+    "complete",
+    "generate",
+    "fill",
+    "mix",
+    "prune",
+)
 
 
 class _Stopped(BaseException):

@@ -9,6 +9,34 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class Commas(click.ParamType[Any]):
+    """Several values of one type, with commas between them."""
+
+    name = "a,b,..."
+
+    def __init__(self, item: click.ParamType[Any]) -> None:
+        self._item = item
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        parts = value.split(",") if isinstance(value, str) else value
+        return tuple(self._item.convert(str(part).strip(), param, ctx) for part in parts)
+
+
+class _Text(click.ParamType[str]):
+    """An argument that is text, and so UTF-8 even under the C locale."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return str(value).encode(errors="surrogateescape").decode()
+        except UnicodeError:
+            self.fail("it is not valid UTF-8", param, ctx)
+
+
+TEXT = _Text()
+
+
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(function: F) -> F:
         for option in reversed(options):
@@ -18,8 +46,8 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def _not_an_order(ctx: click.Context, _: click.Parameter, name: str) -> str:
-    if name.isascii() and name.isdigit():
+def _not_an_order(ctx: click.Context, _: click.Parameter, name: str | None) -> str | None:
+    if name and name.isascii() and name.isdigit():
         raise click.UsageError(
             f"-o names the output file here, unlike in lmplz. For order {name}, write -n {name} -o FILE "
             f"(or -o ./{name} for a file of that name)."
@@ -27,8 +55,8 @@ def _not_an_order(ctx: click.Context, _: click.Parameter, name: str) -> str:
     return name
 
 
-def output(what: str) -> Callable[[F], F]:
-    return click.option("-o", "--output", required=True, metavar="FILE", callback=_not_an_order, help=what)
+def output(what: str, required: bool = True) -> Callable[[F], F]:
+    return click.option("-o", "--output", required=required, metavar="FILE", callback=_not_an_order, help=what)
 
 
 def order(default: str) -> Callable[[F], F]:
@@ -59,6 +87,18 @@ keep_blank_lines = click.option("--keep-blank-lines", is_flag=True, help="Read a
 vocab = click.option("--vocab", metavar="FILE", help="The words to know. All others become <unk>.")
 compact = click.option("--compact", is_flag=True, help="Quantise and pack the .ngk, to under a third of the size.")
 base = click.option("--base", type=click.Choice(["e", "2", "10"]), default="e", show_default=True, help="Of the NLL.")
+top = click.option("--top", type=click.IntRange(1), default=10, show_default=True, help="How many to print.")
+selection = _together(
+    vocab,
+    click.option("--min-count", type=click.IntRange(1), help="Rarer words become <unk>."),
+    click.option("--max-vocab", type=click.IntRange(1), help="Keep this many words, the most frequent."),
+)
+reporting = _together(
+    output("The report: .html, .md, .json or .csv. [default: print a table]", required=False),
+    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the resampling."),
+    base,
+)
+model_output = output("The model: ARPA for *.arpa, *.arpa.gz or -, and otherwise our own .ngk.")
 
 
 def files(names: Iterable[str]) -> list[os.PathLike[str]]:
@@ -67,14 +107,23 @@ def files(names: Iterable[str]) -> list[os.PathLike[str]]:
     return [File(name) for name in names]
 
 
-def load_for_scoring(path: str, texts: Iterable[str], options: dict[str, Any]) -> Any:
+def require_files(names: Iterable[str | None]) -> None:
+    """Find a misspelt name before the files ahead of it have been read."""
+    given = [name for name in names if name is not None]
+    if given.count("-") > 1:
+        raise click.UsageError("two inputs cannot both come from standard input")
+    for name in given:
+        if name != "-":
+            os.stat(name)
+
+
+def load_for_scoring(path: str, texts: Iterable[str | None], options: dict[str, Any]) -> Any:
     """Load a model, taking the tokenizer's flags out of `options`."""
     from ..loading import load
 
-    if path == "-" and "-" in texts:
-        raise click.UsageError("the model and the text cannot both come from standard input")
-    for name in texts:
-        if name != "-":
-            os.stat(name)  # A large ARPA file takes a while to load.
-    settings = {key: options.pop(key) for key in ("tokenizer", "lowercase", "normalize")}
-    return load(path, **settings, threads=options["threads"])
+    require_files([path, *texts])
+    return load(path, **take_tokenizer(options), threads=options.get("threads"))
+
+
+def take_tokenizer(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: options.pop(key) for key in ("tokenizer", "lowercase", "normalize")}

@@ -11,13 +11,17 @@ from .printing import print_fields
 @click.argument("model")
 @click.argument("texts", metavar="FILE...", nargs=-1, required=True)
 @options.report_format("text", "json")
+@click.option("--cache", is_flag=True, help="Mix in what the text has already said. Needs --dev.")
+@click.option("--dev", metavar="FILE", help="Held-out text on which to tune the cache.")
 @options.base
 @options.tokenizer
 @options.keep_blank_lines
 @options.reading
 def command(model: str, texts: tuple[str, ...], form: str, **settings: Any) -> None:
     """Print the NLL and the perplexity of a whole text."""
+    if settings["cache"] != (settings["dev"] is not None):
+        raise click.UsageError("--cache and --dev go together")
     from ..tasks.evaluation import perplexity
 
-    loaded = options.load_for_scoring(model, texts, settings)
+    loaded = options.load_for_scoring(model, [*texts, settings["dev"]], settings)
     print_fields(asdict(perplexity(loaded, options.files(texts), **settings)), form)

@@ -1,26 +1,38 @@
 """Print a result as aligned text or as strict JSON."""
 
-import json
-import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..runtime.jsontext import strict_json
 
-def print_fields(fields: Mapping[str, Any], form: str) -> None:
+if TYPE_CHECKING:
+    from ..tasks.reports import Report
+
+
+def print_fields(fields: Mapping[str, Any], form: str, err: bool = False) -> None:
     if form == "json":
-        click.echo(json.dumps(_finite(fields), allow_nan=False))
+        click.echo(strict_json(fields))
         return
     width = max(map(len, fields))
     for name, value in fields.items():
-        click.echo(f"{name:<{width}}  {_as_text(value)}")
+        click.echo(f"{name:<{width}}  {_as_text(value)}", err=err)
 
 
-def _finite(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _finite(each) for key, each in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def print_suggestions(suggestions: Iterable[tuple[str, float]], form: str) -> None:
+    """`color` keeps click from stripping what looks like a terminal code out of the model's words."""
+    if form == "json":
+        click.echo(strict_json([{"text": text, "nll": nll} for text, nll in suggestions]))
+    else:
+        click.echo("".join(f"{nll:.4f}\t{text}\n" for text, nll in suggestions), nl=False, color=True)
+
+
+def deliver(report: "Report", output: str | None) -> None:
+    if output is None:
+        click.echo(report)
+    else:
+        report.save(output)
 
 
 def _as_text(value: Any) -> str:

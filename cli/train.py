@@ -9,17 +9,21 @@ from . import options
 
 @click.command("train")
 @click.argument("corpora", metavar="CORPUS...", nargs=-1)
-@options.output("The model: ARPA for *.arpa, *.arpa.gz or -, and otherwise our own .ngk.")
+@options.model_output
 @options.order("3, or that of --counts")
 @click.option("--smoothing", type=click.Choice(NAMES), default="kneser-ney", show_default=True)
 @click.option("-k", type=float, help="What the add-k methods add. [default: 1]")
 @click.option("--dev", metavar="FILE", help="Held-out text on which to choose k.")
 @click.option("--counts", metavar="FILE", multiple=True, help="Saved counts to add in. Repeatable.")
+@click.option(
+    "--prune",
+    type=options.Commas(click.IntRange(0)),
+    default=(),
+    help="Drop n-grams with at most this count, for each order: 0,0,1.",
+)
 @options.compact
 @options.tokenizer
-@options.vocab
-@click.option("--min-count", type=click.IntRange(1), help="Rarer words become <unk>.")
-@click.option("--max-vocab", type=click.IntRange(1), help="Keep this many words, the most frequent.")
+@options.selection
 @options.keep_blank_lines
 @options.reading
 def command(corpora: tuple[str, ...], output: str, compact: bool, **settings: Any) -> None:
@@ -35,7 +39,9 @@ def command(corpora: tuple[str, ...], output: str, compact: bool, **settings: An
     from ..runtime.threads import using_threads
     from ..training import train
 
+    inputs = [*corpora, *settings["counts"], settings["dev"], settings["vocab"]]
     wants_arpa(output, compact)
-    check_output(output, [*corpora, *settings["counts"], settings["dev"], settings["vocab"]])
+    check_output(output, inputs)
+    options.require_files(inputs)
     with using_threads(settings.pop("threads")):
         train(options.files(corpora) or None, **settings).save(output, compact=compact)

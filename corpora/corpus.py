@@ -1,5 +1,6 @@
 """Sentences as one flat array of word ids."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64
 from ..runtime.threads import ordered_map, run_all
-from .readers import Block, Text, read_text
+from .readers import Block, Text, name_of, read_text
 from .spans import Spans, split
 from .tokenizers import Tokenizer
 from .vocabulary import Vocabulary, sorted_vocabulary
@@ -81,8 +82,8 @@ def refuse_long_words(block: Block, spans: Spans, lines: Int32s) -> None:
             raise block.error(line_of(lines, int(too_long.argmax())), cause)
 
 
-def collect_corpus(text: Text, tokenizer: Tokenizer, framing: Framing, encoding: str) -> Corpus:
-    """Read all of `text`, making a vocabulary of its words."""
+def collect_corpus(blocks: Iterable[Block | None], tokenizer: Tokenizer, framing: Framing) -> Corpus:
+    """Read a whole text, making a vocabulary of its words."""
 
     def read(block: Block) -> tuple[Spans, Int32s, Int32s]:
         spans, lines = split(tokenizer.prepare(block.text))
@@ -97,7 +98,7 @@ def collect_corpus(text: Text, tokenizer: Tokenizer, framing: Framing, encoding:
     parts: list[tuple[Int32s, Int32s]] = []
     ends: list[Int32s] = [np.zeros(1, np.int32)]
     total = 0
-    for words, local_ids, offsets in ordered_map(read, read_text(text, encoding, "reading")):
+    for words, local_ids, offsets in ordered_map(read, blocks):
         if total + len(local_ids) > MAX_INDEX:
             raise NgramkitError(f"the text is over the limit of {MAX_INDEX:,} tokens: count it in parts")
         parts.append((collector.add(words), local_ids))
@@ -113,6 +114,18 @@ def collect_corpus(text: Text, tokenizer: Tokenizer, framing: Framing, encoding:
 
     run_all(renumber, range(len(parts)))
     return Corpus(ids, np.concatenate(ends), vocabulary)
+
+
+def collect_sentences(blocks: Iterable[Block | None], name: str, tokenizer: Tokenizer, framing: Framing) -> Corpus:
+    """`collect_corpus`, for a text that must not be empty."""
+    corpus = collect_corpus(blocks, tokenizer, framing)
+    if not len(corpus):
+        raise NgramkitError(f"{name} is empty: it has no sentences")
+    return corpus
+
+
+def read_sentences(text: Text, tokenizer: Tokenizer, framing: Framing, encoding: str) -> Corpus:
+    return collect_sentences(read_text(text, encoding, "reading"), name_of(text), tokenizer, framing)
 
 
 @kernel

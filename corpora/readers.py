@@ -56,7 +56,7 @@ def name_of(text: Text) -> str:
     return "standard input" if os.fspath(only) == "-" else os.fspath(only)
 
 
-def read_text(text: Text, encoding: str, action: str) -> Iterator[Block | None]:
+def read_text(text: Text, encoding: str, action: str | None) -> Iterator[Block | None]:
     """The lines of `text`. A None comes before each wait for input, as `ordered_map` expects."""
     items: Iterator[Any] = iter([File(text)] if isinstance(text, str | os.PathLike) else text)
     head = list(islice(items, 1))
@@ -85,7 +85,7 @@ def text_format(block: Block) -> str | None:
     return SRILM_COUNTS if re.search(rb"(?m)^</?s>\t\d+\r?$", head) else None
 
 
-def read_lines(source: Input, encoding: str, action: str, advice: str = _ADVICE) -> Iterator[Block | None]:
+def read_lines(source: Input, encoding: str, action: str | None, advice: str = _ADVICE) -> Iterator[Block | None]:
     """Decode `source` and cut it at line ends."""
     line = 1
     partial: list[bytes] = []
@@ -119,8 +119,8 @@ class _Undecodable(Exception):
     pass
 
 
-def _chunks(source: Input, action: str) -> Iterator[bytes | None]:
-    with progress(action, source.size, "B") as advance:
+def _chunks(source: Input, action: str | None) -> Iterator[bytes | None]:
+    with progress(None if os.isatty(source.fileno()) else action, source.size, "B") as advance:
         while chunk := source.read(BLOCK_BYTES):
             yield chunk
             advance(len(chunk))
@@ -191,7 +191,7 @@ def _validated(block: Block, advice: str) -> Block:
     return block
 
 
-def _sentence_blocks(sentences: Iterator[Any], action: str) -> Iterator[Block]:
+def _sentence_blocks(sentences: Iterator[Any], action: str | None) -> Iterator[Block]:
     line, wanted = 1, 64
     with progress(action, None, " sentences") as advance:
         while batch := list(islice(sentences, wanted)):

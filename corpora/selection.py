@@ -35,6 +35,11 @@ class Selection:
     def __bool__(self) -> bool:
         return bool(self.listed or self.min_count or self.max_vocab)
 
+    def settings(self) -> dict[str, int]:
+        """What a model records of how its words were chosen."""
+        limits = {"listed_words": len(self.listed or ()), "min_count": self.min_count, "max_vocab": self.max_vocab}
+        return {name: int(value) for name, value in limits.items() if value}
+
     def choose(self, vocabulary: Vocabulary, counts: Int64s) -> Vocabulary:
         """`counts` has the frequency of each word of `vocabulary`."""
         if self.listed:

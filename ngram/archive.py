@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,22 +30,27 @@ _ALIGNMENT = 64
 _WRITTEN_AT_ONCE = 1 << 24
 
 
-def write_archive(
-    path: PathName,
-    magic: bytes,
-    vocabulary: Vocabulary,
-    tokenizer: Tokenizer,
-    meta: Mapping[str, Any],
-    arrays: Mapping[str, Array],
-) -> None:
-    arrays = {**{f"vocabulary.{name}": part for name, part in vocabulary.table._asdict().items()}, **arrays}
+class Contents(NamedTuple):
+    header: dict[str, Any]
+    arrays: dict[str, Array]
+
+
+def contents_with(
+    vocabulary: Vocabulary, tokenizer: Tokenizer, header: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> Contents:
+    words = {f"vocabulary.{name}": part for name, part in vocabulary.table._asdict().items()}
+    return Contents({**header, "tokenizer": asdict(tokenizer)}, {**words, **arrays})
+
+
+def write_archive(path: PathName, magic: bytes, contents: Contents) -> None:
+    meta, arrays = contents
     checksums = run_all(lambda array: zlib.crc32(array.data), arrays.values())
     entries, size = {}, 0
     for (name, array), checksum in zip(arrays.items(), checksums, strict=True):
         size += -size % _ALIGNMENT
         entries[name] = {"dtype": array.dtype.str, "offset": size, "length": len(array), "crc32": checksum}
         size += array.nbytes
-    header = json.dumps({**meta, "tokenizer": asdict(tokenizer), "size": size, "arrays": entries}).encode()
+    header = json.dumps({**meta, "size": size, "arrays": entries}).encode()
     header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
     with writing(path) as file, progress("writing", size, "B") as advance:
         file.write(_PREFIX.pack(magic, FORMAT_VERSION, len(header), zlib.crc32(header)) + header)
@@ -78,12 +83,20 @@ class Archive:
         self.require(self.version > 0 and zlib.crc32(header) == checksum, "its header fails its checksum")
         with self.interpreting():
             self.header: dict[str, Any] = json.loads(header)
+            self._arrays, self._prefix = self.header["arrays"], ""
+            self._intact: set[str] = set()
             expected = self._start + self.header["size"]
             self.require(self.size >= expected, f"it is cut short, at {self.size:,} of {expected:,} bytes")
             self.require(self.size == expected, f"it has {self.size:,} bytes where {expected:,} belong")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # A pickled model carries its arrays and forgets its file.
+
+    def within(self, prefix: str, header: dict[str, Any]) -> "Archive":
+        """A model inside this one, whose arrays' names start with `prefix`."""
+        inner = object.__new__(Archive)
+        vars(inner).update(vars(self), header=header, _prefix=self._prefix + prefix)
+        return inner
 
     def require(self, holds: object, fault: str) -> None:
         if not holds:
@@ -96,11 +109,11 @@ class Archive:
             yield
         except NgramkitError:
             raise
-        except (KeyError, TypeError, ValueError, OverflowError, AttributeError):
+        except (KeyError, TypeError, ValueError, OverflowError, AttributeError, RecursionError):
             self.require(False, "its header makes no sense")
 
     def array(self, name: str, dtype: Any, length: int | None = None) -> Array:
-        entry = self.header["arrays"][name]
+        entry = self._arrays[self._prefix + name]
         array: Array = np.frombuffer(self._content, dtype, entry["length"], self._start + entry["offset"])
         fits = entry["dtype"] == array.dtype.str and array.flags.aligned and length in (None, len(array))
         self.require(fits, f"{name} has the wrong type or length")
@@ -125,9 +138,10 @@ class Archive:
             return zlib.crc32(memoryview(self._content)[start:end]) == entry["crc32"] and not any(padding)
 
         with self.interpreting():
-            arrays = self.header["arrays"]
-            for name, is_intact in zip(arrays, run_all(intact, arrays.values()), strict=True):
+            names = [name for name in self._arrays if name not in self._intact]
+            for name, is_intact in zip(names, run_all(intact, map(self._arrays.get, names)), strict=True):
                 self.require(is_intact, f"{name} fails its checksum")
+                self._intact.add(name)
         text, offsets, _ = self.vocabulary().table
         self.require_offsets(offsets, len(text), "the vocabulary")
 

@@ -9,7 +9,7 @@ from ..runtime.arrays import MAX_INDEX, Int32s, Int64s, gather
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
-from ..runtime.threads import pieces, run_all
+from ..runtime.threads import run_all
 from .records import MISSING
 from .search import Index
 from .trie import parents_of, row_pieces
@@ -22,9 +22,7 @@ class Arranged(NamedTuple):
     sources: Int32s
 
     def ids_of(self, parents: Int32s, words: Int32s) -> Int32s:
-        index, ids = Index(self.offsets, self.words), np.empty_like(words)
-        run_all(lambda piece: np.copyto(ids[piece], index.find(parents[piece], words[piece])), pieces(len(ids)))
-        return ids
+        return Index(self.offsets, self.words).find(parents, words)
 
 
 def arrange(parents: Int32s, words: Int32s, rows: int) -> Arranged:

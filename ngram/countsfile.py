@@ -5,7 +5,7 @@ import numpy as np
 from ..corpora.tokenizers import Tokenizer
 from ..runtime.inputs import COUNTS, COUNTS_MAGIC, reading
 from ..runtime.outputs import PathName, is_standard_output, suffixes
-from .archive import Archive, write_archive
+from .archive import Archive, contents_with, write_archive
 from .counts import CountedOrder, NgramCounts, check_total, counted_unigrams
 from .srilm import read_srilm, write_srilm
 from .trie import MAX_ORDER
@@ -18,7 +18,9 @@ def save_counts(counts: NgramCounts, path: PathName) -> None:
     arrays = {"1.counts": counts.orders[0].counts}
     for n, order in enumerate(counts.orders[1:], 2):
         arrays |= {f"{n}.{name}": array for name, array in order._asdict().items()}
-    write_archive(path, COUNTS_MAGIC, counts.vocabulary, counts.tokenizer, {"order": counts.order}, arrays)
+    write_archive(
+        path, COUNTS_MAGIC, contents_with(counts.vocabulary, counts.tokenizer, {"order": counts.order}, arrays)
+    )
 
 
 def read_counts(path: PathName, tokenizer: Tokenizer, encoding: str) -> NgramCounts:

@@ -2,39 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..corpora.corpus import Corpus, Framing, encode_block
-from ..corpora.readers import sentence_block
+from ..corpora.corpus import Corpus
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
-from ..runtime.arrays import Float64s, Int32s
-from ..runtime.errors import NgramkitError
+from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
 from ..runtime.outputs import PathName
 from ..runtime.threads import pieces, run_all
-from .archive import Archive
+from .archive import Archive, Contents
 from .levels import Compact, Level
-from .lookup import score_window
+from .lookup import climb, score_window
 from .packing import decode
-from .protocol import Base, TokenScores, nll_factor
+from .protocol import LanguageModel, State, TokenScores, check_batch, checked_ids
 from .records import MISSING
-from .search import locate
 
 #: How ARPA files spell the log10 of zero, and what `<s>` holds as its probability.
 LOG_ZERO = -99.0
 _SCORED_AT_ONCE = 1 << 15
 
-State = tuple[int, ...]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BackoffModel:
+class BackoffModel(LanguageModel):
     """p(w | h) is the value stored for hw or, if there is none, h's weight times p(w | h without its first word).
 
     The context and the suffix of every stored n-gram are stored too. Immutable.
+    A state is the ids of the last words that can still matter, padded at the front to `order - 1`.
     """
 
     vocabulary: Vocabulary
@@ -63,59 +61,72 @@ class BackoffModel:
         return f"<BackoffModel of order {self.order}: {sum(self.ngram_counts):,} n-grams>"
 
     def save(self, path: PathName, *, compact: bool = False) -> None:
-        """Write ARPA if the name ends in `.arpa`, compressed or not, and otherwise a `.ngk` file."""
         from .modelfile import save_model
 
         save_model(self, path, compact)
 
-    def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
-        """The negative log-likelihood of one sentence."""
-        framing = Framing(keep_blank_lines=True, bos=bos, eos=eos)
-        corpus = encode_block(sentence_block([sentence]), self.tokenizer, self.vocabulary, framing)
-        return nll_factor(base) * sum(self.token_scores(corpus).log10_probs.tolist(), 0.0) + 0.0
+    def describe(self) -> dict[str, Any]:
+        shape = {"order": self.order, "vocabulary": len(self.vocabulary), "ngrams": self.ngram_counts}
+        return {"kind": "backoff", "compact": self.is_compact, **shape, **self.training}
+
+    def contents(self, compact: bool | None = None) -> Contents:
+        from .modelfile import contents_of
+
+        return contents_of(self, self.is_compact if compact is None else compact)
+
+    def verify(self) -> None:
+        from .modelfile import verify_model
+
+        verify_model(self)
 
     def token_scores(self, corpus: Corpus) -> TokenScores:
         ids = corpus.in_vocabulary(self.vocabulary).ids
-        starts = np.zeros(len(ids) + 1, np.bool_)
-        starts[corpus.offsets] = True
-        scores = TokenScores(np.empty(len(ids)), np.empty(len(ids), np.uint8))
+        return TokenScores(*self._score(ids, corpus.offsets)[:2])
 
-        def score(piece: slice) -> None:
-            first = max(piece.start - self.order + 1, 0)
-            log_probs, orders = score_window(self.levels, ids[first : piece.stop], starts[first:])
-            scores.log10_probs[piece], scores.orders[piece] = (
-                log_probs[piece.start - first :],
-                orders[piece.start - first :],
-            )
+    def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
+        ids = checked_ids([BOS] * bos + list(words[-self.order :]), self.vocabulary)[-self.order :]
+        kept = int(score_window(self.levels, ids, np.zeros(len(ids) + 1, np.bool_)).kept[len(ids) - 1])
+        return (MISSING,) * (self.order - 1 - kept) + tuple(ids[len(ids) - kept :].tolist())
 
-        run_all(score, pieces(len(ids), _SCORED_AT_ONCE))
-        return scores
-
-    def start(self, bos: bool = True) -> State:
-        return (BOS,) if bos and self.order > 1 else ()
-
-    def step(self, state: State, word: int) -> tuple[float, State]:
-        ids = self._checked_ids((*state, word))
-        scores = score_window(self.levels, ids, np.zeros(len(ids) + 1, np.bool_))
-        kept = min(int(scores.orders[-1]), self.order - 1)
-        log_prob = -np.inf if word == BOS else float(scores.log10_probs[-1])
-        return log_prob, tuple(ids[len(ids) - kept :].tolist())
+    def step_batch(self, states: ArrayLike, words: ArrayLike) -> tuple[Float64s, Array]:
+        contexts, ids = checked_ids(states, self.vocabulary, MISSING), checked_ids(words, self.vocabulary)
+        check_batch(contexts, ids, self.order - 1)
+        ngrams = np.column_stack([contexts, ids])
+        offsets = offsets_of((ngrams != MISSING).sum(axis=1))
+        log_probs, _, kept = (each[offsets[1:] - 1] for each in self._score(ngrams[ngrams != MISSING], offsets))
+        log_probs[ids == BOS] = -np.inf
+        return log_probs, np.where(np.arange(self.order - 1, 0, -1) <= kept[:, None], ngrams[:, 1:], MISSING)
 
     def distribution(self, state: State) -> Float64s:
-        ids = self._checked_ids(state)
-        log_probs: Float64s = decode(self.levels[0].columns()[1], 0, len(self.vocabulary)).astype(np.float64)
-        for n in range(1, min(len(ids), self.order - 1) + 1):
-            context = int(locate(self.levels, ids[-n:, None])[0])
-            if context == MISSING:
-                break
-            (_, _, backoffs, offsets), (words, values, _, _) = (self.levels[n - 1].columns(), self.levels[n].columns())
-            log_probs += decode(backoffs, context, context + 1)
-            start, end = decode(offsets, context, context + 2).clip(0, self.levels[n].size).tolist()
-            log_probs.put(decode(words, start, end), decode(values, start, end), mode="clip")
+        ids = checked_ids(state, self.vocabulary, MISSING)
+        ids = ids[ids != MISSING]
+        windows = climb(self.levels, ids, np.zeros(len(ids) + 1, np.bool_), min(len(ids), self.order - 1))
+        contexts = [window.last.tolist() for window in windows if window.last[2] == len(ids) - 1]
+        weights = [context[1] for context in contexts]
+        log_probs: Float64s = self._unigrams + sum(weights)
+        for n, (*_, start, size) in enumerate(contexts, 1):
+            words, values = (decode(each, int(start), int(start + size)) for each in self.levels[n].columns()[:2])
+            log_probs.put(words, values.astype(np.float64) + sum(weights[n:]), mode="clip")
         log_probs[BOS] = -np.inf
         return log_probs
 
-    def _checked_ids(self, words: State) -> Int32s:
-        if not all(0 <= word < len(self.vocabulary) for word in words):
-            raise NgramkitError(f"word ids run from 0 to {len(self.vocabulary) - 1}")
-        return np.array(words, np.int32)
+    @cached_property
+    def _unigrams(self) -> Float64s:
+        return decode(self.levels[0].columns()[1], 0, len(self.vocabulary)).astype(np.float64)
+
+    def _score(self, ids: Int32s, offsets: Array) -> tuple[Array, Array, Array]:
+        """Each token's log probability, matched order and number of words that still matter."""
+        starts = np.zeros(len(ids) + 1, np.bool_)
+        starts[offsets] = True
+        results: tuple[Array, Array, Array]
+        results = (np.empty(len(ids)), np.empty(len(ids), np.uint8), np.empty(len(ids), np.uint8))
+
+        def score(piece: slice) -> None:
+            first = max(piece.start - self.order + 1, 0)
+            window = score_window(self.levels, ids[first : piece.stop], starts[first:])
+            parts: list[Array] = [window.log_probs, window.orders, window.kept]
+            for whole, part in zip(list(results), parts, strict=True):
+                whole[piece] = part[piece.start - first : -1]
+
+        run_all(score, pieces(len(ids), _SCORED_AT_ONCE))
+        return results

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..runtime.arrays import MAX_INDEX, Array
 from ..runtime.errors import NgramkitError
-from ..runtime.inputs import MODEL, MODEL_MAGIC, Input
+from ..runtime.inputs import MODEL_MAGIC
 from ..runtime.outputs import PathName, is_standard_output, suffixes
-from .archive import Archive, write_archive
+from .archive import Archive, Contents, contents_with, write_archive
 from .levels import Compact, Level, as_compact, as_records, as_tables
 from .model import BackoffModel
 from .packing import BLOCK, Packed, Quantized, decode
@@ -34,7 +34,11 @@ def save_model(model: BackoffModel, path: PathName, compact: bool, quiet: bool =
         from .arpa_writer import write_arpa
 
         write_arpa(model, path, quiet)
-        return
+    else:
+        write_archive(path, MODEL_MAGIC, contents_of(model, compact))
+
+
+def contents_of(model: BackoffModel, compact: bool) -> Contents:
     levels = model.levels
     if model.is_compact != compact:
         levels = (as_compact if compact else as_records)(as_tables(levels))
@@ -46,18 +50,7 @@ def save_model(model: BackoffModel, path: PathName, compact: bool, quiet: bool =
         "is_distribution": model.is_distribution,
         "training": dict(model.training),
     }
-    write_archive(path, MODEL_MAGIC, model.vocabulary, model.tokenizer, meta, arrays)
-
-
-def read_model(source: Input, encoding: str) -> BackoffModel:
-    """The file's content, not its name, tells which format it has."""
-    if source.kind == MODEL:
-        return _mapped_model(Archive(source))
-    if source.kind:
-        raise source.refuse("a .ngk or ARPA model")
-    from .arpa_reader import read_arpa
-
-    return read_arpa(source, encoding)
+    return contents_with(model.vocabulary, model.tokenizer, meta, arrays)
 
 
 def verify_model(model: BackoffModel) -> None:
@@ -81,11 +74,9 @@ def _arrays_of(name: str, column: Any) -> Iterator[tuple[str, Array]]:
             yield from _arrays_of(f"{name}.{field}", part)
 
 
-def _mapped_model(archive: Archive) -> BackoffModel:
+def mapped_model(archive: Archive) -> BackoffModel:
     with archive.interpreting():
         header, vocabulary = archive.header, archive.vocabulary()
-        if header["kind"] != "backoff":
-            raise NgramkitError(f"{archive.name} holds a kind of model that needs a newer ngramkit")
         sizes = [operator.index(size) for size in header["ngrams"]]
         is_sane = 0 < len(sizes) <= MAX_ORDER and sizes[0] == len(vocabulary)
         archive.require(is_sane and 0 <= min(sizes) <= max(sizes) <= MAX_INDEX, "its orders make no sense")

@@ -1,16 +1,24 @@
 """What every kind of language model offers."""
 
 import math
-from collections.abc import Hashable
+from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ..corpora.corpus import Corpus
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..corpora.corpus import Corpus, Framing, encode_block
+from ..corpora.readers import sentence_block
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
-from ..runtime.arrays import Bytes, Float64s
+from ..runtime.arrays import Array, Bytes, Float64s, Int32s
 from ..runtime.errors import NgramkitError
+from ..runtime.outputs import PathName
+from .archive import Contents
 
 Base = str | int | float
+State = tuple[Any, ...]
 
 
 class TokenScores(NamedTuple):
@@ -22,27 +30,68 @@ class TokenScores(NamedTuple):
 
 
 class LanguageModel(Protocol):
-    @property
-    def vocabulary(self) -> Vocabulary: ...
+    """A state is a tuple of numbers, and equal states have equal futures. A batch of states is a 2-D array."""
 
-    @property
-    def tokenizer(self) -> Tokenizer: ...
+    vocabulary: Vocabulary
+    tokenizer: Tokenizer
+    #: Whether the scores after any context sum to 1, without which perplexity means nothing.
+    is_distribution: bool
 
-    @property
-    def is_distribution(self) -> bool:
-        """Whether the scores after any context sum to 1, without which perplexity means nothing."""
-
+    @abstractmethod
     def token_scores(self, corpus: Corpus) -> TokenScores:
         """Score every token, each sentence on its own."""
 
-    def start(self, bos: bool = True) -> Hashable:
-        """The state at the start of a sentence, or with no context at all."""
+    @abstractmethod
+    def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
+        """The state at the start of a sentence, or with no context at all; and then after `words`."""
 
-    def step(self, state: Any, word: int) -> tuple[float, Hashable]:
+    @abstractmethod
+    def step_batch(self, states: ArrayLike, words: ArrayLike) -> tuple[Float64s, Array]:
+        """The log10 probability of each word in its state, and the states after them."""
+
+    @abstractmethod
+    def distribution(self, state: State) -> Float64s:
+        """The log10 probability of every word, by id, in a new array."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Its `kind`, `order`, `vocabulary` size and `ngrams` of each order, and how it was made."""
+
+    @abstractmethod
+    def contents(self, compact: bool | None = None) -> Contents:
+        """What a `.ngk` file holds of the model. None keeps its present form."""
+
+    @abstractmethod
+    def verify(self) -> None:
+        """Raise if the file that the model is mapped from is damaged."""
+
+    @abstractmethod
+    def save(self, path: PathName, *, compact: bool = False) -> None:
+        """Write ARPA if the name ends in `.arpa`, compressed or not, and otherwise a `.ngk` file."""
+
+    def step(self, state: State, word: int) -> tuple[float, State]:
         """The log10 probability of the word with this id, and the state after it."""
+        log_probs, states = self.step_batch([state], [word])
+        return float(log_probs[0]), tuple(states[0].tolist())
 
-    def distribution(self, state: Any) -> Float64s:
-        """The log10 probability of every word, by id."""
+    def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
+        """The negative log-likelihood of one sentence."""
+        framing = Framing(keep_blank_lines=True, bos=bos, eos=eos)
+        corpus = encode_block(sentence_block([sentence]), self.tokenizer, self.vocabulary, framing)
+        return nll_factor(base) * sum(self.token_scores(corpus).log10_probs.tolist(), 0.0) + 0.0
+
+
+def checked_ids(words: ArrayLike, vocabulary: Vocabulary, lowest: int = 0) -> Int32s:
+    """A caller's word ids, made safe for kernels."""
+    ids = np.asarray(words)
+    if ids.size and not (ids.dtype.kind in "iu" and lowest <= ids.min() <= ids.max() < len(vocabulary)):
+        raise NgramkitError(f"word ids run from 0 to {len(vocabulary) - 1}")
+    return np.ascontiguousarray(ids, np.int32)
+
+
+def check_batch(states: Array, words: Array, width: int) -> None:
+    if words.ndim != 1 or states.shape != (len(words), width):
+        raise NgramkitError(f"each word needs a state of this model: got the shapes {states.shape} and {words.shape}")
 
 
 def nll_factor(base: Base) -> float:

@@ -31,10 +31,16 @@ def error_at(source: str, line: int, cause: str) -> NgramkitError:
     return NgramkitError(f"{source}, line {line}: {cause}")
 
 
+def printable(text: str) -> str:
+    """Text on one line, with escapes for the characters that would control a terminal or hide."""
+    return "".join(
+        c if c.isprintable() or c in "\u200c\u200d" else " " if c.isspace() else ascii(c)[1:-1] for c in text
+    )
+
+
 def quoted(text: bytes | str) -> str:
     """A user's text, short and printable enough for a one-line message."""
-    shown = text[:240].decode(errors="replace") if isinstance(text, bytes) else text
-    shown = "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in shown[:61])
+    shown = printable(text[:244].decode(errors="replace") if isinstance(text, bytes) else text[:61])
     return f"'{shown[:60]}...'" if len(shown) > 60 else f"'{shown}'"
 
 

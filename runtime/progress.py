@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress(action: str, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
-    """Yield a function that advances the bar. Quick work shows nothing."""
-    if not (sys.stderr and sys.stderr.isatty()):
+def progress(action: str | None, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances the bar. Quick work shows nothing, nor does work with no `action`."""
+    if not (action and sys.stderr and sys.stderr.isatty()):
         yield lambda _: None
         return
     from tqdm import tqdm

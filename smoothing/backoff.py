@@ -8,7 +8,8 @@ import numpy as np
 
 from ..ngram.counts import CountedOrder, NgramCounts
 from ..runtime.arrays import Float64s
-from .base import Estimate, by_entry, predictable_words, row_sums
+from .arithmetic import by_entry, row_sums
+from .base import Estimate, predictable_words
 
 #: Gives each n-gram's probability, and the mass that each row frees.
 Discount = Callable[[CountedOrder], tuple[Float64s, Float64s]]

@@ -3,7 +3,7 @@ the sum of h's row, T(h) is its number of positive counts, and V is the vocabula
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import ClassVar, NamedTuple
 
@@ -13,11 +13,13 @@ from ..corpora.wordtable import BOS
 from ..ngram.counts import CountedOrder, NgramCounts
 from ..ngram.levels import Table, as_records
 from ..ngram.model import LOG_ZERO, BackoffModel
-from ..runtime.arrays import Array, Float32s, Float64s, Int32s, Int64s
+from ..runtime.arrays import Bools, Float64s, Int64s
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.progress import progress
 from ..runtime.threads import pieces, run_all
+from .arithmetic import as_log10, by_entry, row_sums
+from .editing import above_thresholds, keep_only, normalized
 
 
 class Estimate(NamedTuple):
@@ -34,42 +36,49 @@ class Smoother(ABC):
     name: ClassVar[str]
     is_distribution: ClassVar[bool] = True
 
+    #: Whether `pruned_estimates` has already passed on the probability of what is pruned.
+    redistributes: ClassVar[bool] = False
+
     @abstractmethod
     def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
         """Each order's estimate, from the unigrams up."""
 
-    def fit(self, counts: NgramCounts) -> BackoffModel:
+    def pruned_estimates(self, counts: NgramCounts, kept: list[Bools]) -> Iterator[Estimate]:
+        """The estimates for a model that will hold only the `kept` n-grams."""
+        return self.estimates(counts)
+
+    def fit(self, counts: NgramCounts, prune: Sequence[int] = ()) -> BackoffModel:
+        """`prune` has, for each order, the count up to which n-grams are dropped."""
         if not counts.orders[0].counts.any():
             raise NgramkitError("there is nothing to train on: every count is zero")
-        log_probs, log_weights = [], []
-        with progress("smoothing", counts.order, " orders") as advance:
-            for estimate in self.estimates(counts):
-                log_probs.append(_log10(estimate.probs))
-                log_weights.append(_log10(estimate.weights))
-                advance(1)
-        del estimate
-        log_probs[0][BOS] = LOG_ZERO
-        backoffs = [*log_weights[1:], np.empty(0, np.float32)]
-        columns = zip(counts.orders, log_probs, backoffs, strict=True)
-        levels = as_records([Table(order.offsets, order.words, *values) for order, *values in columns])
-        training = {"smoothing": self.name, **asdict(self)}
-        return BackoffModel(counts.vocabulary, counts.tokenizer, levels, training, self.is_distribution)
+        vocabulary, training = counts.vocabulary, {"smoothing": self.name, **asdict(self)}
+        if any(prune):
+            kept = above_thresholds(counts, prune)
+            tables = _tables(counts, self.pruned_estimates(counts, kept))
+            vocabulary, tables = keep_only(vocabulary, tables, kept)
+            if self.is_distribution and not self.redistributes:
+                tables = normalized(tables)
+            training["prune"] = list(prune)
+        else:
+            tables = _tables(counts, self.estimates(counts))
+        return BackoffModel(vocabulary, counts.tokenizer, as_records(tables), training, self.is_distribution)
+
+
+def _tables(counts: NgramCounts, estimates: Iterator[Estimate]) -> list[Table]:
+    log_probs, log_weights = [], []
+    with progress("smoothing", counts.order, " orders") as advance:
+        for estimate in estimates:
+            log_probs.append(as_log10(estimate.probs))
+            log_weights.append(as_log10(estimate.weights))
+            advance(1)
+    log_probs[0][BOS] = LOG_ZERO
+    columns = zip(counts.orders, log_probs, [*log_weights[1:], np.empty(0, np.float32)], strict=True)
+    return [Table(order.offsets, order.words, *values) for order, *values in columns]
 
 
 def predictable_words(counts: NgramCounts) -> int:
     """V."""
     return len(counts.vocabulary) - 1
-
-
-def row_sums(order: CountedOrder, values: Array) -> Float64s:
-    sums = np.empty(len(order.offsets) - 1)
-    run_all(lambda rows: _sum_rows(order.offsets[rows.start :], values, sums[rows]), pieces(len(sums)))
-    return sums
-
-
-def by_entry(order: CountedOrder, row_values: Array) -> Array:
-    """Each row's value, once for each of its n-grams."""
-    return np.repeat(row_values, np.diff(order.offsets))
 
 
 def additive(order: CountedOrder, k: float, words: int) -> tuple[Float64s, Float64s]:
@@ -92,26 +101,6 @@ def counts_of_counts(counts: Int64s, highest: int) -> list[int]:
 
     bins = sum(run_all(tally, pieces(len(counts))), np.zeros((4, highest + 2), np.int64))
     return [int(n) for n in bins.sum(axis=0)[:-1]]
-
-
-def _log10(values: Float64s) -> Float32s:
-    logs = np.empty(len(values), np.float32)
-
-    def convert(piece: slice) -> None:
-        with np.errstate(divide="ignore"):
-            np.log10(values[piece], out=logs[piece], casting="same_kind")
-
-    run_all(convert, pieces(len(values)))
-    return logs
-
-
-@kernel
-def _sum_rows(offsets: Int32s, values: Array, sums: Float64s) -> None:
-    for row in range(len(sums)):
-        total = 0.0
-        for i in range(offsets[row], offsets[row + 1]):
-            total += values[i]
-        sums[row] = total
 
 
 @kernel

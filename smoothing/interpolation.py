@@ -5,20 +5,20 @@
 A method supplies the counts c, the discounts D for counts of 1, 2 and more, and the share s of each type.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..ngram.counts import CountedOrder, NgramCounts
 from ..ngram.trie import row_pieces
-from ..runtime.arrays import Float64s, Int64s
+from ..runtime.arrays import Bools, Float64s, Int64s
 from ..runtime.errors import warn
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.threads import run_all
-from .base import Estimate, predictable_words
+from .base import Estimate, Smoother
 
 
 class Discounting(NamedTuple):
@@ -27,15 +27,34 @@ class Discounting(NamedTuple):
     share: float = 0.0
 
 
-def interpolate(counts: NgramCounts, discountings: Iterable[Discounting]) -> Iterator[Estimate]:
-    lower = np.array([1 / predictable_words(counts)])
-    for order, (values, discounts, share) in zip(counts.orders, discountings, strict=True):
-        estimate = Estimate(np.empty(len(values)), np.empty(len(order.offsets) - 1))
-        arguments = (order._replace(counts=values), np.array([0.0, *discounts]), share, lower, estimate)
-        run_all(partial(_on_rows, arguments), row_pieces(order.offsets))
-        lower = estimate.probs
-        del arguments, values
-        yield estimate
+class Interpolated(Smoother):
+    redistributes = True
+
+    @abstractmethod
+    def discountings(self, counts: NgramCounts) -> Iterable[Discounting]:
+        """One for each order, from the unigrams up."""
+
+    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+        return self.pruned_estimates(counts, [np.empty(0, np.bool_)] * counts.order)
+
+    def pruned_estimates(self, counts: NgramCounts, kept: list[Bools]) -> Iterator[Estimate]:
+        """A pruned n-gram's whole count is discounted, as in `lmplz`. An empty mask keeps all."""
+        lower = np.array([1 / ((np.count_nonzero(kept[0]) or len(counts.vocabulary)) - 1)])
+        for order, mask, discounting in zip(counts.orders, kept, self.discountings(counts), strict=True):
+            estimate = _estimate(order, mask, discounting, lower)
+            lower = estimate.probs
+            yield estimate
+
+
+def _estimate(order: CountedOrder, kept: Bools, discounting: Discounting, lower: Float64s) -> Estimate:
+    estimate = Estimate(np.empty(len(order.words)), np.empty(len(order.offsets) - 1))
+    counted, discounts = order._replace(counts=discounting.counts), np.array([0.0, *discounting.discounts])
+
+    def on_rows(rows: slice) -> None:
+        _interpolate(counted, kept, discounts, discounting.share, lower, estimate, rows.start, rows.stop)
+
+    run_all(on_rows, row_pieces(order.offsets))
+    return estimate
 
 
 def warn_of_fallback(orders: list[int], discounts: str) -> None:
@@ -44,13 +63,16 @@ def warn_of_fallback(orders: list[int], discounts: str) -> None:
         warn(f"the text is too small or too repetitive to estimate discounts for {listed}: using {discounts}")
 
 
-def _on_rows(arguments: tuple[CountedOrder, Float64s, float, Float64s, Estimate], rows: slice) -> None:
-    _interpolate(*arguments, rows.start, rows.stop)
-
-
 @kernel
 def _interpolate(
-    order: CountedOrder, discounts: Float64s, share: float, lower: Float64s, out: Estimate, first: int, last: int
+    order: CountedOrder,
+    kept: Bools,
+    discounts: Float64s,
+    share: float,
+    lower: Float64s,
+    out: Estimate,
+    first: int,
+    last: int,
 ) -> None:
     for row in range(first, last):
         start, end = i64(order.offsets[row]), i64(order.offsets[row + 1])
@@ -61,7 +83,8 @@ def _interpolate(
             count = order.counts[i]
             reserved = share * (count > 0)
             total += count + reserved
-            mass += discounts[count if count < 3 else 3] + reserved
+            is_pruned = len(kept) > 0 and not kept[i]
+            mass += (count if is_pruned else discounts[count if count < 3 else 3]) + reserved
         if total == 0:
             total = mass = 1.0
         out.weights[row] = mass / total

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..ngram.counts import CountedOrder, NgramCounts
 from ..runtime.arrays import Float64s
+from .arithmetic import by_entry, row_sums
 from .backoff import back_off
-from .base import Estimate, Smoother, additive_unigrams, by_entry, counts_of_counts, row_sums
+from .base import Estimate, Smoother, additive_unigrams, counts_of_counts
 
 _CUTOFF = 5
 

@@ -1,6 +1,6 @@
 """Interpolated modified Kneser-Ney (Chen and Goodman, 1998), as `lmplz` estimates it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,29 +8,25 @@ import numpy as np
 from ..ngram.counting import frequencies
 from ..ngram.counts import NgramCounts
 from ..runtime.arrays import Int64s
-from .base import Estimate, Smoother, counts_of_counts
-from .interpolation import Discounting, interpolate, warn_of_fallback
+from .base import counts_of_counts
+from .interpolation import Discounting, Interpolated, warn_of_fallback
 
 _FALLBACK = (0.5, 1.0, 1.5)
 
 
 @dataclass(frozen=True)
-class KneserNey(Smoother):
+class KneserNey(Interpolated):
     name = "kneser-ney"
 
-    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
-        return interpolate(counts, _discountings(counts))
-
-
-def _discountings(counts: NgramCounts) -> Iterator[Discounting]:
-    fallen_back = []
-    for n in range(1, counts.order + 1):
-        adjusted = _adjusted_counts(counts, n)
-        discounts = _discounts(counts_of_counts(adjusted, 4))
-        if len(adjusted) and not discounts:
-            fallen_back.append(n)
-        yield Discounting(adjusted, discounts or _FALLBACK)
-    warn_of_fallback(fallen_back, "0.5, 1 and 1.5")
+    def discountings(self, counts: NgramCounts) -> Iterable[Discounting]:
+        fallen_back = []
+        for n in range(1, counts.order + 1):
+            adjusted = _adjusted_counts(counts, n)
+            discounts = _discounts(counts_of_counts(adjusted, 4))
+            if len(adjusted) and not discounts:
+                fallen_back.append(n)
+            yield Discounting(adjusted, discounts or _FALLBACK)
+        warn_of_fallback(fallen_back, "0.5, 1 and 1.5")
 
 
 def _adjusted_counts(counts: NgramCounts, n: int) -> Int64s:

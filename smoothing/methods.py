@@ -20,6 +20,8 @@ _CLASSES = {
 }
 NAMES = tuple(_CLASSES)
 NAMES_WITH_K = ("add-k", "add-k-backoff")
+#: What a sweep tries by default.
+SWEPT = ("kneser-ney", "absolute", "katz", "witten-bell")
 
 
 def smoother_named(name: str, k: float | None = None) -> "Smoother":

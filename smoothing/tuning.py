@@ -1,6 +1,7 @@
 """Choose k on held-out text."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from .methods import smoother_named
 _LOG10_RANGE = (-7, 3)
 
 
-def best_k(name: str, counts: NgramCounts, dev: Corpus) -> float:
+def best_k(name: str, counts: NgramCounts, dev: Corpus, prune: Sequence[int] = ()) -> float:
     """The k, to three digits, that gives `dev` the lowest perplexity."""
     from scipy.optimize import minimize_scalar
 
@@ -24,7 +25,7 @@ def best_k(name: str, counts: NgramCounts, dev: Corpus) -> float:
         return float(f"{10**log_k:.3g}")
 
     def log_perplexity(log_k: float) -> float:
-        model = smoother_named(name, rounded(log_k)).fit(counts)
+        model = smoother_named(name, rounded(log_k)).fit(counts, prune)
         return float(-model.token_scores(dev).log10_probs.sum() / tokens)
 
     best = minimize_scalar(log_perplexity, bounds=_LOG10_RANGE, method="bounded", options={"xatol": 0.005})

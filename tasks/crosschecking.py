@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..corpora.corpus import Framing, spell
-from ..corpora.readers import Text, name_of
+from ..corpora.readers import Text, name_of, read_text
 from ..corpora.spans import Spans
 from ..corpora.wordtable import BOS
 from ..ngram.model import BackoffModel
 from ..ngram.modelfile import save_model
-from ..ngram.protocol import Base, nll_factor
+from ..ngram.protocol import Base, LanguageModel, nll_factor
 from ..runtime.arrays import Float64s, Int32s
 from ..runtime.errors import NgramkitError, import_extra
 from ..runtime.outputs import PathName
@@ -56,7 +56,7 @@ class Crosscheck:
 
 
 def crosscheck(
-    model: BackoffModel,
+    model: LanguageModel,
     text: Text,
     *,
     against: PathName | None = None,
@@ -77,7 +77,9 @@ def crosscheck(
     largest, place = -1.0, None
     with using_threads(threads):
         peer = _kenlm_model(model, against)
-        for block, corpus, scores, _ in scored_blocks(model, text, framing, encoding, factor, lambda s: s):
+        for block, corpus, scores, _ in scored_blocks(
+            model, read_text(text, encoding, "scoring"), framing, factor, lambda s: s
+        ):
             spellings = spell(block, model.tokenizer, model.vocabulary, framing)
             lengths = np.diff(corpus.offsets)
             counted = (corpus.ids != BOS) & np.repeat(keep_blank_lines | (lengths > 2), lengths)
@@ -111,7 +113,7 @@ def _kenlm_scores(peer: Any, spellings: Spans, offsets: Int32s) -> Float64s:
     return log_probs
 
 
-def _kenlm_model(model: BackoffModel, against: PathName | None) -> Any:
+def _kenlm_model(model: LanguageModel, against: PathName | None) -> Any:
     kenlm = import_extra("kenlm", "kenlm")
     config = kenlm.Config()
     config.show_progress = False
@@ -125,11 +127,13 @@ def _kenlm_model(model: BackoffModel, against: PathName | None) -> Any:
 
 
 @contextmanager
-def _file_for_kenlm(model: BackoffModel, against: PathName | None) -> Iterator[PathName]:
+def _file_for_kenlm(model: LanguageModel, against: PathName | None) -> Iterator[PathName]:
     if against is not None:
         os.stat(against)
         yield against
         return
+    if not isinstance(model, BackoffModel):
+        raise NgramkitError("KenLM cannot score an exact mixture: convert it to ARPA, and check that")
     with tempfile.TemporaryDirectory(prefix="ngramkit-") as folder:
         path = os.path.join(folder, "model.arpa")
         save_model(model, path, compact=False, quiet=True)

@@ -1,15 +1,20 @@
 """The perplexity of a whole text."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..corpora.corpus import Framing
-from ..corpora.readers import Text, name_of
+from ..corpora.readers import Text, name_of, read_text
 from ..ngram.protocol import Base, LanguageModel, nll_factor
 from ..runtime.errors import NgramkitError, warn
 from ..runtime.threads import using_threads
 from .scoring import Sums, perplexity_of, scored_blocks
+
+if TYPE_CHECKING:
+    from ..smoothing.base import Smoother
 
 
 @dataclass(frozen=True)
@@ -31,25 +36,52 @@ def perplexity(
     text: Text,
     *,
     base: Base = "e",
+    cache: bool = False,
+    dev: Text | None = None,
     keep_blank_lines: bool = False,
     skip_symbols: bool = False,
     encoding: str = "utf-8",
     threads: int | None = None,
 ) -> Perplexity:
+    """With `cache`, what the text has already said is mixed in, with settings tuned on `dev`."""
+    if cache != (dev is not None):
+        raise NgramkitError("a cache is tuned on held-out text: give --cache and --dev together")
+    require_distribution(model)
+    factor, framing = nll_factor(base), Framing(keep_blank_lines, skip_symbols)
+    with using_threads(threads):
+        blocks = scored_blocks(model, read_text(text, encoding, "scoring"), framing, factor, lambda scored: scored)
+        if dev is not None:
+            from .caching import tuned_cache, with_cache
+
+            blocks = with_cache(tuned_cache(model, dev, framing, encoding), blocks, factor)
+        result = summarize(model, (scored.sums for scored in blocks), name_of(text), framing, base)
+    return replace(result, signature=result.signature + "|cache:yes") if cache else result
+
+
+def perplexities(models: Iterable[LanguageModel], text: Text, framing: Framing, encoding: str) -> list[float]:
+    """Each model's perplexity on a text that is read once, as a pipe must be."""
+    blocks, factor = list(read_text(text, encoding, "reading")), nll_factor("e")
+    sums = ((model, scored_blocks(model, blocks, framing, factor, lambda scored: scored.sums)) for model in models)
+    return [summarize(model, parts, name_of(text), framing, "e").perplexity for model, parts in sums]
+
+
+def require_distribution(model: "LanguageModel | Smoother") -> None:
     if not model.is_distribution:
         raise NgramkitError(
             "stupid-backoff scores do not sum to 1, so they are not probabilities and have no perplexity: "
             "use 'score' to rank sentences, or train with another smoothing"
         )
-    factor, framing = nll_factor(base), Framing(keep_blank_lines, skip_symbols)
+
+
+def summarize(model: LanguageModel, parts: Iterable[Sums], name: str, framing: Framing, base: Base) -> Perplexity:
+    factor = nll_factor(base)
     sentences, totals = 0, [0] * len(Sums._fields)
-    with using_threads(threads):
-        for sums in scored_blocks(model, text, framing, encoding, factor, lambda scored: scored.sums):
-            sentences += len(sums.nll)
-            # Adding in the order of the lines makes the totals independent of where blocks end.
-            totals = [np.append(total, each).cumsum()[-1].item() for total, each in zip(totals, sums, strict=True)]
+    for sums in parts:
+        sentences += len(sums.nll)
+        # Adding in the order of the lines makes the totals independent of where blocks end.
+        totals = [np.append(total, each).cumsum()[-1].item() for total, each in zip(totals, sums, strict=True)]
     if not sentences:
-        raise NgramkitError(f"{name_of(text)} is empty: there are no sentences to score")
+        raise NgramkitError(f"{name} is empty: there are no sentences to score")
     nll, known_nll, tokens, _, oovs, zeros, fingerprint = totals
     if zeros:
         warn(
@@ -60,7 +92,7 @@ def perplexity(
         "tok": model.tokenizer,
         "vocab": f"{len(model.vocabulary)}-{model.vocabulary.digest[:8]}",
         "text": f"{tokens}-{fingerprint % 2**32:08x}",
-        "blank": "kept" if keep_blank_lines else "skipped",
+        "blank": "kept" if framing.keep_blank_lines else "skipped",
         "base": "e" if factor == nll_factor("e") else int(base),
     }
     return Perplexity(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..corpora.corpus import Framing, spell
-from ..corpora.readers import Text
+from ..corpora.readers import Text, read_text
 from ..corpora.spans import Spans
 from ..corpora.wordtable import BOS, UNK
 from ..ngram.decimals import NUMBER_BYTES, put_float, put_integer
@@ -70,7 +70,7 @@ def score_rows(
         out = np.empty(room, np.uint8)
         return out[: _format(as_bytes(block.text), numbers, tokens, pieces, as_json, per_token, out)].data
 
-    return scored_blocks(model, text, framing, encoding, factor, rows)
+    return scored_blocks(model, read_text(text, encoding, "scoring"), framing, factor, rows)
 
 
 @helper

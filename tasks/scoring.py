@@ -1,17 +1,17 @@
 """Score text, sentence by sentence, as a stream."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..corpora.corpus import Corpus, Framing, collect_corpus, encode_block, spell
 from ..corpora.readers import Block, Text, read_text
+from ..corpora.spans import Spans
 from ..corpora.wordtable import BOS, EOS, UNK
 from ..ngram.protocol import Base, LanguageModel, TokenScores, nll_factor
-from ..runtime.arrays import Float64s, Int32s, Int64s
+from ..runtime.arrays import MAX_INDEX, Float64s, Int32s, Int64s
 from ..runtime.errors import warn
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, mix
@@ -66,19 +66,22 @@ def perplexity_of(nll: Float64s | float, tokens: Int64s | int, factor: float) ->
 
 
 def scored_blocks(
-    model: LanguageModel, text: Text, framing: Framing, encoding: str, factor: float, finish: Callable[[ScoredBlock], R]
+    model: LanguageModel,
+    blocks: Iterable[Block | None],
+    framing: Framing,
+    factor: float,
+    finish: Callable[[ScoredBlock], R],
 ) -> Iterator[R]:
     """`finish` of each scored block, in order. It runs in the scoring threads."""
 
     def score_block(block: Block) -> tuple[int, int, R]:
         corpus = encode_block(block, model.tokenizer, model.vocabulary, framing)
         scores = model.token_scores(corpus)
-        sums = Sums(*np.empty((2, len(corpus))), *np.empty((5, len(corpus)), np.int64))
-        _add_up(corpus.ids, corpus.offsets, scores.log10_probs, factor, sums)
+        sums = _sums(corpus, scores.log10_probs, factor)
         return int(sums.words.sum()), int(sums.oovs.sum()), finish(ScoredBlock(block, corpus, scores, sums))
 
     words = oovs = 0
-    for block_words, block_oovs, result in ordered_map(score_block, read_text(text, encoding, "scoring")):
+    for block_words, block_oovs, result in ordered_map(score_block, blocks):
         words, oovs = words + block_words, oovs + block_oovs
         yield result
     if 2 * oovs > words:
@@ -104,10 +107,13 @@ def score(
     framing, factor = Framing(True, skip_symbols, bos, eos), nll_factor(base)
 
     def finish(scored: ScoredBlock) -> tuple[Sums, list[list[dict[str, object]]]]:
-        return scored.sums, _token_details(model, scored, framing, factor) if per_token else []
+        if not per_token:
+            return scored.sums, []
+        spellings = spell(scored.block, model.tokenizer, model.vocabulary, framing)
+        return scored.sums, token_details(scored, spellings, factor, range(len(scored.corpus)))
 
     with using_threads(threads):
-        parts = list(scored_blocks(model, text, framing, encoding, factor, finish))
+        parts = list(scored_blocks(model, read_text(text, encoding, "scoring"), framing, factor, finish))
     return Scores(
         np.concatenate([np.empty(0), *(sums.nll for sums, _ in parts)]),
         np.concatenate([np.empty(0, np.int64), *(sums.tokens for sums, _ in parts)]),
@@ -119,24 +125,41 @@ def score(
 
 def encode(model: LanguageModel, text: Text, *, encoding: str = "utf-8") -> Corpus:
     """Every line of `text` as the model's word ids."""
-    corpus = collect_corpus(text, model.tokenizer, Framing(keep_blank_lines=True), encoding)
+    corpus = collect_corpus(read_text(text, encoding, "reading"), model.tokenizer, Framing(keep_blank_lines=True))
     return corpus.in_vocabulary(model.vocabulary)
 
 
-def _token_details(
-    model: LanguageModel, scored: ScoredBlock, framing: Framing, factor: float
+def token_details(
+    scored: ScoredBlock, spellings: Spans, factor: float, sentences: Iterable[int], most: int = MAX_INDEX
 ) -> list[list[dict[str, object]]]:
-    spellings = spell(scored.block, model.tokenizer, model.vocabulary, framing)
-    ids, offsets = scored.corpus.ids.tolist(), scored.corpus.offsets.tolist()
-    nlls, orders = (factor * scored.scores.log10_probs + 0.0).tolist(), scored.scores.orders.tolist()
-    return [
-        [
-            {"token": spellings.token(i).decode(), "nll": nlls[i], "order": orders[i], "oov": ids[i] == UNK}
-            for i in range(start, end)
-            if ids[i] != BOS
-        ]
-        for start, end in pairwise(offsets)
-    ]
+    """The first `most` tokens of some of a block's sentences."""
+    details = []
+    for sentence in sentences:
+        start, end = scored.corpus.offsets[sentence : sentence + 2].tolist()
+        tokens = slice(start, min(end, start + most))
+        nlls, orders = (
+            (factor * scored.scores.log10_probs[tokens] + 0.0).tolist(),
+            scored.scores.orders[tokens].tolist(),
+        )
+        details.append(
+            [
+                {"token": spellings.token(start + i).decode(), "nll": nlls[i], "order": orders[i], "oov": word == UNK}
+                for i, word in enumerate(scored.corpus.ids[tokens].tolist())
+                if word != BOS
+            ]
+        )
+    return details
+
+
+def with_log_probs(scored: ScoredBlock, log_probs: Float64s, factor: float) -> ScoredBlock:
+    scores = scored.scores._replace(log10_probs=log_probs)
+    return scored._replace(scores=scores, sums=_sums(scored.corpus, log_probs, factor))
+
+
+def _sums(corpus: Corpus, log_probs: Float64s, factor: float) -> Sums:
+    sums = Sums(*np.empty((2, len(corpus))), *np.empty((5, len(corpus)), np.int64))
+    _add_up(corpus.ids, corpus.offsets, log_probs, factor, sums)
+    return sums
 
 
 @kernel

@@ -94,6 +94,9 @@ def use(model, rng):
         model.distribution(state := model.step(state, model.vocabulary.id(word))[1])
     model.save(rng.choice(["out.arpa", "out.ngk"]))
     model.save("out.ngk", compact=True)
+    ngramkit.complete(model, "the w", partial=True, words=2)
+    if isinstance(model, ngramkit.BackoffModel) and model.is_distribution:
+        ngramkit.prune(model, threshold=1e-3).nll("the bus")
 
 
 def text(rng):
@@ -126,7 +129,9 @@ def counts(rng):
 
 def ngk(rng):
     Path("in").unlink(missing_ok=True)  # The last case may still have it mapped.
-    Path("in").write_bytes(mutated_archive(rng, Path(rng.choice(["model.ngk", "compact.ngk"])).read_bytes()))
+    Path("in").write_bytes(
+        mutated_archive(rng, Path(rng.choice(["model.ngk", "compact.ngk", "mixture.ngk"])).read_bytes())
+    )
     use(ngramkit.load("in"), rng)
     ngramkit.info("in", verify=True)
 
@@ -168,5 +173,6 @@ if __name__ == "__main__":
             for name in names:
                 saved.save(name)
         ngramkit.convert("model.ngk", "compact.ngk", compact=True)
+        ngramkit.mix(map(ngramkit.load, ["model.ngk", "compact.ngk"]), [0.5, 0.5]).save("mixture.ngk")
         for name in options.readers:
             fuzz(name, range(options.first, options.first + options.cases), options.seconds)

@@ -64,3 +64,23 @@ def real_sentences():
     lines = list(dict.fromkeys(" ".join(line.split()) for text in topics.values() for line in text.split("\n")))
     lines = [line for line in lines if line]
     return [line for i, line in enumerate(lines) if i % 10], lines[::10]
+
+
+def all_states(model):
+    """Every state that any sentence can reach, with a history that reaches it."""
+    reached, waiting = {model.start(): ()}, [model.start()]
+    words = [0, *range(3, len(model.vocabulary))]
+    while waiting:
+        state = waiting.pop()
+        for word, after in zip(
+            words, map(tuple, model.step_batch([state] * len(words), words)[1].tolist()), strict=True
+        ):
+            if after not in reached:
+                reached[after] = (*reached[state], word)
+                waiting.append(after)
+    return reached
+
+
+def totals(model):
+    """What the distribution of each reachable state sums to."""
+    return [(10 ** model.distribution(state)).sum() for state in all_states(model)]

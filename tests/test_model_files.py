@@ -14,7 +14,7 @@ from ngramkit.ngram.packing import decode, pack
 SAVED = Path(__file__).with_name("saved")
 
 
-@pytest.mark.parametrize("name", ["v1.ngk", "v1-compact.ngk", "v1.counts"])
+@pytest.mark.parametrize("name", ["v1.ngk", "v1-compact.ngk", "v1-mixture.ngk", "v1.counts"])
 def test_files_of_every_format_version_still_open(name):
     """These files were written when their version was current. Never regenerate them."""
     sentences = [*TEXT.splitlines(), *(f"the word{i}_of_more_than_sixteen_bytes" for i in range(12))]

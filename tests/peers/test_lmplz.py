@@ -68,3 +68,10 @@ def test_kenlm_binaries_of_our_arpa_and_of_theirs(structure, text):
     ours = ngramkit.perplexity(ngramkit.load("theirs.arpa"), "test.txt")
     expected = [ours.perplexity, ours.perplexity_excluding_oovs, ours.oovs, ours.tokens]
     assert [float(line.split("\t")[1]) for line in summary.splitlines()[:4]] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(("order", "thresholds"), [(3, "0 0 1"), (5, "0 0 1"), (4, "0 1 2 3"), (3, "1"), (3, "1 2")])
+def test_pruning_by_count_equals_lmplz(order, thresholds, text):
+    lmplz(order, "--prune", *thresholds.split())
+    prune = [int(each) for each in thresholds.split()]
+    assert_same_entries(ngramkit.train("train.txt", order, prune=prune, keep_blank_lines=True))

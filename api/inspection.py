@@ -1,0 +1,35 @@
+"""Describe a saved model or saved counts."""
+
+from typing import Any
+
+from .corpora.tokenizers import Tokenizer
+from .loading import read_model
+from .ngram.archive import Archive
+from .ngram.countsfile import mapped_counts
+from .runtime.inputs import COUNTS, reading
+from .runtime.outputs import PathName
+
+
+def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> dict[str, Any]:
+    """What a file holds. With `verify`, raise if any byte of it fails its checksum."""
+    with reading(path) as source:
+        if source.kind == COUNTS:
+            counts = mapped_counts(archive := Archive(source))
+            sizes = [len(order.words) for order in counts.orders]
+            facts = {"format": "counts", "format_version": archive.version, "order": len(sizes)}
+            facts |= {"vocabulary": sizes[0], "ngrams": sizes, **_settings(counts.tokenizer)}
+        else:
+            model = read_model(source, encoding)
+            facts = {"format": "arpa", **model.describe()}
+            if mapped := getattr(model, "archive", None):
+                facts = {"format": "ngk", "format_version": mapped.version, **model.describe()}
+                facts |= {"is_distribution": model.is_distribution, **_settings(model.tokenizer)}
+            if verify:
+                model.verify()
+    if source.size:
+        facts |= {"bytes": source.size, "bytes_per_ngram": round(source.size / sum(facts["ngrams"]), 2)}
+    return facts | {"verified": True} if verify else facts
+
+
+def _settings(tokenizer: Tokenizer) -> dict[str, Any]:
+    return {"tokenizer": tokenizer.kind, "lowercase": tokenizer.lowercase, "normalize": tokenizer.normalize}

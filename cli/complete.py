@@ -1,0 +1,36 @@
+from typing import Any
+
+import click
+
+from . import options
+from .printing import print_suggestions
+
+
+@click.command("complete")
+@click.argument("model")
+@click.argument("prefix", required=False, type=options.TEXT)
+@options.top
+@click.option("--partial", is_flag=True, help="Finish the half-typed last word.")
+@click.option("--words", type=click.IntRange(1, 1000), default=1, show_default=True, help="The length of a suggestion.")
+@options.report_format("text", "json")
+@options.base
+@options.tokenizer
+@options.encoding
+def command(model: str, prefix: str | None, form: str, encoding: str, **settings: Any) -> None:
+    """Print the likeliest next words, each after its NLL.
+
+    With no PREFIX, read one a line from standard input. Each answer is then one line of JSON, or rows of
+    text and a blank line.
+    """
+    from ..corpora.readers import read_text
+    from ..tasks.prediction import complete
+
+    loaded = options.load_for_scoring(model, ["-"] if prefix is None else [], settings)
+    if prefix is not None:
+        print_suggestions(complete(loaded, prefix, **settings), form)
+        return
+    for block in filter(None, read_text("-", encoding, None)):
+        for line in block.text.decode().split("\n")[:-1]:
+            print_suggestions(complete(loaded, line.rstrip("\r"), **settings), form)
+            if form == "text":
+                click.echo()

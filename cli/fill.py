@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from . import options
+from .printing import print_suggestions
+
+
+@click.command("fill")
+@click.argument("model")
+@click.argument("sentence", type=options.TEXT)
+@click.option(
+    "--choices", type=options.Commas(options.TEXT), help="Words or phrases to rank. [default: the vocabulary]"
+)
+@options.top
+@options.report_format("text", "json")
+@options.base
+@options.tokenizer
+@options.threads
+def command(model: str, sentence: str, form: str, **settings: Any) -> None:
+    """Rank words for the ___ in a sentence, by the whole sentence's NLL."""
+    from ..tasks.filling import fill
+
+    loaded = options.load_for_scoring(model, [], settings)
+    print_suggestions(fill(loaded, sentence, **settings), form)

@@ -1,0 +1,45 @@
+import os
+from typing import Any
+
+import click
+
+from ..runtime.outputs import check_output, is_standard_output
+from ..smoothing.methods import NAMES, SWEPT
+from . import options
+from .printing import deliver
+
+
+@click.command("sweep")
+@click.argument("corpora", metavar="CORPUS...", nargs=-1, required=True)
+@click.option("--dev", metavar="FILE", required=True, help="The held-out text.")
+@click.option(
+    "-n", "--order", "orders", type=options.Commas(click.IntRange(1, 32)), default="2,3,4,5", show_default=True
+)
+@click.option(
+    "--smoothing", "smoothings", type=options.Commas(click.Choice(NAMES)), default=",".join(SWEPT), show_default=True
+)
+@click.option("--save-best", metavar="MODEL", help="Where to write the model with the lowest perplexity.")
+@options.reporting
+@options.tokenizer
+@options.selection
+@options.keep_blank_lines
+@options.reading
+def command(corpora: tuple[str, ...], output: str | None, save_best: str | None, **settings: Any) -> None:
+    """Count once, and compare orders and smoothings on held-out text."""
+    from ..reporting import sweep
+    from ..tasks.reports import format_of
+
+    if save_best and (
+        os.path.realpath(save_best) == os.path.realpath(output) if output else is_standard_output(save_best)
+    ):
+        raise click.UsageError("the report and the best model need different outputs")
+    if output is not None:
+        format_of(output)
+    for name in (output, save_best):
+        if name is not None:
+            check_output(name, [*corpora, settings["dev"], settings["vocab"]])
+    options.require_files([*corpora, settings["dev"]])
+    report = sweep(options.files(corpora), **settings)
+    if save_best and report.best:
+        report.best.save(save_best)
+    deliver(report, output)

@@ -1,0 +1,84 @@
+"""Entropy pruning (Stolcke, 1998): drop the n-grams whose loss changes the model least."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..corpora.wordtable import BOS, EOS
+from ..ngram.levels import Table, as_records, as_tables
+from ..ngram.model import BackoffModel
+from ..ngram.protocol import LanguageModel
+from ..ngram.trie import parents_of
+from ..runtime.arrays import Bools, Float64s
+from ..runtime.errors import NgramkitError
+from ..runtime.threads import using_threads
+from .arithmetic import by_entry, from_log10, row_sums
+from .editing import keep_only, normalized, probabilities, suffixes_of
+
+_ZERO = 1e-90  # ARPA's -99.
+
+
+def prune(
+    model: LanguageModel, *, threshold: float | None = None, size: int | None = None, threads: int | None = None
+) -> BackoffModel:
+    """Drop each n-gram that alone raises the model's own perplexity by less than the fraction `threshold`,
+    or the least useful ones until `size` n-grams remain. Unigrams stay.
+    """
+    if (threshold is None) == (size is None):
+        raise NgramkitError("give either a threshold or a size")
+    if not isinstance(model, BackoffModel):
+        raise NgramkitError("only a back-off model can be pruned: convert this mixture to ARPA first")
+    if not model.is_distribution:
+        raise NgramkitError("stupid-backoff scores are not probabilities, and have no entropy: use 'train --prune'")
+    if threshold is not None and not 0 <= threshold < math.inf:
+        raise NgramkitError(f"the threshold must be a number from 0 up, such as 1e-7, not {threshold}")
+    with using_threads(threads):
+        model.verify()
+        tables = as_tables(model.levels)
+        costs = _costs(tables)
+        kept = _costliest(costs, size) if size is not None else [each >= math.log1p(threshold or 0) for each in costs]
+        levels = as_records(normalized(keep_only(model.vocabulary, tables, kept)[1]))
+    note = {"prune_threshold": threshold} if size is None else {"prune_size": int(size)}
+    return replace(model, levels=levels, training={**model.training, **note}, archive=None)
+
+
+def _costs(tables: list[Table]) -> list[Float64s]:
+    """The relative entropy of dropping each n-gram alone, or that of a longer one that needs it."""
+    suffixes = suffixes_of(tables)
+    lower = probabilities(tables[0])
+    history = lower.copy()  # p(h), by the chain rule. A sentence starts as often as one ends.
+    history[BOS] = history[EOS]
+    costs = [np.full(len(lower), np.inf)]
+    for n, table in enumerate(tables[1:], 1):
+        probs, backed_off = probabilities(table), lower[suffixes[n]]
+        left = by_entry(table, np.maximum(1 - row_sums(table, probs), 0))
+        lower_left = by_entry(table, np.maximum(1 - row_sums(table, backed_off), 0))
+        old_weight = by_entry(table, from_log10(tables[n - 1].backoffs))
+        history = by_entry(table, history)
+        with np.errstate(all="ignore"):
+            weight = (left + probs) / (lower_left + backed_off)
+            own = np.where(probs > _ZERO, probs * np.log(probs / (weight * backed_off)), 0)
+            others = np.where(left * old_weight > 0, left * np.log(old_weight / weight), 0)
+            cost = np.nan_to_num(np.maximum(history * (own + others), 0))
+        costs.append(np.where((backed_off <= _ZERO) & (probs > _ZERO), np.inf, cost))
+        history, lower = history * probs, probs
+    for n in range(len(tables) - 1, 1, -1):
+        for parts in (parents_of(tables[n].offsets, 0, len(costs[n])), suffixes[n]):
+            np.maximum.at(costs[n - 1], parts, costs[n])
+    return costs
+
+
+def _costliest(costs: list[Float64s], size: int) -> list[Bools]:
+    """Ties go to the lower orders, so a kept n-gram keeps its parts."""
+    every = np.concatenate(costs)
+    if size < (needed := np.count_nonzero(every == np.inf)):
+        raise NgramkitError(
+            f"a size of {size:,} is too small: {needed:,} n-grams must stay, as unigrams or as the only source "
+            "of a probability"
+        )
+    dropped = max(len(every) - size, 0)
+    cut = np.partition(every, dropped)[dropped]
+    kept = every > cut
+    kept[np.flatnonzero(every == cut)[: size - np.count_nonzero(kept)]] = True
+    return np.split(kept, np.cumsum([len(each) for each in costs[:-1]], dtype=np.int64))

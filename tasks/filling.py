@@ -1,0 +1,83 @@
+"""Rank the words that could fill a gap."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..corpora.corpus import Corpus, Framing, encode_block, spell
+from ..corpora.readers import sentence_block
+from ..corpora.wordtable import MARKERS, UNK
+from ..ngram.protocol import Base, LanguageModel, nll_factor
+from ..runtime.arrays import Float64s, Int32s, offsets_of
+from ..runtime.errors import NgramkitError, quoted
+from ..runtime.threads import PIECE, pieces, run_all, using_threads
+from .prediction import Suggestion, as_text, likeliest, require_positive
+
+# Stands for the gap while the sentence is tokenized. Unicode sets this code point aside for such use.
+_GAP = "\ufdd0"
+
+
+def fill(
+    model: LanguageModel,
+    sentence: str,
+    top: int = 10,
+    *,
+    choices: Iterable[str] | None = None,
+    base: Base = "e",
+    threads: int | None = None,
+) -> list[Suggestion]:
+    """The best fillers for the `___` in `sentence`, each with the whole sentence's NLL.
+
+    They come from the vocabulary or from `choices`, which may be phrases and are ranked even if impossible.
+    """
+    require_positive(top=top)
+    factor = nll_factor(base)
+    before, after = _around_gap(model, sentence)
+    if choices is not None:
+        listed = list(dict.fromkeys([choices] if isinstance(choices, str) else choices))
+        if not listed:
+            raise NgramkitError("there are no choices to rank")
+        sentences = [np.concatenate([before, _choice_ids(model, choice), after]) for choice in listed]
+        totals = _totals(model, np.concatenate(sentences), list(map(len, sentences)))
+        return [Suggestion(listed[i], float(factor * totals[i])) for i in np.argsort(-totals, kind="stable")[:top]]
+
+    words = np.arange(len(MARKERS), len(model.vocabulary), dtype=np.int32)
+    pattern = np.concatenate([before, np.zeros(1, np.int32), after])
+
+    def score(piece: slice) -> Float64s:
+        ids = np.tile(pattern, (len(words[piece]), 1))
+        ids[:, len(before)] = words[piece]
+        return _totals(model, ids.ravel(), [len(pattern)] * len(ids))
+
+    with using_threads(threads):
+        totals = np.concatenate([np.empty(0), *run_all(score, pieces(len(words), PIECE // len(pattern) + 1))])
+    return [Suggestion(as_text(model, [words[i]]), float(factor * totals[i])) for i in likeliest(totals, top)]
+
+
+def _totals(model: LanguageModel, ids: Int32s, lengths: list[int]) -> Float64s:
+    offsets = offsets_of(lengths).astype(np.int32)
+    return np.add.reduceat(model.token_scores(Corpus(ids, offsets, model.vocabulary)).log10_probs, offsets[:-1])
+
+
+def _around_gap(model: LanguageModel, sentence: str) -> tuple[Int32s, Int32s]:
+    marked, gaps = re.subn("_{3,}", _GAP, sentence)
+    if gaps != 1:
+        raise NgramkitError(f"the sentence needs exactly one gap, written ___, but has {gaps or 'none'}")
+    arguments = (sentence_block([marked]), model.tokenizer, model.vocabulary, Framing())
+    ids, spellings = encode_block(*arguments).ids, spell(*arguments)
+    places = [i for i in range(len(ids)) if spellings.token(i) == _GAP.encode()]
+    if len(places) != 1:
+        raise NgramkitError("the gap must be a token of its own: put spaces around ___")
+    return ids[: places[0]], ids[places[0] + 1 :]
+
+
+def _choice_ids(model: LanguageModel, choice: str) -> Int32s:
+    framing = Framing(keep_blank_lines=True, skip_symbols=True, bos=False, eos=False)
+    ids = encode_block(sentence_block([choice]), model.tokenizer, model.vocabulary, framing).ids
+    if not len(ids):
+        raise NgramkitError("one of the choices is empty")
+    if ids.min() < len(MARKERS):
+        cause = "is not in the model's vocabulary" if ids.min() == UNK else "is a marker, not a word"
+        raise NgramkitError(f"the choice {quoted(choice)} {cause}")
+    return ids

@@ -1,0 +1,105 @@
+"""Score one model on one text, keeping all that a report shows."""
+
+import heapq
+from collections import Counter
+from dataclasses import asdict, dataclass
+from math import log2
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..corpora.corpus import Framing, spell
+from ..corpora.readers import Block
+from ..corpora.spans import split
+from ..corpora.wordtable import BOS, EOS, UNK, WordCollector
+from ..ngram.protocol import Base, LanguageModel, nll_factor
+from ..runtime.arrays import Float64s, Int64s
+from .evaluation import require_distribution, summarize
+from .scoring import ScoredBlock, Sums, perplexity_of, scored_blocks, token_details
+
+_OOVS_SHOWN = 20
+_SENTENCES_SHOWN = 10
+_TOKENS_SHOWN = 200
+
+
+class HeldOut(NamedTuple):
+    """A text, read once for all the models."""
+
+    name: str
+    blocks: list[Block]
+    #: Its words' UTF-8 bytes, and one more a word, so that markers and extra white space do not count.
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    #: The report's row, less what resampling adds.
+    fields: dict[str, Any]
+    details: dict[str, Any]
+    #: For each sentence.
+    nll: Float64s
+    tokens: Int64s
+    tokenizer: str
+    vocabulary: str
+
+
+class _Part(NamedTuple):
+    sums: Sums
+    orders: Int64s
+    oovs: Counter[str]
+    surprising: list[dict[str, Any]]
+
+
+def held_out(name: str, blocks: list[Block]) -> HeldOut:
+    markers, size = WordCollector().table(), 0
+    for block in blocks:
+        spans, _ = split(block.text)
+        lengths, ids = spans.bounds[1::2] - spans.bounds[::2], markers.look_up(spans)
+        size += int((lengths[(ids != BOS) & (ids != EOS)] + 1).sum())
+    return HeldOut(name, blocks, size)
+
+
+def measure(
+    name: str, model: LanguageModel, size: int | None, text: HeldOut, framing: Framing, base: Base
+) -> Measurement:
+    """`size` is that of the model's file. Without one, it is that of the model's arrays."""
+    require_distribution(model)
+    factor, facts = nll_factor(base), model.describe()
+
+    def finish(scored: ScoredBlock) -> _Part:
+        ids = scored.corpus.ids
+        spellings = spell(scored.block, model.tokenizer, model.vocabulary, framing)
+        unknown = WordCollector()
+        counts = np.bincount(unknown.add(spellings.take(np.flatnonzero(ids == UNK))), minlength=unknown.count)
+        words = unknown.table().text.tobytes().decode().split("\n")
+        perplexities = perplexity_of(scored.sums.nll, scored.sums.tokens, factor)
+        worst = np.argsort(-perplexities, kind="stable")[:_SENTENCES_SHOWN].tolist()
+        details = token_details(scored, spellings, factor, worst, _TOKENS_SHOWN)
+        return _Part(
+            scored.sums,
+            np.bincount(np.where(ids == UNK, 0, scored.scores.orders)[ids != BOS], minlength=facts["order"] + 1),
+            +Counter(dict(zip(words, counts.tolist(), strict=False))),
+            [{"perplexity": float(perplexities[i]), "tokens": each} for i, each in zip(worst, details, strict=True)],
+        )
+
+    parts = list(scored_blocks(model, text.blocks, framing, factor, finish))
+    total = summarize(model, (part.sums for part in parts), text.name, framing, base)
+    fields = {"model": name, "text": text.name, **asdict(total)}
+    fields |= {
+        "bits_per_byte": total.nll / -factor * log2(10) / max(text.size, 1),
+        "oov_rate": total.oovs / max(total.tokens - total.sentences, 1),
+        "model_ngrams": sum(facts["ngrams"]),
+        "model_bytes": size or sum(array.nbytes for array in model.contents().arrays.values()),
+    }
+    oovs: Counter[str] = Counter()
+    for part in parts:
+        oovs.update(part.oovs)
+    commonest = heapq.nsmallest(_OOVS_SHOWN, oovs.items(), key=lambda pair: (-pair[1], pair[0]))
+    sentences = (sentence for part in parts for sentence in part.surprising)
+    details = {
+        "matched_orders": np.sum([part.orders for part in parts], axis=0).tolist(),
+        "commonest_oovs": [{"token": word, "count": count} for word, count in commonest],
+        "surprising_sentences": heapq.nlargest(_SENTENCES_SHOWN, sentences, key=lambda each: each["perplexity"]),
+    }
+    nll, tokens = np.concatenate([p.sums.nll for p in parts]), np.concatenate([p.sums.tokens for p in parts])
+    return Measurement(fields, details, nll, tokens, str(model.tokenizer), model.vocabulary.digest)
