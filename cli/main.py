@@ -13,6 +13,7 @@ import click
 
 from .. import __version__
 from ..runtime.errors import NgramkitError, NgramkitWarning, describe, notices
+from ..runtime.outputs import is_standard_output
 
 COMMANDS = (
     "train",
@@ -51,13 +52,12 @@ class _Commands(click.Group):
             result = super().invoke(ctx)
             sys.stdout.flush()
             return result
-        except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-            _discard_output()
-            return None
         except NgramkitError as error:
             raise click.ClickException(str(error)) from None
         except OSError as error:
             _discard_output()
+            if isinstance(error, BrokenPipeError) and is_standard_output(error.filename or "-"):
+                return None  # The reader, such as `head`, has all that it wants.
             raise click.ClickException(describe(error)) from None
         except MemoryError:
             raise click.ClickException("out of memory") from None

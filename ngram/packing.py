@@ -10,6 +10,7 @@ from ..runtime.primitives import at, i64, prefetch, prefetch_at, raw_load8, stor
 
 BLOCK = 64
 _MAX_WIDTH = 31
+_IMPOSSIBLE = -90
 
 
 class Packed(NamedTuple):
@@ -71,26 +72,27 @@ def pack(values: Int32s) -> Packed:
 def quantize(values: Float32s, bits: int) -> Quantized:
     """Round to at most `2**bits` levels, each the mean of the values that it stands for.
 
-    Zero, which most contexts without children hold, and the values that mean "impossible" stay exact.
+    Zero, the weight of a context without continuations, stays exact. So do the extremes of the ordinary
+    values and of those that mean "impossible", so that neither kind is rounded to the other.
     """
-    step = max(len(values) // 500_000, 1)
-    sample = np.sort(values[::step])
-    special = np.unique(np.append(values[values <= -90], np.float32(0)))[[0, -1]] if len(values) else values
-    levels = np.union1d(_lloyd(sample[(sample > -90) & (sample != 0)], (1 << bits) - 4), special)
-    if len(ordinary := values[values > -90]):
-        levels = np.union1d(levels, [ordinary.min(), ordinary.max()])
+    sample = values[:: max(len(values) // 500_000, 1)]
+    levels = np.union1d(
+        _lloyd(sample[(sample > _IMPOSSIBLE) & (sample != 0)], (1 << bits) - 5), np.zeros(1, np.float32)
+    )
+    for part in (values[values > _IMPOSSIBLE], values[values <= _IMPOSSIBLE]):
+        levels = np.union1d(levels, [part.min(), part.max()]) if len(part) else levels
     table = np.zeros(256, np.float32)
     table[: len(levels)] = levels
     codes = np.empty(len(values), np.int32)
     bounds = np.full(256, np.inf)
     floor = np.maximum(levels.astype(np.float64), -1e30)
-    bounds[: max(len(levels) - 1, 0)] = (floor[:-1] + floor[1:]) / 2
+    bounds[: len(levels) - 1] = (floor[:-1] + floor[1:]) / 2
     _nearest(values, bounds, codes)
     return Quantized(pack(codes), table)
 
 
 def _lloyd(sample: Float32s, count: int) -> Array:
-    """One-dimensional k-means on a sorted sample."""
+    """One-dimensional k-means on a sample."""
     distinct, repeats = np.unique(sample, return_counts=True)
     if len(distinct) <= count:
         return distinct

@@ -74,6 +74,13 @@ class Records(NamedTuple):
         return checked_row(i64(self.ints[4 * ngram + 3]), i64(self.ints[4 * ngram + 7]), self.next_size)
 
     @helper
+    def fetch_for(self, queries: Queries, i: int) -> None:
+        """Prefetch what `search` will read first for a query."""
+        start, is_long = i64(queries.starts[i]), queries.sizes[i] > WIDTH >> self.shift
+        prefetch(self.slots, _bucket(_hash(start, i64(queries.words[i])), self.slots) * is_long)
+        prefetch(self.ints, (start << self.shift) * (1 - is_long))
+
+    @helper
     def search(self, queries: Queries, first: int, end: int) -> None:
         """Answer a batch of queries, leaving the records that were found in the cache."""
         starts, sizes, words, found, long_rows, short_rows, hashes = queries

@@ -31,21 +31,18 @@ class Sampling:
     def sentences(self, model: LanguageModel, prompt: str, count: int, seed: int | None) -> Iterator[str]:
         require_positive(count=count)
         rng, start = random_generator(seed), model.start(True, read_prefix(model, prompt)[0])
-        prompt, gap = (prompt, "") if model.tokenizer.kind == "chars" else (prompt.strip(), " ")
         for _ in range(count):
             state = start
             ids: list[int] = []
             while len(ids) < self.max_words:
                 word = self._draw(model.distribution(state), rng)
                 if word is None:
-                    raise NgramkitError(
-                        f"no word can follow {quoted(prompt + gap + as_text(model, ids))} in this model"
-                    )
+                    raise NgramkitError(f"no word can follow {quoted(_joined(model, prompt, ids))} in this model")
                 if word == EOS:
                     break
                 ids.append(word)
                 state = model.step(state, word)[1]
-            yield gap.join(filter(None, [prompt, as_text(model, ids)]))
+            yield _joined(model, prompt, ids)
 
     def _draw(self, log_probs: Float64s, rng: np.random.Generator) -> int | None:
         """Apply the temperature, then top-k, then top-p."""
@@ -79,6 +76,12 @@ def generate(
 ) -> list[str]:
     """`count` sentences that start with `prompt`. Each ends at `</s>`, or after `max_words` new tokens."""
     return list(Sampling(temperature, top_k, top_p, max_words, unk).sentences(model, prompt, count, seed))
+
+
+def _joined(model: LanguageModel, prompt: str, ids: list[int]) -> str:
+    if model.tokenizer.kind == "chars":
+        return prompt + as_text(model, ids)
+    return " ".join(filter(None, [prompt.strip(), as_text(model, ids)]))
 
 
 def random_generator(seed: int | None) -> np.random.Generator:

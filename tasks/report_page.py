@@ -34,7 +34,7 @@ def render_page(report: Report) -> str:
     plots = {
         "Perplexity, with its 95% interval": _plot_perplexities,
         "Share of tokens matched at each order": _plot_orders,
-        "Sentence perplexities: median, quartiles, and 5% to 95%": _plot_spread,
+        "Sentence perplexities, 5% to 95%": _plot_spread,
     }
     texts = [
         {"name": name, "rows": rows, "plots": {title: _image(draw, rows) for title, draw in plots.items()}}

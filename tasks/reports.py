@@ -15,6 +15,7 @@ from .comparison import RESAMPLES, compare
 from .measuring import Measurement
 
 _FORMATS = (".html", ".md", ".json", ".csv")
+_UNITS = {"e": "nats", "2": "bits", "10": "log10"}
 
 
 class Grid(NamedTuple):
@@ -62,7 +63,7 @@ class Report:
             ]
             for row in self.rows
         ]
-        return Grid([*headings, f"NLL (base {self.base})", "n-grams", "size", "signature"], cells, 2)
+        return Grid([*headings, f"NLL ({_UNITS[self.base]})", "n-grams", "size", "signature"], cells, 2)
 
     def tests(self) -> Grid:
         cells = [

@@ -124,7 +124,7 @@ def test_a_cache_helps_on_running_text_wherever_blocks_end(real_text, monkeypatc
     assert cached.perplexity < 0.9 * plain.perplexity
     assert cached.signature == plain.signature + "|cache:yes"
     request.getfixturevalue("tiny_pieces")
-    monkeypatch.setattr(caching, "_HORIZON", 1400)
+    monkeypatch.setattr(caching, "_HORIZON", 2000)
     assert ngramkit.perplexity(model, test, cache=True, dev=dev).nll == pytest.approx(cached.nll, rel=1e-9)
     with pytest.raises(NgramkitError, match="together"):
         ngramkit.perplexity(model, test, cache=True)

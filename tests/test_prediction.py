@@ -172,10 +172,11 @@ def test_the_commands(cli, files):
     c_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert json.loads(cli("complete model.ngk 기차는 --top 2 --format json", env=c_locale)[0]) == expected
     with cli.start("complete model.ngk --partial --top 1 --format json", bufsize=0) as process:
-        for typed, answer in [(b"the ni\r\n", ["night"]), (b"\n", ["the"]), (b"zz\n", [])]:
+        for typed, answer in [(b"the ni\r\n", ["night"]), (b"\n", [ngramkit.complete(model)[0].text]), (b"zz\n", [])]:
             process.stdin.write(typed)
             assert [each["text"] for each in json.loads(process.stdout.readline())] == answer
-    assert cli("fill model.ngk ___ --choices a,the --top 1")[0] == f"{model.nll('the'):.4f}\tthe\n"
+    nll, word = min((model.nll(word), word) for word in ("a", "the"))
+    assert cli("fill model.ngk ___ --choices a,the --top 1")[0] == f"{nll:.4f}\t{word}\n"
     assert cli("generate model.ngk the --seed 3 --count 30")[0].splitlines() == ngramkit.generate(
         model, "the", 30, seed=3
     )

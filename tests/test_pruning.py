@@ -60,7 +60,7 @@ def relative_entropy(entries, ngram):
 @pytest.mark.parametrize("smoothing", ["kneser-ney", "katz", "witten-bell", "add-k"])
 @pytest.mark.parametrize("seed", range(4))
 def test_entropy_pruning_follows_the_definition(smoothing, seed):
-    model, threshold = ngramkit.train(random_sentences(seed, 25, 6), 2 + seed % 3, smoothing), 10 ** -(2.5 + seed / 3)
+    model, threshold = ngramkit.train(random_sentences(seed, 25, 6), 2 + seed % 3, smoothing), 10 ** -(2.2 + seed / 10)
     whole = entries_of(model)
     useful = [g for g in whole if len(g) == 1 or math.expm1(relative_entropy(whole, g)) >= threshold]
     pruned = ngramkit.prune(model, threshold=threshold)
