@@ -28,7 +28,9 @@ def load(
     with using_threads(threads), reading(path) as source:
         model = read_model(source, encoding)
     asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
-    if model.tokenizer not in (asked, Tokenizer()):
+    # A model that was converted from ARPA does not know how it was trained.
+    is_known = model.tokenizer != Tokenizer() or "smoothing" in model.describe()
+    if is_known and asked != model.tokenizer:
         warn(f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
     vars(model)["tokenizer"] = asked  # Nobody else has seen the model yet.
     return model

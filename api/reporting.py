@@ -58,7 +58,7 @@ def report(
 def sweep(
     text: Text,
     dev: Text,
-    orders: Sequence[int] = (2, 3, 4, 5),
+    orders: Sequence[int] | int = (2, 3, 4, 5),
     smoothings: Sequence[str] = SWEPT,
     *,
     seed: int = 0,
@@ -77,12 +77,13 @@ def sweep(
     """Count `text` once, and compare every order and smoothing on `dev`, where k is tuned too."""
     _check(base, seed)
     smoothings = [smoothings] if isinstance(smoothings, str) else smoothings
+    orders = [orders] if isinstance(orders, int) else orders
     if not (len(orders) and smoothings):
         raise NgramkitError("a sweep needs at least one order and one smoothing")
     for order in orders:
         check_order(order)
     for name in smoothings:
-        require_distribution(smoother_named(name))
+        require_distribution(smoother_named(name), name)
     splitter, framing = Tokenizer().overridden(tokenizer, lowercase, normalize), Framing(keep_blank_lines, skip_symbols)
     with using_threads(threads):
         test = _held_out(name_of(dev), dev, encoding)

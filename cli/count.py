@@ -23,5 +23,6 @@ def command(corpora: tuple[str, ...], output: str, order: int | None, **settings
     from ..training import DEFAULT_ORDER, count
 
     check_output(output, [*corpora, settings["vocab"]])
+    options.require_files([*corpora, settings["vocab"]])
     with using_threads(settings.pop("threads")):
         count(options.files(corpora), order or DEFAULT_ORDER, **settings).save(output)

@@ -70,6 +70,9 @@ def main() -> None:
 
 
 def run() -> None:
+    if sys.stdout is None:  # It was closed, as by `>&-`.
+        _discard_output()
+        sys.stdout = open(1, "w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")

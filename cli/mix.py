@@ -17,6 +17,8 @@ from . import options
 @options.reading
 def command(models: tuple[str, ...], output: str, compact: bool, **settings: Any) -> None:
     """Interpolate models that share a tokenizer."""
+    if (settings["weights"] is None) == (settings["dev"] is None):
+        raise click.UsageError("give either --weights, or --dev to fit them")
     from ..loading import load
     from ..ngram.modelfile import wants_arpa
     from ..runtime.threads import using_threads

@@ -1,5 +1,6 @@
 """Options that several commands share. Their names are those of the Python functions' arguments."""
 
+import csv
 import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Commas(click.ParamType[Any]):
-    """Several values of one type, with commas between them."""
+    """Several values of one type, with commas between them. Double quotes protect a comma, as in CSV."""
 
     name = "a,b,..."
 
@@ -18,7 +19,9 @@ class Commas(click.ParamType[Any]):
         self._item = item
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        parts = value.split(",") if isinstance(value, str) else value
+        parts = (
+            next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True)) if isinstance(value, str) else value
+        )
         return tuple(self._item.convert(str(part).strip(), param, ctx) for part in parts)
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def print_fields(fields: Mapping[str, Any], form: str, err: bool = False) -> None:
     if form == "json":
-        click.echo(strict_json(fields))
+        click.echo(strict_json(fields), err=err)
         return
     width = max(map(len, fields))
     for name, value in fields.items():

@@ -38,7 +38,7 @@ def command(corpora: tuple[str, ...], output: str | None, save_best: str | None,
     for name in (output, save_best):
         if name is not None:
             check_output(name, [*corpora, settings["dev"], settings["vocab"]])
-    options.require_files([*corpora, settings["dev"]])
+    options.require_files([*corpora, settings["dev"], settings["vocab"]])
     report = sweep(options.files(corpora), **settings)
     if save_best and report.best:
         report.best.save(save_best)

@@ -35,6 +35,8 @@ def command(corpora: tuple[str, ...], output: str, compact: bool, **settings: An
         raise click.UsageError("give a CORPUS (- for standard input) or --counts")
     if settings["k"] is not None and settings["smoothing"] not in NAMES_WITH_K:
         raise click.UsageError(f"-k needs --smoothing {' or '.join(NAMES_WITH_K)}")
+    if settings["k"] is not None and settings["dev"] is not None:
+        raise click.UsageError("give -k, or --dev to choose it, but not both")
     from ..ngram.modelfile import wants_arpa
     from ..runtime.threads import using_threads
     from ..training import train

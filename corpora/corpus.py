@@ -51,7 +51,7 @@ class Framing:
         rules = (self.keep_blank_lines, self.skip_symbols, self.bos, self.eos)
         sentences = _frame(ids, lines, values, *rules, framed, offsets)
         if sentences < 0:
-            cause = f"{MARKERS[ids[~sentences]]} stands inside the line: remove it, or pass --skip-symbols"
+            cause = f"{MARKERS[ids[~sentences]]} stands inside the line: remove it, or use --skip-symbols"
             raise block.error(line_of(lines, ~sentences), cause)
         return framed[: offsets[sentences]], offsets[: sentences + 1]
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.arrays import as_bytes
-from ..runtime.errors import NgramkitError, error_at
+from ..runtime.errors import NgramkitError, error_at, warn
 from ..runtime.inputs import Input, reading
 from ..runtime.outputs import PathName
 from ..runtime.progress import progress
@@ -58,6 +58,8 @@ def name_of(text: Text) -> str:
 
 def read_text(text: Text, encoding: str, action: str | None) -> Iterator[Block | None]:
     """The lines of `text`. A None comes before each wait for input, as `ordered_map` expects."""
+    if isinstance(text, list | tuple) and text and all(isinstance(each, str) and os.path.isfile(each) for each in text):
+        warn("a list of strings is read as sentences, though these name files: for files, pass pathlib.Path objects")
     items: Iterator[Any] = iter([File(text)] if isinstance(text, str | os.PathLike) else text)
     head = list(islice(items, 1))
     if not (head and isinstance(head[0], os.PathLike)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..runtime.arrays import Int64s
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, require_positive
 from ..runtime.outputs import PathName
 from .corpus import refuse_long_words
 from .readers import Block, read_text, sentence_block
@@ -28,9 +28,7 @@ class Selection:
     max_vocab: int | None = None
 
     def __post_init__(self) -> None:
-        for name, value in (("min_count", self.min_count), ("max_vocab", self.max_vocab)):
-            if value is not None and value < 1:
-                raise NgramkitError(f"{name} must be at least 1, not {value}")
+        require_positive(min_count=self.min_count, max_vocab=self.max_vocab)
 
     def __bool__(self) -> bool:
         return bool(self.listed or self.min_count or self.max_vocab)

@@ -16,7 +16,7 @@ from .wordtable import BOS, EOS, MARKERS, UNK, WordCollector, WordTable
 
 
 class Vocabulary:
-    """An immutable list of words: `<unk>`, `<s>`, `</s>`, then the rest in the order of their bytes.
+    """An immutable set of numbered words: `<unk>`, `<s>`, `</s>`, then the rest in the order of their bytes.
 
     The same words get the same ids, however they were collected.
     """

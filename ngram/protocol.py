@@ -1,6 +1,7 @@
 """What every kind of language model offers."""
 
 import math
+import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -79,6 +80,11 @@ class LanguageModel(Protocol):
         framing = Framing(keep_blank_lines=True, bos=bos, eos=eos)
         corpus = encode_block(sentence_block([sentence]), self.tokenizer, self.vocabulary, framing)
         return nll_factor(base) * sum(self.token_scores(corpus).log10_probs.tolist(), 0.0) + 0.0
+
+
+def require_model(model: object) -> None:
+    if isinstance(model, str | os.PathLike):
+        raise NgramkitError(f"this takes a model, not a path: call ngramkit.load({model!r}) first")
 
 
 def checked_ids(words: ArrayLike, vocabulary: Vocabulary, lowest: int = 0) -> Int32s:

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import numbers
 import os
 import sys
 import warnings
@@ -29,6 +30,13 @@ def warn(message: str) -> None:
 
 def error_at(source: str, line: int, cause: str) -> NgramkitError:
     return NgramkitError(f"{source}, line {line}: {cause}")
+
+
+def require_positive(**settings: object) -> None:
+    """None stands for a setting that was not given."""
+    for name, value in settings.items():
+        if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= 1):
+            raise NgramkitError(f"{name} must be a whole number, and at least 1, not {value!r}")
 
 
 def printable(text: str) -> str:

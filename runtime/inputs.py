@@ -44,6 +44,8 @@ class Input:
         self._head = self.read(HEAD_BYTES)
         #: What the first bytes say that the file is. None for text.
         self.kind = next((kind for magic, kind in _KINDS.items() if self._head.startswith(magic)), None)
+        if self._head[257:263] in (b"ustar\0", b"ustar ") and self._head[99] == 0:
+            self.kind = "a tar archive"
 
     def fileno(self) -> int:
         return self._raw.fileno()

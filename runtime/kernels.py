@@ -31,13 +31,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 Signature = tuple[Any, ...]
 
 CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
-# Raise this when compiler.py, or the way that arguments are passed, changes.
+# Raise this when compiler.py, lowering.py or the way that arguments are passed changes.
 _CODE_VERSION = 1
 #: What a checked kernel returns after a bad index.
 FAULT = -(2**63)
 
 helpers: list[Callable[..., Any]] = []
 _lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit a lock that another thread holds.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def helper(function: F) -> F:

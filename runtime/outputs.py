@@ -2,9 +2,11 @@
 
 import errno
 import os
+import re
 import shutil
+import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -26,18 +28,20 @@ def suffixes(path: PathName) -> tuple[str, str]:
     return (os.path.splitext(stem)[1], last) if last in _COMPRESSIONS else (last, "")
 
 
-def check_output(path: PathName, inputs: Iterable[PathName | None] = ()) -> None:
+def check_output(path: PathName, inputs: Sequence[PathName | None] = ()) -> None:
     """Raise now, before the long work, if `path` cannot or should not be written."""
-    if is_standard_output(path):
-        return
     name = os.fspath(path)
+    for source in filter(None, inputs):
+        with suppress(OSError):
+            target = os.stat(1 if is_standard_output(name) else name)
+            if stat.S_ISREG(target.st_mode) and os.path.samestat(target, os.stat(0 if source == "-" else source)):
+                raise NgramkitError(f"{os.fspath(source)} is both an input and the output: choose another name")
+    if is_standard_output(name):
+        return
     if not os.path.basename(name) or os.path.isdir(name):
         raise NgramkitError(f"the output '{name}' must name a file, not a folder")
-    if os.path.isfile(name):
-        for source in filter(None, inputs):
-            with suppress(OSError):
-                if os.path.samestat(os.stat(name), os.stat(0 if source == "-" else source)):
-                    raise NgramkitError(f"{name} is both an input and the output: choose another name")
+    if inputs and _holds_prose(name):
+        raise NgramkitError(f"the output {name} already holds text, perhaps a corpus: remove it or choose another name")
     with _blaming(name):
         if os.path.exists(name) and not os.access(name, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
@@ -81,6 +85,14 @@ def _opened(name: str) -> Iterator[BinaryIO]:
     else:
         with open(name, "ab") if _is_stream(name) else replacing(name) as file:
             yield file
+
+
+def _holds_prose(name: str) -> bool:
+    """Whether this is a .txt that we did not write, as it is when `train -o *.txt` lacks the model's name."""
+    if not (name.lower().endswith(".txt") and os.path.isfile(name)):
+        return False
+    with open(name, "rb") as file:
+        return not re.match(rb"\x89NGK|[^\n]*\t\d+\n|$", file.read(4096))
 
 
 def _is_stream(name: str) -> bool:

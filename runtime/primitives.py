@@ -1,4 +1,4 @@
-"""Machine operations for kernels. Each body says what the operation means; compiler.py emits it."""
+"""Machine operations for kernels. Each body says what the operation means; lowering.py emits it."""
 
 from collections.abc import Callable
 from typing import Any, cast

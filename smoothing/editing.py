@@ -20,9 +20,9 @@ from .arithmetic import as_log10, by_entry, from_log10, row_sums
 _NOTHING = 1e-13
 
 
-def thresholds_for(prune: Sequence[int], order: int) -> list[int]:
+def thresholds_for(prune: Sequence[int] | int, order: int) -> list[int]:
     """One count threshold an order. As in `lmplz`, the last one given holds for the higher orders."""
-    given = list(prune)
+    given = [prune] if isinstance(prune, int) else list(prune)
     if not all(isinstance(each, int | np.integer) and 0 <= each < 2**62 for each in given):
         raise NgramkitError(f"pruning thresholds must be whole numbers, from 0 up, not {prune!r}")
     if len(given) > order:

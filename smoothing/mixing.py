@@ -9,7 +9,7 @@ from ..corpora.corpus import Corpus, Framing, read_sentences
 from ..corpora.readers import Text
 from ..corpora.vocabulary import vocabulary_of
 from ..corpora.wordtable import BOS
-from ..ngram.protocol import LanguageModel
+from ..ngram.protocol import LanguageModel, require_model
 from ..runtime.errors import NgramkitError, notices, warn
 from ..runtime.threads import using_threads
 from .mixture import MixtureModel
@@ -32,6 +32,7 @@ def mix(
     members = list(models)
     given = checked_weights(weights, len(members), dev is not None)
     for i, member in enumerate(members, 1):
+        require_model(member)
         if member.tokenizer != members[0].tokenizer:
             raise NgramkitError(
                 f"model {i} has the tokenizer {member.tokenizer} and model 1 has {members[0].tokenizer}, "

@@ -8,10 +8,10 @@ import numpy as np
 from ..corpora.wordtable import BOS, EOS
 from ..ngram.levels import Table, as_records, as_tables
 from ..ngram.model import BackoffModel
-from ..ngram.protocol import LanguageModel
+from ..ngram.protocol import LanguageModel, require_model
 from ..ngram.trie import parents_of
 from ..runtime.arrays import Bools, Float64s
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, require_positive
 from ..runtime.threads import using_threads
 from .arithmetic import by_entry, from_log10, row_sums
 from .editing import keep_only, normalized, probabilities, suffixes_of
@@ -25,6 +25,8 @@ def prune(
     """Drop each n-gram that alone raises the model's own perplexity by less than the fraction `threshold`,
     or the least useful ones until `size` n-grams remain. Unigrams stay.
     """
+    require_model(model)
+    require_positive(size=size)
     if (threshold is None) == (size is None):
         raise NgramkitError("give either a threshold or a size")
     if not isinstance(model, BackoffModel):
@@ -39,7 +41,7 @@ def prune(
         costs = _costs(tables)
         kept = _costliest(costs, size) if size is not None else [each >= math.log1p(threshold or 0) for each in costs]
         levels = as_records(normalized(keep_only(model.vocabulary, tables, kept)[1]))
-    note = {"prune_threshold": threshold} if size is None else {"prune_size": int(size)}
+    note = {"prune_threshold": float(threshold or 0)} if size is None else {"prune_size": int(size)}
     return replace(model, levels=levels, training={**model.training, **note}, archive=None)
 
 

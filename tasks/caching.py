@@ -134,7 +134,7 @@ def _joined(batch: list[ScoredBlock]) -> tuple[Int32s, Float64s]:
     """All the ids, and the model's probabilities of the predicted ones."""
     ids = np.concatenate([np.empty(0, np.int32), *(scored.corpus.ids for scored in batch)])
     log_probs = np.concatenate([np.empty(0), *(scored.scores.log10_probs for scored in batch)])
-    return ids, np.power(10.0, log_probs[ids != BOS])
+    return ids, np.power(10.0, log_probs[ids != BOS].clip(max=0))
 
 
 @kernel

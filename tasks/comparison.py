@@ -79,12 +79,14 @@ def _warnings(measured: list[Measurement]) -> list[str]:
             f"The tokenizer of {', '.join(others)} differs from that of {name}, so their perplexities cannot be "
             "compared. Bits a byte can, where few words are unknown and neither tokenizer discards the letter case."
         )
-    alike = (each for each in measured if each.tokenizer == first.tokenizer)
-    if others := [each.fields["model"] for each in alike if each.vocabulary != first.vocabulary]:
-        warnings.append(
-            f"The vocabulary of {', '.join(others)} differs from that of {name}, so their perplexities cannot be "
-            "compared: a model that knows fewer words has less to predict. Train them with one --vocab."
-        )
+    for tokenizer in dict.fromkeys(each.tokenizer for each in measured):
+        leader, *alike = (each for each in measured if each.tokenizer == tokenizer)
+        if others := [each.fields["model"] for each in alike if each.vocabulary != leader.vocabulary]:
+            warnings.append(
+                f"The vocabulary of {', '.join(others)} differs from that of {leader.fields['model']}, so their "
+                "perplexities cannot be compared: a model that knows fewer words has less to predict. "
+                "Train them with one --vocab."
+            )
     if len(first.nll) < _FEW_SENTENCES:
         warnings.append(
             f"{first.fields['text']} has fewer than {_FEW_SENTENCES} sentences: too few for good intervals."

@@ -16,7 +16,7 @@ from ..corpora.spans import Spans
 from ..corpora.wordtable import BOS
 from ..ngram.model import BackoffModel
 from ..ngram.modelfile import save_model
-from ..ngram.protocol import Base, LanguageModel, nll_factor
+from ..ngram.protocol import Base, LanguageModel, nll_factor, require_model
 from ..runtime.arrays import Float64s, Int32s
 from ..runtime.errors import NgramkitError, import_extra
 from ..runtime.outputs import PathName
@@ -68,6 +68,7 @@ def crosscheck(
     threads: int | None = None,
 ) -> Crosscheck:
     """KenLM reads `against`, an ARPA or binary model, or else our own model exported as ARPA."""
+    require_model(model)
     if not tolerance >= 0:
         raise NgramkitError(f"the tolerance must be at least 0, not {tolerance}")
     # Blank lines are scored and then dropped, so that a sentence's index gives its line.
@@ -141,6 +142,8 @@ def _file_for_kenlm(model: LanguageModel, against: PathName | None) -> Iterator[
 
 
 def _plain_cause(message: str) -> str:
+    if "codec can't decode" in message:  # KenLM's own complaint quoted binary data.
+        return "it is in no format, or no compression, that this KenLM reads: give it ARPA or its own binary"
     if "at least a bigram" in message:
         return "it has order 1, and KenLM needs at least order 2"
     if match := re.search(r"has order (\d+) but KenLM was compiled to support up to (\d+)", message):

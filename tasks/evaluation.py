@@ -8,7 +8,7 @@ import numpy as np
 
 from ..corpora.corpus import Framing
 from ..corpora.readers import Text, name_of, read_text
-from ..ngram.protocol import Base, LanguageModel, nll_factor
+from ..ngram.protocol import Base, LanguageModel, nll_factor, require_model
 from ..runtime.errors import NgramkitError, warn
 from ..runtime.threads import using_threads
 from .scoring import Sums, perplexity_of, scored_blocks
@@ -65,15 +65,18 @@ def perplexities(models: Iterable[LanguageModel], text: Text, framing: Framing, 
     return [summarize(model, parts, name_of(text), framing, "e").perplexity for model, parts in sums]
 
 
-def require_distribution(model: "LanguageModel | Smoother") -> None:
+def require_distribution(model: "LanguageModel | Smoother", name: str = "the model") -> None:
+    require_model(model)
     if not model.is_distribution:
         raise NgramkitError(
-            "stupid-backoff scores do not sum to 1, so they are not probabilities and have no perplexity: "
+            f"{name} has no perplexity, because stupid-backoff scores do not sum to 1 and are not probabilities: "
             "use 'score' to rank sentences, or train with another smoothing"
         )
 
 
-def summarize(model: LanguageModel, parts: Iterable[Sums], name: str, framing: Framing, base: Base) -> Perplexity:
+def summarize(
+    model: LanguageModel, parts: Iterable[Sums], name: str, framing: Framing, base: Base, model_name: str = "the model"
+) -> Perplexity:
     factor = nll_factor(base)
     sentences, totals = 0, [0] * len(Sums._fields)
     for sums in parts:
@@ -85,7 +88,7 @@ def summarize(model: LanguageModel, parts: Iterable[Sums], name: str, framing: F
     nll, known_nll, tokens, _, oovs, zeros, fingerprint = totals
     if zeros:
         warn(
-            f"{zeros:,} of {tokens:,} tokens have zero probability, so the NLL is infinite: "
+            f"{zeros:,} of {tokens:,} tokens have zero probability in {model_name}, so the NLL is infinite: "
             "train with smoothing, such as --smoothing kneser-ney"
         )
     signature = {

@@ -8,11 +8,11 @@ import numpy as np
 from ..corpora.corpus import Corpus, Framing, encode_block, spell
 from ..corpora.readers import sentence_block
 from ..corpora.wordtable import MARKERS, UNK
-from ..ngram.protocol import Base, LanguageModel, nll_factor
+from ..ngram.protocol import Base, LanguageModel, nll_factor, require_model
 from ..runtime.arrays import Float64s, Int32s, offsets_of
-from ..runtime.errors import NgramkitError, quoted
+from ..runtime.errors import NgramkitError, quoted, require_positive
 from ..runtime.threads import PIECE, pieces, run_all, using_threads
-from .prediction import Suggestion, as_text, likeliest, require_positive
+from .prediction import Suggestion, as_text, likeliest
 
 # Stands for the gap while the sentence is tokenized. Unicode sets this code point aside for such use.
 _GAP = "\ufdd0"
@@ -31,6 +31,7 @@ def fill(
 
     They come from the vocabulary or from `choices`, which may be phrases and are ranked even if impossible.
     """
+    require_model(model)
     require_positive(top=top)
     factor = nll_factor(base)
     before, after = _around_gap(model, sentence)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..corpora.wordtable import EOS, UNK
-from ..ngram.protocol import LanguageModel
+from ..ngram.protocol import LanguageModel, require_model
 from ..runtime.arrays import Float64s
-from ..runtime.errors import NgramkitError, quoted
-from .prediction import as_text, likeliest, read_prefix, require_positive
+from ..runtime.errors import NgramkitError, quoted, require_positive
+from .prediction import as_text, likeliest, read_prefix
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Sampling:
             raise NgramkitError(f"top_p must be above 0 and at most 1, not {self.top_p}")
 
     def sentences(self, model: LanguageModel, prompt: str, count: int, seed: int | None) -> Iterator[str]:
+        require_model(model)
         require_positive(count=count)
         rng, start = random_generator(seed), model.start(True, read_prefix(model, prompt)[0])
         for _ in range(count):

@@ -63,7 +63,7 @@ def measure(
     name: str, model: LanguageModel, size: int | None, text: HeldOut, framing: Framing, base: Base
 ) -> Measurement:
     """`size` is that of the model's file. Without one, it is that of the model's arrays."""
-    require_distribution(model)
+    require_distribution(model, name)
     factor, facts = nll_factor(base), model.describe()
 
     def finish(scored: ScoredBlock) -> _Part:
@@ -82,8 +82,8 @@ def measure(
             [{"perplexity": float(perplexities[i]), "tokens": each} for i, each in zip(worst, details, strict=True)],
         )
 
-    parts = list(scored_blocks(model, text.blocks, framing, factor, finish))
-    total = summarize(model, (part.sums for part in parts), text.name, framing, base)
+    parts = list(scored_blocks(model, text.blocks, framing, factor, finish, name))
+    total = summarize(model, (part.sums for part in parts), text.name, framing, base, name)
     fields = {"model": name, "text": text.name, **asdict(total)}
     fields |= {
         "bits_per_byte": total.nll / -factor * log2(10) / max(text.size, 1),

@@ -9,9 +9,9 @@ import numpy as np
 from ..corpora.readers import sentence_block
 from ..corpora.spans import split
 from ..corpora.wordtable import BOS, EOS, MARKERS
-from ..ngram.protocol import Base, LanguageModel, State, nll_factor
+from ..ngram.protocol import Base, LanguageModel, State, nll_factor, require_model
 from ..runtime.arrays import Float64s, Int32s, Int64s
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import require_positive
 
 _NARROWEST_BEAM = 32
 _GROUP = 512
@@ -29,6 +29,7 @@ def complete(
 
     With `partial`, the prefix's last word is unfinished, unless white space follows it.
     """
+    require_model(model)
     require_positive(top=top, words=words)
     factor = nll_factor(base)
     ids, last_word = read_prefix(model, prefix)
@@ -87,12 +88,6 @@ def as_text(model: LanguageModel, ids: Iterable[int]) -> str:
     return "".join(tokens).replace("▁", " ") if model.tokenizer.kind == "chars" else " ".join(tokens)
 
 
-def require_positive(**settings: int | None) -> None:
-    for name, value in settings.items():
-        if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
-            raise NgramkitError(f"{name} must be a whole number from 1 up, not {value!r}")
-
-
 def _next_words(model: LanguageModel, state: State, allowed: range, count: int) -> tuple[Int64s, Float64s]:
     log_probs = model.distribution(state)[allowed.start : allowed.stop]
     best = likeliest(log_probs, count)
@@ -105,4 +100,6 @@ def _starting_with(model: LanguageModel, stem: str, ids: range) -> range:
     def head(word: int) -> str:
         return model.vocabulary[word][: len(stem)]
 
-    return ids[bisect.bisect_left(ids, stem, key=head) : bisect.bisect_right(ids, stem, key=head)]
+    # Lowering makes a last Σ into ς, the form for a word's end. The word may go on with σ, which sorts next.
+    last = stem[:-1] + "σ" if model.tokenizer.lowercase and stem.endswith("ς") else stem
+    return ids[bisect.bisect_left(ids, stem, key=head) : bisect.bisect_right(ids, last, key=head)]

@@ -114,7 +114,7 @@ def build_report(
     for warning in warnings:
         warn(printable(warning))
     rows, pairs = [row for part in parts for row in part.rows], [pair for part in parts for pair in part.pairs]
-    return Report(rows, pairs, warnings, "e" if factor == nll_factor("e") else str(int(base)), seed, best)
+    return Report(rows, pairs, warnings, "e" if factor == nll_factor("e") else str(int(base)), int(seed), best)
 
 
 def format_of(path: PathName) -> str:

@@ -10,7 +10,7 @@ from ..corpora.corpus import Corpus, Framing, collect_corpus, encode_block, spel
 from ..corpora.readers import Block, Text, read_text
 from ..corpora.spans import Spans
 from ..corpora.wordtable import BOS, EOS, UNK
-from ..ngram.protocol import Base, LanguageModel, TokenScores, nll_factor
+from ..ngram.protocol import Base, LanguageModel, TokenScores, nll_factor, require_model
 from ..runtime.arrays import MAX_INDEX, Float64s, Int32s, Int64s
 from ..runtime.errors import warn
 from ..runtime.kernels import kernel
@@ -18,6 +18,8 @@ from ..runtime.primitives import i64, mix
 from ..runtime.threads import ordered_map, using_threads
 
 R = TypeVar("R")
+
+_ROUNDING = 0.05  # In log10. It allows for a compact model.
 
 
 class Sums(NamedTuple):
@@ -71,12 +73,17 @@ def scored_blocks(
     framing: Framing,
     factor: float,
     finish: Callable[[ScoredBlock], R],
+    name: str = "the model",
 ) -> Iterator[R]:
     """`finish` of each scored block, in order. It runs in the scoring threads."""
+
+    require_model(model)
 
     def score_block(block: Block) -> tuple[int, int, R]:
         corpus = encode_block(block, model.tokenizer, model.vocabulary, framing)
         scores = model.token_scores(corpus)
+        if scores.log10_probs.max(initial=0) > _ROUNDING:
+            warn(f"{name} gives some tokens a probability above 1: its back-off weights are wrong")
         sums = _sums(corpus, scores.log10_probs, factor)
         return int(sums.words.sum()), int(sums.oovs.sum()), finish(ScoredBlock(block, corpus, scores, sums))
 
@@ -86,7 +93,7 @@ def scored_blocks(
         yield result
     if 2 * oovs > words:
         warn(
-            f"{oovs:,} of {words:,} words are unknown to the model: "
+            f"{oovs:,} of {words:,} words are unknown to {name}: "
             "the tokenizer or the letter case probably differs from its training text's"
         )
 
@@ -125,6 +132,7 @@ def score(
 
 def encode(model: LanguageModel, text: Text, *, encoding: str = "utf-8") -> Corpus:
     """Every line of `text` as the model's word ids."""
+    require_model(model)
     corpus = collect_corpus(read_text(text, encoding, "reading"), model.tokenizer, Framing(keep_blank_lines=True))
     return corpus.in_vocabulary(model.vocabulary)
 

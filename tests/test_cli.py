@@ -107,6 +107,7 @@ def test_score_into_head_ends_quietly(cli, files):
         ("train train.txt -o m.arpa --compact", "no compact form"),
         ("train /dev/zero -o m", "NUL bytes"),
         ("perplexity train.txt model.ngk", "not a model"),
+        ("crosscheck model.ngk train.txt --against model.ngk", "give it ARPA"),
         ("score model.ngk hand.arpa", "an ARPA model, not text"),
         ("crosscheck model.ngk train.txt --against train.txt", "KenLM cannot load train.txt"),
     ],
@@ -127,6 +128,9 @@ def test_bad_input_gets_one_line(line, cause, cli, files):
         ("train -o m", "CORPUS"),
         ("train train.txt -o m -n 33", "1<=x<=32"),
         ("train train.txt -o m -k 2", "add-k"),
+        ("train train.txt -o m --smoothing add-k -k 2 --dev train.txt", "not both"),
+        ("mix a b -o m", "either --weights"),
+        ("count - --vocab - -o m", "both come from standard input"),
         ("score -", "both come from standard input"),
     ],
 )
@@ -153,3 +157,45 @@ def test_heavy_libraries_stay_unloaded(program, unwanted, files):
     ngramkit.load("model.ngk").nll("compiled now")
     check = f"{program}\nimport sys; assert not set({unwanted.split()}) & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True, capture_output=True)
+
+
+def test_a_forgotten_output_name_does_not_destroy_a_corpus(cli, files):
+    Path("a.txt").write_text(TEXT, "utf-8")
+    for line in ("train -o a.txt train.txt", "count -o a.txt train.txt", "convert model.ngk a.txt"):
+        assert "perhaps a corpus" in cli.error(line)
+    assert Path("a.txt").read_text("utf-8") == TEXT
+    for line in ("count train.txt -o c.txt", "train train.txt -o c.txt", "count train.txt -o c.txt"):
+        cli(line)
+
+
+def test_standard_output_may_be_closed_but_not_an_input(cli, files):
+    cli("train train.txt -o again.ngk", stdout=None, preexec_fn=lambda: os.close(1))
+    with open("model.ngk", "ab") as file:
+        assert "both an input and the output" in cli.error("convert model.ngk -", stdout=file)
+    assert Path("again.ngk").read_bytes() == Path("model.ngk").read_bytes()
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_summary_stays_out_of_a_model_on_standard_output(form, cli, files):
+    out, err = cli(f"prune hand.arpa --size 9 -o - --format {form}")
+    assert out.endswith("\\end\\\n")
+    assert "ngrams_after" in err
+
+
+def test_a_process_forked_while_a_kernel_loads_still_works(files):
+    program = """
+import multiprocessing, threading, time, ngramkit
+from ngramkit.runtime import kernels
+
+def loading():
+    with kernels._lock:
+        held.set()
+        time.sleep(0.3)
+
+model, held = ngramkit.load("model.ngk"), threading.Event()
+threading.Thread(target=loading).start()
+held.wait()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(model.nll, ["the bus"]).get(60) == model.nll("the bus")
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

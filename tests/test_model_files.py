@@ -1,5 +1,6 @@
 import pickle
 import struct
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -108,6 +109,7 @@ def test_damage_is_not_copied_under_new_checksums(files):
         ("hand.arpa", ngramkit.train, "an ARPA model, not text"),
         ("counts", ngramkit.train, "ngramkit counts, not text"),
         ("counts.txt", ngramkit.train, "n-gram counts, not text"),
+        ("texts.tar.gz", ngramkit.train, "a tar archive"),
         (".", ngramkit.train, "a folder"),
         ("model.ngk", ngramkit.load_counts, "an ngramkit model, not counts"),
         ("hand.arpa", ngramkit.load_counts, "an ARPA model, not counts"),
@@ -121,6 +123,8 @@ def test_a_file_of_the_wrong_kind_is_named(name, reader, message, files):
     Path("newer.ngk").write_bytes(content[:8] + struct.pack("<I", 99) + content[12:])
     Path("kenlm.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0")
     Path("empty").touch()
+    with tarfile.open("texts.tar.gz", "w:gz") as archive:
+        archive.add("train.txt")
     with pytest.raises(NgramkitError, match=message):
         reader(name)
 

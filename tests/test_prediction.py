@@ -71,6 +71,7 @@ def test_prediction_follows_the_tokenizer():
     words = ngramkit.train(TEXT.splitlines(), tokenizer="words", lowercase=True)
     assert ngramkit.complete(words, "Stops at MAL", partial=True)[0].text == "malmö"
     assert ngramkit.fill(words, "The ___ train.")[0].text == "night"
+    assert ngramkit.complete(ngramkit.train(["ο κοσμος"], lowercase=True), "Ο ΚΟΣ", partial=True)[0].text == "κοσμος"
     chars = ngramkit.train(TEXT.splitlines(), 6, tokenizer="chars")
     assert ngramkit.complete(chars, "the nig", words=3)[0].text == "ht "
     assert ngramkit.complete(chars, "the ", words=3)[0].text == "nig"
@@ -105,7 +106,8 @@ def test_states_merge_exactly_where_kenlm_merges_them(smoothing):
         peer.BeginSentenceWrite(theirs)
         for word in rng.choices([*list(model.vocabulary)[3:], "unknown"], k=5):
             log_prob, ours = model.step(ours, model.vocabulary.id(word))
-            assert log_prob == pytest.approx(peer.BaseScore(theirs, word, theirs := kenlm.State()), abs=1e-5)
+            before, theirs = theirs, kenlm.State()
+            assert log_prob == pytest.approx(peer.BaseScore(before, word, theirs), abs=1e-5)
             pairs.add((ours, theirs))
     assert len(pairs) == len({ours for ours, _ in pairs}) == len({theirs for _, theirs in pairs})
     assert len(all_states(model)) < sum(model.ngram_counts[:-1])
@@ -175,6 +177,8 @@ def test_the_commands(cli, files):
         for typed, answer in [(b"the ni\r\n", ["night"]), (b"\n", [ngramkit.complete(model)[0].text]), (b"zz\n", [])]:
             process.stdin.write(typed)
             assert [each["text"] for each in json.loads(process.stdout.readline())] == answer
+    ngramkit.train(["a , b"]).save("comma.ngk")
+    assert cli('fill comma.ngk ___ --choices ","')[0].endswith("\t,\n")
     nll, word = min((model.nll(word), word) for word in ("a", "the"))
     assert cli("fill model.ngk ___ --choices a,the --top 1")[0] == f"{nll:.4f}\t{word}\n"
     assert cli("generate model.ngk the --seed 3 --count 30")[0].splitlines() == ngramkit.generate(

@@ -130,3 +130,10 @@ def test_the_command_and_its_mistakes(cli, files, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(NgramkitError, match=r"\.\[report\]"):
         ngramkit.report("model.ngk", "train.txt").save("r.html")
+
+
+def test_vocabularies_are_compared_within_each_tokenizer(files):
+    models = [ngramkit.train("train.txt", **settings) for settings in ({"tokenizer": "chars"}, {}, {"max_vocab": 2})]
+    report = ngramkit.report(models, "train.txt", seed=np.int64(1))
+    assert any("vocabulary of model 3 differs from that of model 2" in each for each in report.warnings)
+    report.save("r.json")

@@ -122,3 +122,26 @@ def test_encode_gives_a_corpus_that_any_model_scores(model):
     assert model.token_scores(corpus).log10_probs.tolist() == [0, -0.25, -1.8125, -0.75, 0, -1.25]
     with pytest.raises(NgramkitError, match="ids run from 0 to 5"):
         model.step(model.start(), 6)
+
+
+def test_paths_where_models_or_sentences_belong(model):
+    calls = [
+        ngramkit.score,
+        ngramkit.perplexity,
+        ngramkit.crosscheck,
+        ngramkit.encode,
+        ngramkit.complete,
+        ngramkit.fill,
+        ngramkit.generate,
+    ]
+    for call in [*calls, lambda m, _: ngramkit.prune(m, size=9), lambda m, _: ngramkit.mix([m, m], [1, 0])]:
+        with pytest.raises(NgramkitError, match="not a path"):
+            call("model.ngk", "train.txt")
+    with pytest.warns(NgramkitWarning, match="these name files"):
+        ngramkit.train(["train.txt"])
+
+
+def test_weights_that_give_more_than_probability_one_warn(files):
+    Path("wrong.arpa").write_text(Path("hand.arpa").read_text("utf-8").replace("göta\t-0.375", "göta\t2"), "utf-8")
+    with pytest.warns(NgramkitWarning, match="probability above 1"):
+        ngramkit.score(ngramkit.load("wrong.arpa"), ["göta line"])

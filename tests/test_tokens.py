@@ -102,3 +102,12 @@ def test_ngk_keeps_the_tokenizer_and_arpa_takes_it_as_settings():
     assert ngramkit.load("m.ngk").nll("ＯNE,two.") == ngramkit.load("m.arpa", **settings).nll("ＯNE,two.") == expected
     with pytest.warns(NgramkitWarning, match="was trained with the tokenizer words"):
         ngramkit.load("m.ngk", tokenizer="chars")
+
+
+def test_overriding_the_default_tokenizer_warns_unless_the_model_came_from_arpa(files, recwarn):
+    ngramkit.convert("hand.arpa", "converted.ngk")
+    recwarn.clear()
+    ngramkit.load("converted.ngk", lowercase=True)
+    assert not recwarn
+    with pytest.warns(NgramkitWarning, match="was trained with the tokenizer whitespace,"):
+        ngramkit.load("model.ngk", lowercase=True)
