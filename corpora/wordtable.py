@@ -29,7 +29,8 @@ class WordTable(NamedTuple):
     slots: Int32s
 
     def spans(self) -> Spans:
-        return Spans(self.text, np.stack([self.offsets[:-1], self.offsets[1:] - 1], axis=1).ravel())
+        offsets = np.maximum.accumulate(self.offsets.clip(0, len(self.text)))  # A mapped table may be damaged.
+        return Spans(self.text, np.stack([offsets[:-1], np.maximum(offsets[1:] - 1, offsets[:-1])], axis=1).ravel())
 
     def look_up(self, spans: Spans, missing: int = UNK) -> Int32s:
         ids = np.empty(len(spans.bounds) // 2, np.int32)
