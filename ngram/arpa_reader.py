@@ -13,7 +13,7 @@ from ..corpora.wordtable import BOS, EOS, MARKERS, UNK, WordCollector
 from ..runtime.arrays import Array, Bools, Float32s, Int32s, gather
 from ..runtime.errors import NgramkitError, error_at, quoted, warn
 from ..runtime.inputs import Input
-from ..runtime.threads import ordered_map
+from ..runtime.threads import ordered_map, run_all
 from .arpa_syntax import ROUNDING, ArpaFile, Entries, parse_entries
 from .building import TrieBuilder
 from .levels import Table, as_records
@@ -128,13 +128,14 @@ class _Reader:
         """Add the next order, and return its n-grams' places among those of `parts`."""
         if any(part.unplaced.size for part in parts):
             self._fill_gaps(parts)
-        contexts, words = _column(parts, "contexts", np.int32), _column(parts, "words", np.int32)
         is_last = len(self._trie.orders) + 1 == len(self._file.promised)
-        arranged = self._trie.add(contexts, words, _column([] if is_last else parts, "suffixes", np.int32), is_last)
+        columns = [(parts, "contexts"), (parts, "words"), ([] if is_last else parts, "suffixes")]
+        contexts, words, suffixes = run_all(lambda column: _column(*column, np.int32), columns)
+        arranged = self._trie.add(contexts, words, suffixes, is_last)
         listed = sum(len(part.lines) for part in parts)
         if len(arranged.sources) < listed:
             raise self._duplicate(arranged.ids_of(contexts, words), parts)
-        del contexts, words
+        del contexts, words, suffixes
         log_probs = gather(_column(parts, "log_probs", np.float32), arranged.sources)
         if len(log_probs) > listed:
             log_probs = np.where(np.isnan(log_probs), self._backed_off(), log_probs)

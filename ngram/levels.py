@@ -7,7 +7,7 @@ import numpy as np
 
 from ..runtime.arrays import Float32s, Int32s
 from ..runtime.kernels import helper, kernel
-from ..runtime.primitives import at, i64, prefetch, prefetch_at
+from ..runtime.primitives import at, i64, prefetch_at
 from ..runtime.threads import pieces, run_all
 from .packing import Packed, decode, pack, quantize
 from .records import MISSING, Queries, Records, checked_row, slots_for
@@ -62,10 +62,6 @@ class Compact(NamedTuple):
     @helper
     def row_after(self, ngram: int) -> tuple[int, int]:
         return checked_row(at(self.next_offsets, ngram), at(self.next_offsets, ngram + 1), self.next_size)
-
-    @helper
-    def fetch_for(self, queries: Queries, i: int) -> None:
-        prefetch(self.words.blocks, (queries.starts[i] + (queries.sizes[i] >> 1)) >> 6)
 
     @helper
     def search(self, queries: Queries, first: int, end: int) -> None:

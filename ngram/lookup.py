@@ -75,8 +75,6 @@ def _climb(level: Any, n: int, is_highest: bool, window: Window, queries: Querie
             hits += ngrams[hits] >= 0
         for j in range(hits):
             ngram, token = ngrams[j], tokens[j]
-            if n > 1 and end + j < count:  # This loop reads only the cache, so memory can start on the next batch.
-                level.fetch_for(queries, end + j)
             follows = token == previous + 1
             window.log_probs[token] = level.log_prob(ngram) + window.last[i64(follows)]
             window.orders[token] += 1

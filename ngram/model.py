@@ -24,7 +24,7 @@ from .records import MISSING
 
 #: How ARPA files spell the log10 of zero, and what `<s>` holds as its probability.
 LOG_ZERO = -99.0
-_SCORED_AT_ONCE = 1 << 15
+_SCORED_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -59,7 +59,7 @@ class Records(NamedTuple):
     @helper
     def fetch(self, ngram: int) -> None:
         prefetch(self.ints, ngram << self.shift)
-        prefetch(self.ints, ((ngram + 2) << self.shift) - 1)
+        prefetch(self.ints, (ngram + (self.shift == 2)) << self.shift)  # `row_after` reads the next record too.
 
     @helper
     def log_prob(self, ngram: int) -> Any:
@@ -72,13 +72,6 @@ class Records(NamedTuple):
     @helper
     def row_after(self, ngram: int) -> tuple[int, int]:
         return checked_row(i64(self.ints[4 * ngram + 3]), i64(self.ints[4 * ngram + 7]), self.next_size)
-
-    @helper
-    def fetch_for(self, queries: Queries, i: int) -> None:
-        """Prefetch what `search` will read first for a query."""
-        start, is_long = i64(queries.starts[i]), queries.sizes[i] > WIDTH >> self.shift
-        prefetch(self.slots, _bucket(_hash(start, i64(queries.words[i])), self.slots) * is_long)
-        prefetch(self.ints, (start << self.shift) * (1 - is_long))
 
     @helper
     def search(self, queries: Queries, first: int, end: int) -> None:
@@ -95,7 +88,7 @@ class Records(NamedTuple):
         for j in range(short):
             i = short_rows[j]
             prefetch(self.ints, i64(starts[i]) << self.shift)
-            prefetch(self.ints, i64(starts[i] + sizes[i]) << self.shift)
+            prefetch(self.ints, (starts[i] + sizes[i] - (self.shift < 2)) << self.shift)
         for j in range(long):
             i, bucket, tag = long_rows[j], _bucket(hashes[j], self.slots), _tag(hashes[j], self.size)
             matches = ints_within(self.slots, bucket, WIDTH, tag + starts[i], sizes[i])

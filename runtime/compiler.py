@@ -25,7 +25,7 @@ def object_code(function: Callable[..., Any], signature: Signature, symbol: str,
     result = compiled.overloads[tuple(argument_types)]
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        words = (builder.load(builder.gep(arguments[0], [I64(i)])) for i in count())
+        words = (_word(builder, arguments[0], i) for i in count())
         values = [_unpack(context, builder, each, words) for each in argument_types]
         context.add_linking_libs([result.library])
         status, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, values)
@@ -64,6 +64,10 @@ def _numba_type(kind: Any) -> Any:
     return types.BaseTuple.from_types([_numba_type(each) for each in kind[1]], kind[0])
 
 
+def _word(builder: Any, words: Any, index: int) -> Any:
+    return builder.load(builder.gep(words, [I64(index)]))
+
+
 def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     """The reverse of `kernels._flatten`, for one argument."""
     if isinstance(kind, types.BaseTuple):
@@ -71,8 +75,11 @@ def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     if not isinstance(kind, types.Array):
         return builder.bitcast(next(words), context.get_value_type(kind))
     array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(next(words), array.data.type)
-    shape = [next(words) for _ in range(kind.ndim)]
+    # In NumPy's ABI, the object's header is followed by a word each for the data, ndim and the shape.
+    fields = builder.inttoptr(builder.add(next(words), I64(object.__basicsize__)), I64.as_pointer())
+    data = builder.inttoptr(_word(builder, fields, 0), array.data.type)
+    lengths = builder.inttoptr(_word(builder, fields, 2), I64.as_pointer())
+    shape = [_word(builder, lengths, axis) for axis in range(kind.ndim)]
     strides = [I64(kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1)]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))

@@ -32,9 +32,10 @@ Signature = tuple[Any, ...]
 
 CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 # Raise this when compiler.py, lowering.py or the way that arguments are passed changes.
-_CODE_VERSION = 1
+_CODE_VERSION = 2
 #: What a checked kernel returns after a bad index.
 FAULT = -(2**63)
+_CONTIGUOUS_AND_ALIGNED = 0x101
 
 helpers: list[Callable[..., Any]] = []
 _lock = threading.RLock()
@@ -73,10 +74,10 @@ def _flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
     signature: list[Any] = []
     for value in values:
         if isinstance(value, np.ndarray):
-            if not (value.flags.c_contiguous and value.flags.aligned):
+            if value.flags.num & _CONTIGUOUS_AND_ALIGNED != _CONTIGUOUS_AND_ALIGNED:
                 raise TypeError("a kernel's arrays must be contiguous and aligned")
-            words += (value.ctypes.data, *value.shape)
-            signature.append((value.dtype.str, value.ndim))
+            words.append(id(value))  # Compiled code reads NumPy's own struct, far faster than Python can.
+            signature.append((value.dtype.char, value.ndim))
         elif isinstance(value, tuple):
             signature.append((type(value), _flatten(value, words)))
         elif isinstance(value, float):
@@ -143,7 +144,8 @@ def _engine() -> tuple[Any, Any, bytes]:
     relocation = "static" if target.name.startswith("x86") else "default"
     machine = target.create_target_machine(cpu, features, 3, relocation, "jitdefault", jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    host = (_CODE_VERSION, CHECKED, sys.version_info[:2], llvmlite.__version__, triple, cpu, features)
+    python = (sys.implementation.cache_tag, object.__basicsize__)
+    host = (_CODE_VERSION, CHECKED, python, llvmlite.__version__, triple, cpu, features)
     return engine, machine, repr(host).encode()
 
 

@@ -60,9 +60,12 @@ def likeliest(log_probs: Float64s, count: int) -> Int64s:
     """The places of the `count` highest values that are not -inf, best first. Ties go to the earliest."""
     if len(log_probs) > _GROUP * count:
         # Only the groups with the highest maxima can hold them, and maxima are far cheaper than a partition.
-        groups = np.sort(likeliest(np.maximum.reduceat(log_probs, np.arange(0, len(log_probs), _GROUP)), count))
-        places = (groups[:, None] * _GROUP + np.arange(_GROUP)).ravel()
+        maxima = np.maximum.reduceat(log_probs, np.arange(0, len(log_probs), _GROUP))
+        groups = likeliest(maxima, count)
+        places = (np.sort(groups)[:, None] * _GROUP + np.arange(_GROUP)).ravel()
         places = places[places < len(log_probs)]
+        if len(groups) == count:
+            places = places[log_probs[places] >= maxima[groups[-1]]]
         return places[likeliest(log_probs[places], count)]
     floor = np.partition(log_probs, -count)[-count] if count < len(log_probs) else -np.inf
     places = np.flatnonzero((log_probs >= floor) & (log_probs > -np.inf))
