@@ -25,18 +25,21 @@ class Window(NamedTuple):
     log_probs: Float64s
     orders: Bytes
     #: How many words up to each token can still matter: the longest n-gram with continuations or a weight.
+    #: Empty unless states are wanted.
     kept: Bytes
     #: The token that each query is for.
     tokens: Int32s
-    #: Zero; then, of the last n-gram found, the back-off weight, the token, and the next row's start and size.
+    #: Of the last n-gram found: the token, the back-off weight, and the next row's start and size.
     last: Float64s
 
 
-def climb(levels: Sequence[Level], ids: Int32s, starts: Bools, orders: int) -> Iterator[Window]:
+def climb(
+    levels: Sequence[Level], ids: Int32s, starts: Bools, orders: int, for_states: bool = False
+) -> Iterator[Window]:
     """The window after each order that has something to look up, for at most `orders` orders."""
     size = len(ids) + 1
-    matched, kept = np.zeros((2, size), np.uint8)
-    window = Window(ids, starts, np.zeros(size), matched, kept, np.empty(size, np.int32), np.zeros(5))
+    matched, kept = np.empty(size, np.uint8), np.zeros(size * for_states, np.uint8)
+    window = Window(ids, starts, np.zeros(size), matched, kept, np.empty(size, np.int32), np.zeros(4))
     queries, count = room_for_queries(len(ids)), len(ids)
     for n in range(1, orders + 1):
         count = _climb(levels[n - 1], n, n == len(levels), window, queries, count)
@@ -45,16 +48,15 @@ def climb(levels: Sequence[Level], ids: Int32s, starts: Bools, orders: int) -> I
             break
 
 
-def score_window(levels: Sequence[Level], ids: Int32s, starts: Bools) -> Window:
-    *_, window = climb(levels, ids, starts, len(levels))
+def score_window(levels: Sequence[Level], ids: Int32s, starts: Bools, for_states: bool) -> Window:
+    *_, window = climb(levels, ids, starts, len(levels), for_states)
     return window
 
 
 @helper
-def _find_unigrams(level: Any, window: Window, queries: Queries, first: int, end: int) -> None:
-    for token in range(first, end):
-        queries.found[token - first], window.tokens[token] = window.ids[token], token
-        level.fetch(i64(window.ids[token]))
+def _weight_if(weight: float, applies: int) -> float:
+    """The weight or 0, without a branch to mispredict. Multiplying would turn an infinite weight into NaN."""
+    return float(np.int32(np.float32(weight).view(np.int32) & -applies).view(np.float32))
 
 
 @kernel
@@ -62,35 +64,38 @@ def _climb(level: Any, n: int, is_highest: bool, window: Window, queries: Querie
     """Answer `count` queries, and put those for the next order in their place. Returns how many those are."""
     ngrams, tokens = queries.found, queries.others
     queued = row_start = row_size = 0
-    previous = window.last[2] = -2
+    token, following, weight = -1, -1, np.float32(0)
     for first in range(0, count, BATCH):
         end = first + BATCH if first + BATCH < count else count
+        hits = 0
         if n == 1:
-            _find_unigrams(level, window, queries, first, end)
+            hits = end - first
+            for i in range(hits):
+                ngrams[i], tokens[i] = window.ids[first + i], first + i
+                level.fetch(ngrams[i])
         else:
             level.search(queries, first, end)
-        hits = 0
-        for i in range(first, end):
-            ngrams[hits], tokens[hits] = ngrams[i - first], window.tokens[i]
-            hits += ngrams[hits] >= 0
+            for i in range(first, end):
+                ngrams[hits], tokens[hits] = ngrams[i - first], window.tokens[i]
+                hits += ngrams[i - first] >= 0
         for j in range(hits):
             ngram, token = ngrams[j], tokens[j]
-            follows = token == previous + 1
-            window.log_probs[token] = level.log_prob(ngram) + window.last[i64(follows)]
-            window.orders[token] += 1
+            follows = i64(token == following)
+            window.log_probs[token] = np.float64(level.log_prob(ngram)) + _weight_if(weight, follows)
+            window.orders[token] = n
             if not is_highest:
-                queries.starts[queued], queries.sizes[queued] = row_start, row_size
-                queries.words[queued], window.tokens[queued] = window.ids[token], token
+                queries.starts[queued], queries.sizes[queued], window.tokens[queued] = row_start, row_size, token
+                queries.words[queued] = window.ids[token]
                 queued += follows & (row_size > 0)
-                row_start, row_size = level.row_after(ngram)
-                window.last[1], window.last[2] = level.backoff(ngram), token
-                window.kept[token] += (n - window.kept[token]) * ((row_size > 0) | (window.last[1] != 0))
-                goes_on = i64(window.starts[token + 1] == 0)
-                window.log_probs[token + 1] += window.last[goes_on]  # Choosing by index spares a branch.
-                previous = token - 1 + goes_on
+                (row_start, row_size), weight = level.row_after(ngram), level.backoff(ngram)
+                goes_on = 1 - i64(window.starts[token + 1])
+                window.log_probs[token + 1] += _weight_if(weight, goes_on)
+                following = token + goes_on
+                if len(window.kept) and (row_size > 0 or weight != 0):
+                    window.kept[token] = n
         if n == 1:
-            for token in range(first, end):
-                if window.ids[token] == BOS:
-                    window.log_probs[token] = 0.0
-    window.last[3], window.last[4] = row_start, row_size
+            for i in range(first, end):
+                if window.ids[i] == BOS:
+                    window.log_probs[i] = 0.0
+    window.last[0], window.last[1], window.last[2], window.last[3] = token, weight, row_start, row_size
     return queued

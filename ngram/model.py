@@ -81,11 +81,11 @@ class BackoffModel(LanguageModel):
 
     def token_scores(self, corpus: Corpus) -> TokenScores:
         ids = corpus.in_vocabulary(self.vocabulary).ids
-        return TokenScores(*self._score(ids, corpus.offsets)[:2])
+        return TokenScores(*self._score(ids, corpus.offsets, for_states=False))
 
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
         ids = checked_ids([BOS] * bos + list(words[-self.order :]), self.vocabulary)[-self.order :]
-        kept = int(score_window(self.levels, ids, np.zeros(len(ids) + 1, np.bool_)).kept[len(ids) - 1])
+        kept = int(score_window(self.levels, ids, np.zeros(len(ids) + 1, np.bool_), True).kept[len(ids) - 1])
         return (MISSING,) * (self.order - 1 - kept) + tuple(ids[len(ids) - kept :].tolist())
 
     def step_batch(self, states: ArrayLike, words: ArrayLike) -> tuple[Float64s, Array]:
@@ -93,7 +93,7 @@ class BackoffModel(LanguageModel):
         check_batch(contexts, ids, self.order - 1)
         ngrams = np.column_stack([contexts, ids])
         offsets = offsets_of((ngrams != MISSING).sum(axis=1))
-        log_probs, _, kept = (each[offsets[1:] - 1] for each in self._score(ngrams[ngrams != MISSING], offsets))
+        log_probs, _, kept = (each[offsets[1:] - 1] for each in self._score(ngrams[ngrams != MISSING], offsets, True))
         log_probs[ids == BOS] = -np.inf
         return log_probs, np.where(np.arange(self.order - 1, 0, -1) <= kept[:, None], ngrams[:, 1:], MISSING)
 
@@ -101,7 +101,7 @@ class BackoffModel(LanguageModel):
         ids = checked_ids(state, self.vocabulary, MISSING)
         ids = ids[ids != MISSING]
         windows = climb(self.levels, ids, np.zeros(len(ids) + 1, np.bool_), min(len(ids), self.order - 1))
-        contexts = [window.last.tolist() for window in windows if window.last[2] == len(ids) - 1]
+        contexts = [window.last.tolist() for window in windows if window.last[0] == len(ids) - 1]
         weights = [context[1] for context in contexts]
         log_probs: Float64s = self._unigrams + sum(weights)
         for n, (*_, start, size) in enumerate(contexts, 1):
@@ -114,18 +114,17 @@ class BackoffModel(LanguageModel):
     def _unigrams(self) -> Float64s:
         return decode(self.levels[0].columns()[1], 0, len(self.vocabulary)).astype(np.float64)
 
-    def _score(self, ids: Int32s, offsets: Array) -> tuple[Array, Array, Array]:
-        """Each token's log probability, matched order and number of words that still matter."""
+    def _score(self, ids: Int32s, offsets: Array, for_states: bool) -> list[Array]:
+        """Each token's log probability, its matched order and, for states, how many words still matter."""
         starts = np.zeros(len(ids) + 1, np.bool_)
         starts[offsets] = True
-        results: tuple[Array, Array, Array]
-        results = (np.empty(len(ids)), np.empty(len(ids), np.uint8), np.empty(len(ids), np.uint8))
+        results: list[Array] = [np.empty(len(ids)), *np.empty((1 + for_states, len(ids)), np.uint8)]
 
         def score(piece: slice) -> None:
             first = max(piece.start - self.order + 1, 0)
-            window = score_window(self.levels, ids[first : piece.stop], starts[first:])
+            window = score_window(self.levels, ids[first : piece.stop], starts[first:], for_states)
             parts: list[Array] = [window.log_probs, window.orders, window.kept]
-            for whole, part in zip(list(results), parts, strict=True):
+            for whole, part in zip(results, parts, strict=False):
                 whole[piece] = part[piece.start - first : -1]
 
         run_all(score, pieces(len(ids), _SCORED_AT_ONCE))
