@@ -64,7 +64,7 @@ def _climb(level: Any, n: int, is_highest: bool, window: Window, queries: Querie
     """Answer `count` queries, and put those for the next order in their place. Returns how many those are."""
     ngrams, tokens = queries.found, queries.others
     queued = row_start = row_size = 0
-    token, following, weight = -1, -1, np.float32(0)
+    token, following, weight = -1, -1, 0.0
     for first in range(0, count, BATCH):
         end = first + BATCH if first + BATCH < count else count
         hits = 0
