@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := runtime corpora ngram smoothing tasks cli
+PACKAGES := runtime corpora ngram smoothing tasks shards neural rasp cli
 KENLM := build/kenlm/bin
 
 .PHONY: demo test test-peers lint fuzz bench bench-large clean
@@ -42,7 +42,7 @@ clean:
 	touch $@
 
 .venv/.dev: .venv/.core
-	$(BIN)/pip install --quiet --editable '.[all,dev]'
+	$(BIN)/pip install --quiet --editable '.[all,dev]' torch==2.13.0
 	touch $@
 
 .venv/.bench: .venv/.dev

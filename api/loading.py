@@ -6,7 +6,7 @@ from .corpora.tokenizers import Form, Kind, Tokenizer
 from .ngram.archive import Archive
 from .ngram.modelfile import mapped_model, wants_arpa
 from .ngram.protocol import LanguageModel
-from .runtime.errors import NgramkitError, warn
+from .runtime.errors import NgramkitError, import_extra, warn
 from .runtime.inputs import MODEL, Input, reading
 from .runtime.outputs import PathName, check_output
 from .runtime.threads import using_threads
@@ -75,4 +75,9 @@ def _mapped(archive: Archive) -> LanguageModel:
         from .smoothing.mixture import mapped_mixture
 
         return mapped_mixture(archive, _mapped)
+    if kind == "neural":
+        import_extra("torch", "neural")
+        from .neural.model import mapped_network
+
+        return mapped_network(archive)
     raise NgramkitError(f"{archive.name} holds a kind of model that needs a newer ngramkit")

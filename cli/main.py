@@ -30,6 +30,9 @@ COMMANDS = (
     "fill",
     "mix",
     "prune",
+    "neighbors",
+    "filter",
+    "rasp",
 )
 
 

@@ -1,0 +1,1 @@
+"""The RASP language, and the transformers that its programs describe."""

@@ -1,0 +1,1 @@
+"""The same work in parts: on disk, or on a Dask cluster."""
