@@ -1,1 +1,91 @@
-"""The RASP language, and the transformers that its programs describe."""
+"""RASP: write a program, and get the transformer that computes it.
+
+The names in `__all__` are public. Only `load` and `execute` need lark, and only `train` and `table` need PyTorch.
+"""
+
+from .architecture import Architecture
+from .drawing import draw
+from .experiments import train
+from .expressions import (
+    Selector,
+    SOp,
+    aggregate,
+    full_s,
+    indicator,
+    indices,
+    length,
+    lookup,
+    select,
+    tokens,
+    tokens_asis,
+    tokens_bool,
+    tokens_float,
+    tokens_int,
+    tokens_str,
+    where,
+)
+from .interpreter import execute, load
+from .library import (
+    average,
+    contains,
+    count,
+    has_focus,
+    load_from_location,
+    mark_first_instance,
+    mark_last_instance,
+    maximum,
+    minimum,
+    select_from_first,
+    select_from_last,
+    select_next_identical,
+    selector_width,
+    shift,
+    sort,
+)
+from .tables import table
+
+
+def compile(program: SOp | Selector) -> Architecture:
+    """The layers and heads that `program` needs, and what each computes."""
+    return Architecture(program)
+
+
+__all__ = [
+    "SOp",
+    "Selector",
+    "aggregate",
+    "average",
+    "compile",
+    "contains",
+    "count",
+    "draw",
+    "execute",
+    "full_s",
+    "has_focus",
+    "indicator",
+    "indices",
+    "length",
+    "load",
+    "load_from_location",
+    "lookup",
+    "mark_first_instance",
+    "mark_last_instance",
+    "maximum",
+    "minimum",
+    "select",
+    "select_from_first",
+    "select_from_last",
+    "select_next_identical",
+    "selector_width",
+    "shift",
+    "sort",
+    "table",
+    "tokens",
+    "tokens_asis",
+    "tokens_bool",
+    "tokens_float",
+    "tokens_int",
+    "tokens_str",
+    "train",
+    "where",
+]

@@ -1,0 +1,72 @@
+import click
+
+from ..runtime.jsontext import strict_json
+from ..runtime.outputs import check_output
+from . import options, rasp_repl, rasp_train
+
+# An input such as -1 or -ab is not a flag.
+_FREE_INPUT = {"ignore_unknown_options": True}
+
+
+@click.group("rasp")
+def command() -> None:
+    """Run RASP programs, and train the transformers that they describe.
+
+    FILE is a .rasp file, or a shipped program such as reverse. NAME is an s-op in it.
+    INPUT is text, with a token for each character, or a JSON list.
+    """
+
+
+@command.command("run", context_settings=_FREE_INPUT)
+@click.argument("file")
+@click.argument("name", type=options.TEXT)
+@click.argument("given", metavar="INPUT", type=options.TEXT)
+@options.report_format("text", "json")
+def run(file: str, name: str, given: str, form: str) -> None:
+    """Run a program on an input."""
+    from ..rasp import Selector, compile, display
+    from ..rasp.evaluation import read_tokens
+    from ..rasp.interpreter import find_program
+
+    tokens = read_tokens(given)
+    program = find_program(file, name)[0]
+    output = program(tokens)
+    if form == "json":
+        architecture = compile(program)
+        click.echo(strict_json({"output": output, "layers": architecture.layers, "heads": architecture.heads}))
+    else:
+        click.echo(display.grid(tokens, output) if isinstance(program, Selector) else display.sequence(output))
+
+
+@command.command("compile")
+@click.argument("file")
+@click.argument("name", type=options.TEXT)
+@options.report_format("text", "json")
+def compile_program(file: str, name: str, form: str) -> None:
+    """List a program's layers and heads."""
+    from ..rasp import compile
+    from ..rasp.interpreter import find_program
+
+    architecture = compile(find_program(file, name)[0])
+    click.echo(strict_json(architecture.to_dict()) if form == "json" else architecture)
+
+
+@command.command("draw", context_settings=_FREE_INPUT)
+@click.argument("file")
+@click.argument("name", type=options.TEXT)
+@click.argument("given", metavar="[INPUT]", type=options.TEXT, required=False)
+@click.option("-o", "--output", metavar="FILE", default="-", help="An .svg or .html. [default: print SVG]")
+def draw_program(file: str, name: str, given: str | None, output: str) -> None:
+    """Picture a program's flow on an input, or on the file's example."""
+    from ..rasp import draw
+    from ..rasp.evaluation import read_tokens
+    from ..rasp.interpreter import find_program
+
+    check_output(output, [file])
+    program, example = find_program(file, name)
+    draw(program, example if given is None else read_tokens(given)).save(output)
+
+
+command.add_command(rasp_repl.command)
+command.add_command(rasp_train.train)
+command.add_command(rasp_train.table)

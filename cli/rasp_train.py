@@ -1,0 +1,78 @@
+from typing import Any
+
+import click
+
+from ..runtime.jsontext import strict_json
+from ..runtime.outputs import check_output
+from . import options
+
+
+def _training_options(function: options.F) -> options.F:
+    for option in (
+        options.report_format("text", "json"),
+        options.threads,
+        click.option("--seed", type=int, help="For the data and the weights. [default: 0]"),
+        click.option(
+            "--attention-loss", type=float, help="Pull attention toward the selectors, this hard. [default: 0]"
+        ),
+        click.option("--learning-rate", type=float, help="[default: the preset's]"),
+        click.option("--batch-size", type=int, help="[default: 64]"),
+        click.option("--epochs", type=int, help="The most passes over the examples. [default: the preset's]"),
+        click.option("--width", type=int, help="Of the encoder. [default: the preset's]"),
+        click.option("--examples", type=int, help="How many inputs to train on. [default: 50000]"),
+        click.option("--max-length", type=int, help="The longest input. [default: the preset's]"),
+        click.option(
+            "--preset",
+            type=click.Choice(["quick", "paper"]),
+            default="quick",
+            show_default=True,
+            help="quick is width 64 and length 16. paper is width 256, length 100 and 100 epochs.",
+        ),
+    ):
+        function = option(function)
+    return function
+
+
+@click.command("train")
+@click.argument("file")
+@click.argument("name", type=options.TEXT)
+@click.option("-o", "--output", metavar="FILE", help="The report: .html, with the attention maps, or .json.")
+@click.option("--ablate", is_flag=True, help="Also train with a layer fewer, and with a head fewer.")
+@click.option("--symbols", type=options.TEXT, help="What inputs are made of: text or a JSON list. [default: a to j]")
+@click.option("--brackets", type=options.TEXT, help="Make inputs of these pairs, such as (){}, that mostly nest.")
+@click.option("--start", type=options.TEXT, help="A token to put before each input, such as §.")
+@_training_options
+def train(
+    file: str, name: str, output: str | None, ablate: bool, preset: str, threads: int | None, form: str, **given: Any
+) -> None:
+    """Train an encoder of a program's shape on its outputs."""
+    from ..rasp import sources
+    from ..rasp.evaluation import read_tokens
+    from ..rasp.experiments import run_experiment
+    from ..rasp.interpreter import find_program
+    from ..rasp.results import format_of
+    from ..rasp.settings import choose_settings
+
+    if output is not None:
+        format_of(output, ".html", ".json")
+        check_output(output, [file])
+    if given["symbols"] is not None:
+        given["symbols"] = read_tokens(given["symbols"])
+    path = sources.find(file)
+    settings = choose_settings(path.stem if path.parent == sources.SHIPPED else None, preset, given)
+    result = run_experiment(find_program(file, name)[0], settings, ablate, threads)
+    if output is not None:
+        result.save(output)
+    click.echo(strict_json(result.to_dict()) if form == "json" else result)
+
+
+@click.command("table")
+@click.argument("programs", metavar="[PROGRAM]...", nargs=-1)
+@click.option("-o", "--output", "folder", metavar="FOLDER", help="Keep each program's report here, and resume from it.")
+@_training_options
+def table(programs: tuple[str, ...], form: str, **settings: Any) -> None:
+    """Train and ablate the shipped programs, and print a table."""
+    from .. import rasp
+
+    result = rasp.table(programs, **settings)
+    click.echo(strict_json(result.rows) if form == "json" else result)

@@ -1,0 +1,106 @@
+"""Operations on a batch of inputs of one length. S-ops are (inputs, n) and selectors (inputs, queries, keys).
+
+Booleans, floats and small integers have NumPy's own types. Anything else is an array of Python objects.
+"""
+
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..runtime.errors import NgramkitError
+from .atoms import COMPARISONS, Atom, calculate, shorten, show
+
+Array = NDArray[Any]
+
+# No sum or product of two integers below this overflows, and each is exact as a float.
+_SMALL = 1 << 31
+_ON_NUMBERS: dict[str, Callable[..., Array]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": operator.mod,
+    "unary -": operator.neg,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "round": lambda values: np.rint(values).astype(np.int64),
+    "indicator": lambda values: (values != 0).astype(np.int64),
+}
+
+
+def pack(atoms: Array) -> Array:
+    """An array of objects in the fastest type that holds them. Integers among floats become floats."""
+    types = set(map(type, atoms.flat))
+    if types == {bool}:
+        return atoms.astype(bool)
+    if types == {float} or (types <= {int, float} and np.abs(atoms).max() < _SMALL):
+        return atoms.astype(np.float64 if float in types else np.int64)
+    return atoms
+
+
+def constant(atom: Atom, shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(pack(np.array([atom], object)), shape)
+
+
+def each(function: Callable[..., Atom], *operands: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return pack(np.frompyfunc(function, len(operands), 1)(*operands))
+
+
+def elementwise(op: str, *operands: Array) -> Array:
+    if op in COMPARISONS:
+        return compare(op, *operands)
+    if op in _ON_NUMBERS and all(values.dtype != object for values in operands):
+        # After a failure, the slow way finds the position at fault and words the message.
+        with suppress(FloatingPointError), np.errstate(all="raise", under="ignore"):
+            result = _ON_NUMBERS[op](*(values + 0 if values.dtype == bool else values for values in operands))
+            large = result.dtype == np.int64 and not -_SMALL < result.min() <= result.max() < _SMALL
+            return result.astype(object) if large else result
+    return each(partial(calculate, op), *operands)
+
+
+def compare(op: str, left: Array, right: Array) -> Array:
+    try:
+        return np.asarray(COMPARISONS[op](left, right), bool)
+    except TypeError:
+        return each(partial(calculate, op), left, right)
+
+
+def choose(condition: Array, chosen: Array, otherwise: Array) -> Array:
+    if chosen.dtype == otherwise.dtype != object:
+        return np.where(condition.astype(bool), chosen, otherwise)
+    return pack(np.where(condition.astype(bool), chosen.astype(object), otherwise.astype(object)))
+
+
+def aggregate(marks: Array, values: Array, default: Atom) -> Array:
+    counts = marks.sum(-1)
+    result = np.take_along_axis(values, marks.argmax(-1), -1)
+    if (several := counts > 1).any():
+        means = _totals(marks, values, several) / np.maximum(counts, 1)
+        result = np.where(several, means, result) if values.dtype.kind in "if" else choose(several, means, result)
+    return result if counts.all() else choose(counts, result, constant(default, counts.shape))
+
+
+def _totals(marks: Array, values: Array, several: Array) -> Array:
+    if values.dtype.kind not in "if":
+        averaged = (marks & several[..., None]).any(-2)
+        for atom in values[averaged].tolist():
+            if isinstance(atom, str | bool):
+                kind, advice = ("strings", "") if isinstance(atom, str) else ("booleans", "; use indicator(...)")
+                raise NgramkitError(
+                    f"cannot average {kind}, such as {shorten(show(atom))}: "
+                    f"the selector marks several positions in a row{advice}"
+                )
+        values = np.where(averaged, values, 0)
+    # cumsum adds from left to right, so equal rows have equal sums, and == on means is dependable.
+    with np.errstate(all="ignore"):
+        totals: Array = np.where(marks, values.astype(np.float64)[:, None, :], 0.0).cumsum(-1)[..., -1]
+    if not np.isfinite(totals).all():
+        raise NgramkitError("the sum of the values to average is too large for a float")
+    return totals

@@ -1,0 +1,88 @@
+"""Test a program's claim: train an encoder of its shape, and smaller ones."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..runtime.errors import NgramkitError, import_extra, require_positive
+from .architecture import Architecture
+from .atoms import kind_of
+from .datasets import UNSCORED, Dataset
+from .expressions import Expression, SOp
+from .results import Example, HeadResult, Result, Run
+from .settings import Settings, choose_settings
+
+if TYPE_CHECKING:
+    from .encoder import Encoder
+
+_PICTURED_TOKENS = 16
+
+
+def train(
+    program: SOp, *, ablate: bool = False, preset: str = "quick", threads: int | None = None, **settings: Any
+) -> Result:
+    """Train an encoder of the program's shape on its outputs. The settings are the flags of `rasp train`."""
+    return run_experiment(program, choose_settings(None, preset, settings), ablate, threads)
+
+
+def run_experiment(program: Expression, settings: Settings, ablate: bool, threads: int | None) -> Result:
+    if not isinstance(program, SOp):
+        raise NgramkitError(f"only an s-op can be trained, not {kind_of(program)}")
+    require_positive(threads=threads)
+    architecture = Architecture(program)
+    name, heads = architecture._output.name, architecture.heads
+    if not heads:
+        raise NgramkitError(f"{name} uses no attention, so it has no layers to train")
+    import_extra("torch", "neural")
+    from .training import fit, torch_settings
+
+    data = Dataset(architecture._steps, settings)
+
+    def smaller(shape: list[int] | None, title: str) -> Run | None:
+        # A smaller network has no program to follow, so nothing pulls its attention.
+        return fit(data, shape, settings, 0, f"{name}, {title}")[1] if ablate and shape else None
+
+    with torch_settings(threads):
+        encoder, compiled = fit(data, heads, settings, settings.attention_loss, name)
+        attention, example = _inspect(encoder, data, architecture)
+        return Result(
+            name=name,
+            settings=settings,
+            ablated=ablate,
+            test_inputs=len(data.test),
+            baseline_accuracy=data.baseline(),
+            compiled=compiled,
+            layer_fewer=smaller(heads[:-1], "a layer fewer"),
+            head_fewer=smaller(one_head_fewer(heads), "a head fewer"),
+            agreement=fmean(head.agreement for head in attention),
+            uniform_agreement=fmean(head.uniform_agreement for head in attention),
+            attention=attention,
+            example=example,
+        )
+
+
+def one_head_fewer(heads: Sequence[int]) -> list[int] | None:
+    """In the first of the widest layers, unless that would leave it none."""
+    widest = heads.index(max(heads))
+    return [count - (layer == widest) for layer, count in enumerate(heads)] if heads[widest] > 1 else None
+
+
+def _inspect(encoder: "Encoder", data: Dataset, architecture: Architecture) -> tuple[list[HeadResult], Example]:
+    """The agreements, and the attention on the first test input of a good size to picture."""
+    from .training import match_heads, predict
+
+    lengths = (data.test.inputs >= 0).sum(1)
+    one = data.test.take(np.abs(lengths - _PICTURED_TOKENS).argmin(keepdims=True))
+    classes, learned = predict(encoder, one.inputs)
+    marks = iter(np.unpackbits(one.selectors[0], -1, count=one.inputs.shape[1]).tolist())
+    attention = []
+    for layer, matches in enumerate(match_heads(encoder, data.test, architecture.heads)):
+        for place, (head, match) in enumerate(zip(architecture._stages[layer + 1].heads, matches, strict=True), 1):
+            weights = learned[layer][0, match.head].astype(float).round(4).tolist()
+            figures = match.agreement, match.uniform_agreement
+            attention.append(HeadResult(layer + 1, place, head.selector.formula, *figures, next(marks), weights))
+    scored = one.answers != UNSCORED
+    expected, predicted = ([data.classes[i] for i in numbers[scored]] for numbers in (one.answers, classes))
+    return attention, Example([data.tokens[i] for i in one.inputs[0]], expected, predicted)

@@ -1,0 +1,20 @@
+"""What keeps a mistaken program from running for ever or filling memory. docs/rasp.md states each."""
+
+from ..runtime.errors import NgramkitError
+
+INPUT_TOKENS = 2048
+DRAWN_TOKENS = 64
+DRAWN_CELLS = 200_000
+SOURCE_BYTES = 250_000
+BUILD_STEPS = 500_000
+CALL_DEPTH = 500
+LIST_ITEMS = 100_000
+STRING_CHARACTERS = 10_000
+INTEGER_BITS = 1000
+POSITION_WORK = 10_000_000
+PAIR_WORK = 1_000_000_000
+
+
+def require(amount: float, limit: int, subject: str, unit: str) -> None:
+    if amount > limit:
+        raise NgramkitError(f"{subject} is past the limit of {limit:,} {unit}")

@@ -1,0 +1,109 @@
+"""The names that a program starts with."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from ..runtime.errors import NgramkitError
+from . import expressions, library, limits, operators
+from .atoms import Atom, kind_of
+from .nodes import TOKEN_OPS
+
+
+class Function:
+    """A function of the language, whether built in or defined by a program. Python can call it too."""
+
+    _kind = "a function"
+
+    def __init__(self, name: str, parameters: list[str], body: Callable[..., Any], counts: range | None = None) -> None:
+        self.name, self.parameters = name, parameters
+        self._body, self._counts = body, counts or range(len(parameters), len(parameters) + 1)
+
+    def __call__(self, *arguments: Any) -> Any:
+        self.check(len(arguments))
+        return self._body(*arguments)
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(self.parameters)})"
+
+    def check(self, given: int) -> None:
+        if given not in self._counts:
+            least, most = self._counts[0], self._counts[-1]
+            wanted = f"{least} to {most:,} arguments" if least < most else f"{least} argument{'s' * (least != 1)}"
+            raise NgramkitError(f"{self!r} takes {wanted}, not {given}")
+
+
+def _built_in(name: str, body: Callable[..., Any], counts: range | None = None) -> Function:
+    return Function(name, list(inspect.signature(body).parameters), body, counts)
+
+
+def _range(*bounds: Any) -> list[int]:
+    for bound in bounds:
+        if not isinstance(bound, int):
+            raise NgramkitError(f"range takes integers, not {kind_of(bound)}")
+    if bounds[2:] == (0,):
+        raise NgramkitError("the step of a range cannot be 0")
+    numbers = range(*bounds)[: limits.LIST_ITEMS + 1]
+    limits.require(len(numbers), limits.LIST_ITEMS, "this range", "items")
+    return list(numbers)
+
+
+def _zip(*lists: Any) -> list[list[Any]]:
+    for each in lists:
+        if not isinstance(each, list):
+            raise NgramkitError(f"zip takes lists, not {kind_of(each)}")
+        if len(each) != len(lists[0]):
+            raise NgramkitError(f"zip takes lists of one length, not {len(lists[0])} and {len(each)}")
+    limits.require(len(lists) * len(lists[0]), limits.LIST_ITEMS, "this zip", "items")
+    return [list(group) for group in zip(*lists, strict=True)]
+
+
+def _len(container: Any) -> int:
+    if not isinstance(container, list | dict | str):
+        advice = "; an input's length is `length`" if isinstance(container, expressions.SOp) else ""
+        raise NgramkitError(f"len takes a list, a dict or a string, not {kind_of(container)}{advice}")
+    return len(container)
+
+
+def _extreme(op: str, on_s_ops: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Two atoms give an atom, which can bound a range or end a recursion."""
+
+    def pick(a: Any, b: Any) -> Any:
+        if isinstance(a, Atom) and isinstance(b, Atom):
+            return a if operators.binary(op, a, b) else b
+        return on_s_ops(a, b)
+
+    return pick
+
+
+#: The reference keeps these apart from variables, so `len = len(a); len(b);` works.
+SYNTAX = {
+    "aggregate": _built_in("aggregate", expressions.aggregate, range(2, 4)),
+    "round": _built_in("round", lambda values: operators.unary("round", values)),
+    "indicator": _built_in("indicator", lambda values: operators.unary("indicator", values)),
+    "range": _built_in("range", _range, range(1, 4)),
+    "zip": _built_in("zip", _zip, range(1, 1001)),
+    "len": _built_in("len", _len),
+}
+_LIBRARY: list[Callable[..., Any]] = [
+    library.selector_width,
+    library.has_focus,
+    library.count,
+    library.contains,
+    library.average,
+    library.load_from_location,
+    library.shift,
+    library.mark_first_instance,
+    library.mark_last_instance,
+    library.select_from_first,
+    library.select_from_last,
+    library.select_next_identical,
+    library.sort,
+]
+NAMES: dict[str, Any] = {
+    **SYNTAX,
+    **{function.__name__: _built_in(function.__name__, function) for function in _LIBRARY},
+    "max": _built_in("max", _extreme(">", library.maximum)),
+    "min": _built_in("min", _extreme("<", library.minimum)),
+    **{name: getattr(expressions, name) for name in ("indices", "tokens", *TOKEN_OPS, "full_s", "length")},
+}

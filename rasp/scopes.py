@@ -1,0 +1,44 @@
+"""Names and their values."""
+
+import difflib
+from collections import ChainMap
+from dataclasses import replace
+from typing import Any
+
+from ..runtime.errors import NgramkitError, quoted
+from .expressions import Expression
+from .nodes import current_place
+from .predefined import NAMES
+
+_MEANT = {"true": "True", "false": "False"}
+
+
+class Scope:
+    """The names of a file, a call or a comprehension, which also sees the names around it."""
+
+    def __init__(self, file: str, outer: "Scope | None" = None) -> None:
+        self.file = file
+        self.names: dict[str, Any] = {}
+        self._visible: ChainMap[str, Any] = (outer._visible if outer else ChainMap(NAMES)).new_child(self.names)
+
+    def inner(self) -> "Scope":
+        return Scope(self.file, self)
+
+    def get(self, name: str) -> Any:
+        try:
+            value = self._visible[name]
+        except KeyError:
+            close = [_MEANT[name]] if name in _MEANT else difflib.get_close_matches(name, self._visible, 1, 0.7)
+            advice = f"; did you mean {quoted(close[0])}?" if close else ""
+            raise NgramkitError(f"{quoted(name)} is not defined{advice}") from None
+        if isinstance(value, Expression) and value._node.place is None:
+            # If `tokens_int` fails on an input, the place to blame is where the program mentions it.
+            return type(value)(replace(value._node, place=current_place.get()))
+        return value
+
+    def set(self, name: str, value: Any) -> None:
+        self.names[name] = value.named(name) if isinstance(value, Expression) else value
+
+    def public(self) -> dict[str, Any]:
+        """What `load` takes."""
+        return {name: value for name, value in self.names.items() if not name.startswith("_") and name != "out"}

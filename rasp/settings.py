@@ -1,0 +1,91 @@
+"""What an experiment may vary, and the settings of the shipped tasks."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ..runtime.errors import NgramkitError, require_positive
+from . import limits
+from .atoms import Atom, as_atom
+from .evaluation import as_tokens
+
+_MOST = {"max_length": 512, "width": 4096, "examples": 5_000_000, "epochs": 10_000, "batch_size": 65_536}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Inputs have 1 to `max_length` tokens, after `start` if there is one. `brackets` replaces `symbols`."""
+
+    symbols: str | Sequence[Atom] = "abcdefghij"
+    brackets: str | None = None
+    start: Atom | None = None
+    max_length: int = 16
+    examples: int = 50_000
+    width: int = 64
+    epochs: int = 5
+    batch_size: int = 64
+    learning_rate: float = 0.003
+    attention_loss: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_positive(**{name: getattr(self, name) for name in _MOST})
+        for name, most in _MOST.items():
+            if getattr(self, name) > most:
+                raise NgramkitError(f"{name} must be at most {most:,}, not {getattr(self, name):,}")
+        limits.require(self.examples * self.max_length, 50_000_000, "examples × max_length", "tokens")
+        if not (_is_number(self.learning_rate) and 0 < self.learning_rate <= 1):
+            raise NgramkitError(f"learning_rate must be above 0 and at most 1, not {self.learning_rate!r}")
+        if not (_is_number(self.attention_loss) and 0 <= self.attention_loss <= 1000):
+            raise NgramkitError(f"attention_loss must be from 0 to 1,000, not {self.attention_loss!r}")
+        if not (isinstance(self.seed, numbers.Integral) and 0 <= self.seed < 1 << 32):
+            raise NgramkitError(f"seed must be a whole number from 0 to 2^32 - 1, not {self.seed!r}")
+        if self.brackets is not None and (not self.brackets or len(self.brackets) % 2):
+            raise NgramkitError("brackets must be pairs of an opener and its closer, such as (){}")
+        alphabet = self.alphabet()
+        if not alphabet or len(set(alphabet)) < len(alphabet):
+            raise NgramkitError("the symbols, or brackets, must be at least one, and all different")
+        if self.start is not None and as_atom(self.start, "the start token") in alphabet:
+            raise NgramkitError("the start token cannot also be one of the symbols")
+
+    def alphabet(self) -> list[Atom]:
+        return as_tokens(self.brackets or self.symbols)
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {},
+    "paper": {"width": 256, "examples": 50_000, "max_length": 100, "epochs": 100, "learning_rate": 0.0003},
+}
+
+#: The shipped programs of the table. Each is the s-op of that name in the file of that name.
+TASKS: dict[str, dict[str, Any]] = {
+    "reverse": {},
+    "histogram_start": {"start": "§"},
+    "histogram": {},
+    "double_histogram": {"start": "§"},
+    "sorted": {"start": "§"},
+    "most_frequent": {"start": "§"},
+    "dyck1": {"brackets": "()", "max_length": 32},
+    "dyck2": {"brackets": "(){}", "max_length": 32},
+}
+
+
+def choose_settings(task: str | None, preset: str, given: dict[str, Any]) -> Settings:
+    """A task's own settings, under the preset's, under those given. None stands for one that was not given."""
+    if preset not in PRESETS:
+        raise NgramkitError(f"the preset must be one of {', '.join(PRESETS)}, not {preset!r}")
+    known = [field.name for field in fields(Settings)]
+    for name in given.keys() - known:
+        raise NgramkitError(f"there is no setting {name!r}: choose among {', '.join(known)}")
+    given = {name: value for name, value in given.items() if value is not None}
+    if "symbols" in given:
+        if "brackets" in given:
+            raise NgramkitError("give symbols or brackets, not both")
+        given["brackets"] = None
+    return Settings(**TASKS.get(task or "", {}) | PRESETS[preset] | given)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)

@@ -1,0 +1,88 @@
+"""The table of experiments on the shipped programs."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..runtime.errors import NgramkitError, notices, quoted
+from ..runtime.outputs import PathName, check_output
+from . import sources
+from .experiments import run_experiment
+from .interpreter import load
+from .results import DASH, FORMAT_VERSION, percent
+from .settings import TASKS, Settings, choose_settings
+
+_HEADINGS = [
+    *("Program", "Heads", "Commonest answer", "Compiled size", "A layer fewer", "A head fewer"),
+    *("Agreement", "If uniform", "Processor seconds"),
+]
+_SIZES = ("compiled", "layer_fewer", "head_fewer")
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows` has each program's result, as `Result.to_dict` gives it. `str` gives Markdown."""
+
+    rows: list[dict[str, Any]]
+
+    def __str__(self) -> str:
+        lines = [_HEADINGS, ["---"] * 2 + ["---:"] * (len(_HEADINGS) - 2), *map(_cells, self.rows)]
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def table(
+    programs: Iterable[str] | None = None,
+    *,
+    folder: PathName | None = None,
+    preset: str = "quick",
+    threads: int | None = None,
+    **settings: Any,
+) -> Table:
+    """Train and ablate each program. `folder` keeps each one's page and JSON, and a later call resumes from it."""
+    names = [programs] if isinstance(programs, str) else list(programs or TASKS)
+    for name in names:
+        if name not in TASKS:
+            raise NgramkitError(f"the table has no program {quoted(name)}: choose among {', '.join(TASKS)}")
+    chosen = {name: choose_settings(name, preset, settings) for name in names}
+    if folder is not None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        check_output(Path(folder, f"{names[0]}.json"))
+    return Table([_row(name, each, None if folder is None else Path(folder), threads) for name, each in chosen.items()])
+
+
+def _row(name: str, settings: Settings, folder: Path | None, threads: int | None) -> dict[str, Any]:
+    if folder and (row := _finished(folder / f"{name}.json", settings)):
+        notices.info("%s: kept from an earlier run", name)
+        return row
+    result = run_experiment(load(sources.SHIPPED / f"{name}.rasp")[name], settings, True, threads)
+    if folder:
+        result.save(folder / f"{name}.html")
+        result.save(folder / f"{name}.json")
+    notices.info("%s: %s of tokens", name, percent(result.compiled.token_accuracy))
+    return result.to_dict()
+
+
+def _finished(path: Path, settings: Settings) -> dict[str, Any] | None:
+    """The row in `path`, if it is whole and was trained with these settings."""
+    try:
+        row: dict[str, Any] = json.loads(path.read_bytes())
+        _cells(row)
+        same = (row["version"], row["name"], row["settings"]) == (FORMAT_VERSION, path.stem, asdict(settings))
+        return row if same and row["ablated"] else None
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    runs = [row[size] for size in _SIZES]
+    return [
+        f"`{row['name']}`",
+        ", ".join(map(str, row["compiled"]["heads"])),
+        percent(row["baseline_accuracy"]),
+        *(f"{percent(run['token_accuracy'])} ({percent(run['sequence_accuracy'])})" if run else DASH for run in runs),
+        f"{row['agreement']:.2f}",
+        f"{row['uniform_agreement']:.2f}",
+        f"{sum(run['processor_seconds'] for run in runs if run):.0f}",
+    ]

@@ -1,0 +1,126 @@
+"""Train one encoder on a dataset, and measure it."""
+
+import copy
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from ..runtime.progress import progress
+from .arrays import Array
+from .datasets import UNSCORED, Dataset, Examples
+from .encoder import Encoder
+from .optimizer import Optimizer
+from .results import Run
+from .settings import Settings
+
+_PAIRS_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Match:
+    """A selector's learned head, counted within its layer, and the agreement of that head and of an even one."""
+
+    head: int
+    agreement: float
+    uniform_agreement: float
+
+
+@contextmanager
+def torch_settings(threads: int | None) -> Iterator[None]:
+    """Leave the caller's threads and random numbers as they were."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def fit(data: Dataset, heads: Sequence[int], settings: Settings, pull: float, title: str) -> tuple[Encoder, Run]:
+    """Keep the epoch that does best on the validation inputs, and stop at one that gets them all right.
+
+    `pull` weighs the attention loss.
+    """
+    began = time.process_time()
+    torch.manual_seed(settings.seed)
+    random = np.random.default_rng(settings.seed)
+    encoder = Encoder(len(data.tokens), data.positions, len(data.classes), settings.width, heads)
+    batches = math.ceil(len(data.training) / settings.batch_size)
+    optimizer = Optimizer(encoder, settings.learning_rate, batches * settings.epochs)
+    best, best_accuracy, epochs = encoder, -1.0, 0
+    with progress(title, batches * settings.epochs, "step") as advance:
+        while epochs < settings.epochs and best_accuracy < 1:
+            for rows in np.array_split(random.permutation(len(data.training)), batches):
+                optimizer.step(_loss(encoder, data.training.take(rows), pull))
+                advance(1)
+            epochs += 1
+            if (accuracy := accuracies(encoder, data.validation)[0]) >= best_accuracy:
+                best, best_accuracy = copy.deepcopy(encoder), accuracy
+    parameters = sum(weights.numel() for weights in best.parameters())
+    return best, Run(list(heads), *accuracies(best, data.test), epochs, parameters, time.process_time() - began)
+
+
+def _loss(encoder: Encoder, batch: Examples, pull: float) -> Tensor:
+    scores, attention = encoder(batch.inputs)
+    answers = torch.from_numpy(batch.answers).long()
+    loss = torch.nn.functional.cross_entropy(scores.flatten(0, 1), answers.flatten(), ignore_index=UNSCORED)
+    if not pull:
+        return loss
+    targets = _spread(batch.marks())
+    return loss - pull * (targets * (torch.cat(attention, 1) + 1e-9).log()).sum() / targets.sum().clamp(min=1)
+
+
+def _spread(marks: Array) -> Tensor:
+    """Selectors as attention: each row is shared evenly among its marks, or is all 0."""
+    weights = torch.from_numpy(marks).float()
+    return weights / weights.sum(-1, keepdim=True).clamp(min=1)
+
+
+def _batches(examples: Examples) -> Iterator[Examples]:
+    size = max(_PAIRS_AT_ONCE // examples.inputs.shape[1] ** 2, 1)
+    return (examples.take(slice(start, start + size)) for start in range(0, len(examples), size))
+
+
+@torch.no_grad()
+def predict(encoder: Encoder, inputs: Array) -> tuple[Array, list[Array]]:
+    """The likeliest classes, and each layer's attention."""
+    scores, attention = encoder(inputs)
+    return scores.argmax(-1).numpy(), [weights.numpy() for weights in attention]
+
+
+def accuracies(encoder: Encoder, examples: Examples) -> tuple[float, float]:
+    """The shares of tokens, and of whole inputs, that the encoder gets right."""
+    mistakes = np.concatenate(
+        [
+            ((predict(encoder, batch.inputs)[0] != batch.answers) & (batch.answers != UNSCORED)).sum(1)
+            for batch in _batches(examples)
+        ]
+    )
+    return float(1 - mistakes.sum() / (examples.answers != UNSCORED).sum()), float((mistakes == 0).mean())
+
+
+def match_heads(encoder: Encoder, examples: Examples, heads: Sequence[int]) -> list[list[Match]]:
+    """Pair each layer's selectors with its learned heads, for the greatest total agreement."""
+    totals = [np.zeros((count, count + 1)) for count in heads]
+    rows = [np.zeros((count, 1)) for count in heads]
+    for batch in _batches(examples):
+        even = _spread(batch.inputs[:, None, None, :] >= 0).numpy()
+        targets = np.split(_spread(batch.marks()).numpy(), np.cumsum(heads)[:-1], 1)
+        for layer, learned in enumerate(predict(encoder, batch.inputs)[1]):
+            rows[layer][:, 0] += targets[layer].any(-1).sum((0, 2))
+            for column, weights in enumerate([*np.split(learned, heads[layer], 1), even]):
+                totals[layer][:, column] += np.minimum(targets[layer], weights).sum((0, 2, 3), np.float64)
+    matches = []
+    for total, counted in zip(totals, rows, strict=True):
+        means = total / np.maximum(counted, 1)
+        pairs = zip(*linear_sum_assignment(means[:, :-1], maximize=True), strict=True)
+        matches.append([Match(int(head), float(means[i, head]), float(means[i, -1])) for i, head in pairs])
+    return matches
