@@ -4,6 +4,7 @@ The names here are the public interface. Each loads on first use, so importing n
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from .inspection import info as info
     from .loading import convert as convert
     from .loading import load as load
+    from .neural.model import NeuralModel as NeuralModel
+    from .neural.neighbors import neighbors as neighbors
     from .ngram.counts import NgramCounts as NgramCounts
     from .ngram.model import BackoffModel as BackoffModel
     from .ngram.protocol import LanguageModel as LanguageModel
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from .tasks.crosschecking import crosscheck as crosscheck
     from .tasks.evaluation import perplexity as perplexity
     from .tasks.filling import fill as fill
+    from .tasks.filtering import filter as filter
     from .tasks.generation import generate as generate
     from .tasks.prediction import complete as complete
     from .tasks.reports import Report as Report
@@ -41,6 +45,7 @@ _HOMES = {
     "Corpus": "corpora.corpus",
     "LanguageModel": "ngram.protocol",
     "MixtureModel": "smoothing.mixture",
+    "NeuralModel": "neural.model",
     "NgramCounts": "ngram.counts",
     "NgramkitError": "runtime.errors",
     "NgramkitWarning": "runtime.errors",
@@ -52,11 +57,13 @@ _HOMES = {
     "crosscheck": "tasks.crosschecking",
     "encode": "tasks.scoring",
     "fill": "tasks.filling",
+    "filter": "tasks.filtering",
     "generate": "tasks.generation",
     "info": "inspection",
     "load": "loading",
     "load_counts": "training",
     "mix": "smoothing.mixing",
+    "neighbors": "neural.neighbors",
     "perplexity": "tasks.evaluation",
     "prune": "smoothing.pruning",
     "report": "reporting",
@@ -64,15 +71,19 @@ _HOMES = {
     "sweep": "reporting",
     "train": "training",
 }
+_NEED_TORCH = [name for name, home in _HOMES.items() if home.startswith("neural.")]
 
 if not TYPE_CHECKING:
-    __all__ = list(_HOMES)
+    # `import *` should neither load PyTorch nor hide the built-in `filter`.
+    __all__ = [name for name in _HOMES if name not in ("filter", *_NEED_TORCH)]
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'ngramkit' has no attribute {name!r}")
+        if name in _NEED_TORCH:
+            import_module(".runtime.errors", __name__).import_extra("torch", "neural")
         globals()[name] = getattr(import_module("." + _HOMES[name], __name__), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*_HOMES, "__version__"]
+        return [*(name for name in _HOMES if name not in _NEED_TORCH or find_spec("torch")), "__version__"]

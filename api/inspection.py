@@ -6,7 +6,8 @@ from .corpora.tokenizers import Tokenizer
 from .loading import read_model
 from .ngram.archive import Archive
 from .ngram.countsfile import mapped_counts
-from .runtime.inputs import COUNTS, reading
+from .runtime.errors import NgramkitError
+from .runtime.inputs import COUNTS, KENLM, reading
 from .runtime.outputs import PathName
 
 
@@ -19,15 +20,19 @@ def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> di
             facts = {"format": "counts", "format_version": archive.version, "order": len(sizes)}
             facts |= {"vocabulary": sizes[0], "ngrams": sizes, **_settings(counts.tokenizer)}
         else:
-            model = read_model(source, encoding)
-            facts = {"format": "arpa", **model.describe()}
+            model: Any = read_model(source, encoding)
+            if verify and source.kind == KENLM:
+                raise NgramkitError(f"{source.name} is {KENLM}, which has no checksums to verify")
+            facts = {"format": "kenlm" if source.kind == KENLM else "arpa", **model.describe()}
             if mapped := getattr(model, "archive", None):
                 facts = {"format": "ngk", "format_version": mapped.version, **model.describe()}
                 facts |= {"is_distribution": model.is_distribution, **_settings(model.tokenizer)}
             if verify:
                 model.verify()
     if source.size:
-        facts |= {"bytes": source.size, "bytes_per_ngram": round(source.size / sum(facts["ngrams"]), 2)}
+        facts["bytes"] = source.size
+        if facts["ngrams"]:
+            facts["bytes_per_ngram"] = round(source.size / sum(facts["ngrams"]), 2)
     return facts | {"verified": True} if verify else facts
 
 

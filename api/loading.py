@@ -5,9 +5,9 @@ from typing import Any
 from .corpora.tokenizers import Form, Kind, Tokenizer
 from .ngram.archive import Archive
 from .ngram.modelfile import mapped_model, wants_arpa
-from .ngram.protocol import LanguageModel
+from .ngram.protocol import LanguageModel, Scorer, require_model
 from .runtime.errors import NgramkitError, import_extra, warn
-from .runtime.inputs import MODEL, Input, reading
+from .runtime.inputs import KENLM, MODEL, Input, reading
 from .runtime.outputs import PathName, check_output
 from .runtime.threads import using_threads
 
@@ -21,15 +21,15 @@ def load(
     encoding: str = "utf-8",
     threads: int | None = None,
 ) -> Any:
-    """Open a `.ngk` or ARPA file. The tokenizer's settings are for ARPA, which cannot hold them.
+    """Open a `.ngk` file, ARPA or a KenLM binary. The tokenizer's settings are for the last two, which lack them.
 
-    Returns a `LanguageModel`, of whichever class the file holds.
+    Returns a `LanguageModel`, of whichever class the file holds. A KenLM binary can only score.
     """
     with using_threads(threads), reading(path) as source:
         model = read_model(source, encoding)
     asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
     # A model that was converted from ARPA does not know how it was trained.
-    is_known = model.tokenizer != Tokenizer() or "smoothing" in model.describe()
+    is_known = model.tokenizer != Tokenizer() or bool({"smoothing", "arch"} & model.describe().keys())
     if is_known and asked != model.tokenizer:
         warn(f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
     vars(model)["tokenizer"] = asked  # Nobody else has seen the model yet.
@@ -52,15 +52,20 @@ def convert(
     check_output(output, [path])
     with using_threads(threads):
         model = load(path, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize, encoding=encoding)
+        require_model(model)
         model.save(output, compact=compact)
 
 
-def read_model(source: Input, encoding: str) -> LanguageModel:
+def read_model(source: Input, encoding: str) -> Scorer:
     """The file's content, not its name, tells which format it has."""
     if source.kind == MODEL:
         return _mapped(Archive(source))
+    if source.kind == KENLM:
+        from .ngram.kenlm_binary import open_binary
+
+        return open_binary(source)
     if source.kind:
-        raise source.refuse("a .ngk or ARPA model")
+        raise source.refuse("a .ngk, ARPA or KenLM model")
     from .ngram.arpa_reader import read_arpa
 
     return read_arpa(source, encoding)

@@ -11,7 +11,7 @@ from .corpora.selection import Selection, WordList, read_word_list
 from .corpora.tokenizers import Form, Kind, Tokenizer
 from .loading import load
 from .ngram.counts import check_order, sum_counts
-from .ngram.protocol import Base, LanguageModel, nll_factor
+from .ngram.protocol import Base, Scorer, nll_factor
 from .runtime.errors import NgramkitError
 from .runtime.outputs import PathName
 from .runtime.threads import using_threads
@@ -23,7 +23,7 @@ from .tasks.measuring import HeldOut, Measurement, held_out, measure
 from .tasks.reports import Report, build_report
 from .training import count_selected
 
-Model = LanguageModel | PathName
+Model = Scorer | PathName
 
 
 def report(

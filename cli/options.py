@@ -1,11 +1,14 @@
 """Options that several commands share. Their names are those of the Python functions' arguments."""
 
 import csv
+import functools
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast, get_args
 
 import click
+
+from ..corpora.tokenizers import BUILT_IN, Form
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,6 +61,27 @@ def _not_an_order(ctx: click.Context, _: click.Parameter, name: str | None) -> s
     return name
 
 
+def _name_or_file(ctx: click.Context, _: click.Parameter, name: str | None) -> str | None:
+    if name is not None and name not in BUILT_IN and not os.path.isfile(name):
+        raise click.BadParameter(
+            f"{name!r} is none of {', '.join(BUILT_IN)}, nor the file of a SentencePiece model or a tokenizer.json"
+        )
+    return name
+
+
+def _sparing_tokenizer(function: F) -> F:
+    """Refuse an output that would replace the tokenizer's file."""
+
+    @functools.wraps(function)
+    def command(**settings: Any) -> Any:
+        name, output = settings["tokenizer"], settings.get("output")
+        if name not in (None, *BUILT_IN) and output and os.path.isfile(output) and os.path.samefile(name, output):
+            raise click.ClickException(f"{name} is both the tokenizer and the output: choose another name")
+        return function(**settings)
+
+    return cast(F, command)
+
+
 def output(what: str, required: bool = True) -> Callable[[F], F]:
     return click.option("-o", "--output", required=required, metavar="FILE", callback=_not_an_order, help=what)
 
@@ -73,11 +97,14 @@ def report_format(*choices: str) -> Callable[[F], F]:
 tokenizer = _together(
     click.option(
         "--tokenizer",
-        type=click.Choice(["whitespace", "words", "chars"]),
-        help="How to split lines. [default: as stored in the model or counts, else whitespace]",
+        metavar=f"[{'|'.join(BUILT_IN)}|FILE]",
+        callback=_name_or_file,
+        help="How to split lines. FILE is a SentencePiece model or a tokenizer.json. "
+        "[default: as stored in the model or counts, else whitespace]",
     ),
     click.option("--lowercase", is_flag=True, help="Lower the case first."),
-    click.option("--normalize", type=click.Choice(["nfc", "nfkc"]), help="Normalise Unicode first."),
+    click.option("--normalize", type=click.Choice(get_args(Form)), help="Normalise the text first."),
+    _sparing_tokenizer,
 )
 encoding = click.option("--encoding", default="utf-8", show_default=True, help="The encoding of the input text.")
 threads = click.option("--threads", type=click.IntRange(1, 1024), help="[default: all the cores we may use]")

@@ -55,19 +55,24 @@ class Framing:
             raise block.error(line_of(lines, ~sentences), cause)
         return framed[: offsets[sentences]], offsets[: sentences + 1]
 
+    def corpus(self, block: Block, ids: Int32s, lines: Int32s, vocabulary: Vocabulary) -> Corpus:
+        return Corpus(*self.apply(block, ids, lines, ids), vocabulary)
+
+
+def misplaced_markers(ids: Int32s, lines: Int32s) -> Int64s:
+    """The line of each marker that `Framing` would refuse."""
+    places = np.flatnonzero((ids == BOS) | (ids == EOS))
+    found = np.searchsorted(lines, places, side="right") - 1
+    misplaced: Int64s = found[places != np.where(ids[places] == BOS, lines[found], lines[found + 1] - 1)]
+    return misplaced
+
 
 def line_of(lines: Int32s, token: int) -> int:
     return int(np.searchsorted(lines, token, side="right")) - 1
 
 
-def encode_block(block: Block, tokenizer: Tokenizer, vocabulary: Vocabulary, framing: Framing) -> Corpus:
-    spans, lines = split(tokenizer.prepare(block.text))
-    ids = vocabulary.table.look_up(spans)
-    return Corpus(*framing.apply(block, ids, lines, ids), vocabulary)
-
-
 def spell(block: Block, tokenizer: Tokenizer, vocabulary: Vocabulary, framing: Framing) -> Spans:
-    """The text of each id that `encode_block` gives, with unknown words as they were written."""
+    """The text of each id of the block's `Corpus`, with unknown words as they were written."""
     spans, lines = split(" ".join([*MARKERS, ""]).encode() + tokenizer.prepare(block.text))
     lines[0] = len(MARKERS)
     ids = vocabulary.table.look_up(spans)

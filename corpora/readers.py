@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -56,16 +56,26 @@ def name_of(text: Text) -> str:
     return "standard input" if os.fspath(only) == "-" else os.fspath(only)
 
 
-def read_text(text: Text, encoding: str, action: str | None) -> Iterator[Block | None]:
-    """The lines of `text`. A None comes before each wait for input, as `ordered_map` expects."""
-    if isinstance(text, list | tuple) and text and all(isinstance(each, str) and os.path.isfile(each) for each in text):
-        warn("a list of strings is read as sentences, though these name files: for files, pass pathlib.Path objects")
+def paths_of(text: Text) -> tuple[Text, list[PathName]]:
+    """`text` again, in case this has used up an iterator, and the files that it names, if any."""
     items: Iterator[Any] = iter([File(text)] if isinstance(text, str | os.PathLike) else text)
     head = list(islice(items, 1))
-    if not (head and isinstance(head[0], os.PathLike)):
-        yield from _sentence_blocks(chain(head, items), action)
-        return
-    paths = [*head, *items]
+    if head and isinstance(head[0], os.PathLike):
+        paths = [*head, *items]
+        return paths, paths
+    return (text if isinstance(text, list | tuple) else chain(head, items)), []
+
+
+def read_text(text: Text, encoding: str, action: str | None, validate: bool = True) -> Iterator[Block | None]:
+    """The lines of `text`. A None comes before each wait for input, as `ordered_map` expects.
+
+    Without `validate`, the caller must look for bytes that are not UTF-8.
+    """
+    if isinstance(text, list | tuple) and text and all(isinstance(each, str) and os.path.isfile(each) for each in text):
+        warn("a list of strings is read as sentences, though these name files: for files, pass pathlib.Path objects")
+    sentences, paths = paths_of(text)
+    if not paths:
+        yield from _sentence_blocks(iter(cast(Iterable[Any], sentences)), action)
     for path in paths:
         if os.fspath(path) != "-":
             os.stat(path)  # A misspelt last name should not wait for all the files before it.
@@ -73,7 +83,7 @@ def read_text(text: Text, encoding: str, action: str | None) -> Iterator[Block |
         with reading(path) as source:
             if source.kind:
                 raise source.refuse("text")
-            for block in read_lines(source, encoding, action):
+            for block in read_lines(source, encoding, action, validate=validate):
                 if block and (kind := text_format(block)):
                     raise source.refuse("text", kind)
                 yield block
@@ -87,8 +97,16 @@ def text_format(block: Block) -> str | None:
     return SRILM_COUNTS if re.search(rb"(?m)^</?s>\t\d+\r?$", head) else None
 
 
-def read_lines(source: Input, encoding: str, action: str | None, advice: str = _ADVICE) -> Iterator[Block | None]:
+def read_lines(
+    source: Input, encoding: str, action: str | None, advice: str = _ADVICE, validate: bool = True
+) -> Iterator[Block | None]:
     """Decode `source` and cut it at line ends."""
+
+    def block_of(text: bytes) -> Block:
+        if validate and (fault := utf8_fault(text, advice)):
+            raise error_at(source.name, line + text.count(b"\n", 0, fault[0]), fault[1])
+        return Block(text, source.name, line)
+
     line = 1
     partial: list[bytes] = []
     partial_size = 0
@@ -103,14 +121,14 @@ def read_lines(source: Input, encoding: str, action: str | None, advice: str = _
             if end:
                 text = b"".join([*partial, memoryview(chunk)[:end]])
                 partial, partial_size = [], 0
-                yield _validated(Block(text, source.name, line), advice)
+                yield block_of(text)
                 line += count_lines(text)
             partial.append(chunk[end:])
             partial_size += len(chunk) - end
     except _Undecodable as error:
         raise error_at(source.name, line, f"{error}: {advice}") from None
     if partial_size:
-        yield _validated(Block(b"".join([*partial, b"\n"]), source.name, line), advice)
+        yield block_of(b"".join([*partial, b"\n"]))
 
 
 def count_lines(text: bytes) -> int:
@@ -183,14 +201,14 @@ def _with_lf_endings(chunks: Iterator[bytes | None]) -> Iterator[bytes | None]:
         yield chunk.replace(b"\r", b"\n") if chunk and cr_ends_lines else chunk
 
 
-def _validated(block: Block, advice: str) -> Block:
-    if not block.text.isascii():
+def utf8_fault(text: bytes, advice: str = _ADVICE) -> tuple[int, str] | None:
+    """The place of the first byte that is not UTF-8, and a message."""
+    if not text.isascii():
         try:
-            block.text.decode()
+            text.decode()
         except UnicodeDecodeError as error:
-            cause = f"byte 0x{block.text[error.start]:02x} is not valid UTF-8: {advice}"
-            raise block.error(block.text.count(b"\n", 0, error.start), cause) from None
-    return block
+            return error.start, f"byte 0x{text[error.start]:02x} is not valid UTF-8: {advice}"
+    return None
 
 
 def _sentence_blocks(sentences: Iterator[Any], action: str | None) -> Iterator[Block]:

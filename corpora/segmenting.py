@@ -8,6 +8,7 @@ import numpy as np
 from ..runtime.arrays import Bools, Bytes, as_bytes
 from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import copy_bytes, i64, load8, low_bytes, store8
+from .spans import is_space
 
 _UNKNOWN, _WORD, _OTHER = 0, 1, 2
 # Classifying all of Unicode takes longer than most jobs, so code points are classified when first met.
@@ -27,15 +28,10 @@ def segment(text: bytes, by_character: bool) -> bytes:
 
 
 @helper
-def _is_space(byte: int) -> bool:
-    return byte == 32 or 9 <= byte <= 13
-
-
-@helper
 def _marker_length(text: Bytes, i: int) -> int:
     head = load8(text, i)
     length = 3 * (low_bytes(head, 3) == _BOS) + 4 * (low_bytes(head, 4) == _EOS) + 5 * (low_bytes(head, 5) == _UNK)
-    return length if _is_space((head >> (8 * length)) & 255) and (i == 0 or _is_space(text[i - 1])) else 0
+    return length if is_space((head >> (8 * length)) & 255) and (i == 0 or is_space(text[i - 1])) else 0
 
 
 @kernel
@@ -46,7 +42,7 @@ def _segment(text: Bytes, by_character: bool, classes: Bytes, unknown: Bools, ou
     in_word = line_has_token = after_gap = False
     while i < len(text):
         byte = i64(text[i])
-        if _is_space(byte):
+        if is_space(byte):
             if byte == 10:
                 out[size] = 10
                 size += 1

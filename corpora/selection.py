@@ -18,6 +18,8 @@ from .wordtable import MARKERS
 
 WordList = PathName | Iterable[str]
 
+_AS_SPACES = bytes.maketrans(b"\t\v\f\r", b"    ")  # ccnet would delete them, and join two words.
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -54,7 +56,11 @@ class Selection:
 
 
 def read_word_list(words: WordList, tokenizer: Tokenizer, encoding: str) -> Vocabulary:
-    """Words separated by white space, with the tokenizer's normalisation and letter case applied."""
+    """Words separated by white space, with the tokenizer's normalisation and letter case applied.
+
+    For subwords they are pieces, which stay as they are.
+    """
+    plain = Tokenizer() if tokenizer.model else replace(tokenizer, kind="whitespace")
     blocks: Iterable[Block | None]
     if isinstance(words, str | os.PathLike):
         name, blocks = os.fspath(words), read_text(words, encoding, "reading")
@@ -63,7 +69,7 @@ def read_word_list(words: WordList, tokenizer: Tokenizer, encoding: str) -> Voca
     parts = []
     two_columns = True
     for block in filter(None, blocks):
-        text = replace(tokenizer, kind="whitespace").prepare(block.text)
+        text = plain.prepare(block.text.translate(_AS_SPACES))
         spans, lines = split(text)
         refuse_long_words(block, spans, lines)
         parts.append(spans)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import MAX_INDEX, Array, Bytes, Int32s, as_bytes
+from ..runtime.arrays import MAX_INDEX, Array, Bytes, Int32s, Int64s, as_bytes
 from ..runtime.errors import NgramkitError
-from ..runtime.kernels import kernel
-from ..runtime.primitives import bytes_between, minus_one, trailing_zeros
+from ..runtime.kernels import helper, kernel
+from ..runtime.primitives import bytes_between, copy_bytes, i64, minus_one, trailing_zeros
 
 
 class Spans(NamedTuple):
@@ -32,6 +32,30 @@ def split(text: bytes) -> tuple[Spans, Int32s]:
     tail = as_bytes(text[len(text) & ~63 :].ljust(64))
     lines = _find_bounds(as_bytes(text), tail, bounds, offsets)
     return Spans(as_bytes(text), bounds[: 2 * offsets[lines]]), offsets[: lines + 1]
+
+
+def joined_lines(tokens: Spans, offsets: Int64s) -> bytes:
+    """The reverse of `split`, with a space after each token."""
+    sizes = tokens.bounds[1::2] - tokens.bounds[::2]
+    out = np.empty(sizes.sum(dtype=np.int64) + len(sizes) + len(offsets) + 16, np.uint8)
+    return out[: _join(tokens, offsets, out)].tobytes()
+
+
+@helper
+def is_space(byte: int) -> bool:
+    return byte == 32 or 9 <= byte <= 13
+
+
+@kernel
+def _join(tokens: Spans, offsets: Int64s, out: Bytes) -> int:
+    cursor = 0
+    for line in range(len(offsets) - 1):
+        for i in range(offsets[line], offsets[line + 1]):
+            cursor = copy_bytes(tokens.text, i64(tokens.bounds[2 * i]), i64(tokens.bounds[2 * i + 1]), out, cursor) + 1
+            out[cursor - 1] = 32
+        out[cursor] = 10
+        cursor += 1
+    return cursor
 
 
 @kernel

@@ -1,59 +1,114 @@
 """Tokenizers. Each rewrites text so that white space separates its tokens."""
 
 import codecs
+import hashlib
+import os
 import unicodedata
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ..runtime.errors import NgramkitError
+from ..runtime.outputs import PathName
 
-Kind = Literal["whitespace", "words", "chars"]
-Form = Literal["nfc", "nfkc"]
+if TYPE_CHECKING:
+    from .subwords import Subwords
+
+#: One of `BUILT_IN`, or the path of a SentencePiece model or a Hugging Face tokenizer.json.
+Kind = PathName
+Form = Literal["nfc", "nfkc", "ccnet"]
+
+BUILT_IN = ("whitespace", "words", "chars")
+#: The kinds that come from a file, each with what `flags` calls that file.
+FROM_FILE = {"sentencepiece": "SENTENCEPIECE_MODEL", "huggingface": "TOKENIZER_JSON"}
 
 
 @dataclass(frozen=True)
 class Tokenizer:
     """How text becomes tokens: normalise, then lower the case, then split."""
 
-    kind: Kind = "whitespace"
+    kind: str = "whitespace"
     lowercase: bool = False
     normalize: Form | None = None
+    #: The file's content, for a kind that comes from one.
+    model: bytes = field(default=b"", repr=False)
 
     def __post_init__(self) -> None:
-        if self.kind not in get_args(Kind):
-            raise NgramkitError(f"unknown tokenizer {self.kind!r}: choose from {', '.join(get_args(Kind))}")
+        if self.kind not in (tuple(FROM_FILE) if self.model else BUILT_IN):
+            raise _unknown(self.kind)
         if not isinstance(self.lowercase, bool):
             raise NgramkitError(f"lowercase must be true or false, not {self.lowercase!r}")
         if self.normalize not in (None, *get_args(Form)):
             raise NgramkitError(f"unknown form {self.normalize!r}: choose from {', '.join(get_args(Form))}")
 
     def __str__(self) -> str:
-        return self.kind + "+lowercase" * self.lowercase + (f"+{self.normalize}" if self.normalize else "")
+        name = f"{self.kind}-{hashlib.sha256(self.model).hexdigest()[:8]}" if self.model else self.kind
+        return name + "+lowercase" * self.lowercase + (f"+{self.normalize}" if self.normalize else "")
+
+    @property
+    def marks_spaces(self) -> bool:
+        """Whether the tokens themselves show where the text had spaces."""
+        return self.kind == "chars" or bool(self.model)
+
+    def settings(self) -> dict[str, Any]:
+        """All but the file's content."""
+        return {"kind": self.kind, "lowercase": self.lowercase, "normalize": self.normalize}
 
     def flags(self) -> str:
         """The command-line flags that ask for this tokenizer."""
         normalize = f" --normalize {self.normalize}" if self.normalize else ""
-        return f"--tokenizer {self.kind}" + " --lowercase" * self.lowercase + normalize
+        return f"--tokenizer {FROM_FILE.get(self.kind, self.kind)}" + " --lowercase" * self.lowercase + normalize
 
     def overridden(self, kind: Kind | None, lowercase: bool, normalize: Form | None) -> "Tokenizer":
         """This tokenizer with whichever settings the user gave."""
-        return Tokenizer(kind or self.kind, bool(lowercase or self.lowercase), normalize or self.normalize)
+        given = replace(self, lowercase=bool(lowercase or self.lowercase), normalize=normalize or self.normalize)
+        if not kind:
+            return given
+        if isinstance(kind, str) and kind in BUILT_IN:
+            return replace(given, kind=kind, model=b"")
+        if not (isinstance(kind, str | os.PathLike) and os.path.isfile(kind)):
+            raise _unknown(kind)
+        from .subwords import read_tokenizer_file
+
+        library, content = read_tokenizer_file(kind)
+        return replace(given, kind=library, model=content)
+
+    def subwords(self) -> "Subwords":
+        from .subwords import subwords_of
+
+        return subwords_of(self.kind, self.model)
 
     def prepare(self, text: bytes) -> bytes:
         """The same lines, with white space between their tokens."""
-        if text.isascii():
-            text = text.lower() if self.lowercase else text
-        else:
-            # Files joined with `cat` keep their byte-order marks.
-            if b"\xbb" in text and codecs.BOM_UTF8 in text:
-                text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-            if self.normalize or self.lowercase:
-                string = text.decode()
-                if self.normalize:
-                    string = unicodedata.normalize("NFC" if self.normalize == "nfc" else "NFKC", string)
-                text = (string.lower() if self.lowercase else string).encode()
+        text = self._normalized(text)
         if self.kind == "whitespace":
             return text
+        if self.model:
+            return self.subwords().split(text.decode()).encode()
         from .segmenting import segment
 
         return segment(text, by_character=self.kind == "chars")
+
+    def _normalized(self, text: bytes) -> bytes:
+        if self.normalize != "ccnet" and text.isascii():
+            return text.lower() if self.lowercase else text
+        # Files joined with `cat` keep their byte-order marks.
+        if b"\xbb" in text and codecs.BOM_UTF8 in text:
+            text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        if not (self.normalize or self.lowercase):
+            return text
+        string = text.decode()
+        if self.normalize == "ccnet":
+            from .ccnet import normalize
+
+            string = normalize(string)
+        elif self.normalize:
+            string = unicodedata.normalize("NFC" if self.normalize == "nfc" else "NFKC", string)
+        return (string.lower() if self.lowercase else string).encode()
+
+
+def _unknown(kind: object) -> NgramkitError:
+    name = os.fspath(kind) if isinstance(kind, os.PathLike) else kind
+    return NgramkitError(
+        f"unknown tokenizer {name!r}: choose from {', '.join(BUILT_IN)}, "
+        "or name the file of a SentencePiece model or a tokenizer.json"
+    )

@@ -9,15 +9,14 @@ import struct
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..corpora.tokenizers import Tokenizer
+from ..corpora.tokenizers import FROM_FILE, Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import MARKERS, WordTable
-from ..runtime.arrays import MAX_INDEX, Array, Int32s
+from ..runtime.arrays import MAX_INDEX, Array, Int32s, as_bytes
 from ..runtime.errors import NgramkitError
 from ..runtime.inputs import Input
 from ..runtime.outputs import PathName, writing
@@ -28,6 +27,7 @@ FORMAT_VERSION = 1
 _PREFIX = struct.Struct("<8sIII")  # magic, version, the header's length, the header's CRC-32
 _ALIGNMENT = 64
 _WRITTEN_AT_ONCE = 1 << 24
+_TOKENIZER = "tokenizer.model"
 
 
 class Contents(NamedTuple):
@@ -39,7 +39,8 @@ def contents_with(
     vocabulary: Vocabulary, tokenizer: Tokenizer, header: Mapping[str, Any], arrays: Mapping[str, Array]
 ) -> Contents:
     words = {f"vocabulary.{name}": part for name, part in vocabulary.table._asdict().items()}
-    return Contents({**header, "tokenizer": asdict(tokenizer)}, {**words, **arrays})
+    pieces = {_TOKENIZER: as_bytes(tokenizer.model)} if tokenizer.model else {}
+    return Contents({**header, "tokenizer": tokenizer.settings()}, {**words, **pieces, **arrays})
 
 
 def write_archive(path: PathName, magic: bytes, contents: Contents) -> None:
@@ -126,7 +127,13 @@ class Archive:
         return Vocabulary(table)
 
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(**self.header["tokenizer"])
+        settings, model = self.header["tokenizer"], b""
+        if settings["kind"] in FROM_FILE:
+            model = self.array(_TOKENIZER, np.uint8).tobytes()
+            # Another library will parse this, so it is checked at once.
+            checksum = self._arrays[self._prefix + _TOKENIZER]["crc32"]
+            self.require(zlib.crc32(model) == checksum, f"{_TOKENIZER} fails its checksum")
+        return Tokenizer(**settings, model=model)
 
     def verify(self) -> None:
         """Compare every byte with its checksum."""

@@ -13,13 +13,14 @@ from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
 from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
+from ..runtime.errors import NgramkitError
 from ..runtime.outputs import PathName
 from ..runtime.threads import pieces, run_all
 from .archive import Archive, Contents
 from .levels import Compact, Level
 from .lookup import climb, score_window
 from .packing import decode
-from .protocol import LanguageModel, State, TokenScores, check_batch, checked_ids
+from .protocol import LanguageModel, Scorer, State, TokenScores, check_batch, checked_ids, require_model
 from .records import MISSING
 
 #: How ARPA files spell the log10 of zero, and what `<s>` holds as its probability.
@@ -129,3 +130,17 @@ class BackoffModel(LanguageModel):
 
         run_all(score, pieces(len(ids), _SCORED_AT_ONCE))
         return results
+
+
+def require_backoff(model: Scorer, reason: str) -> BackoffModel:
+    require_model(model)
+    if isinstance(model, BackoffModel):
+        return model
+    if _is_ngram_model(model):
+        raise NgramkitError(f"{reason}: convert this mixture to ARPA first")
+    holds = "mixture holds" if hasattr(model, "members") else "model is"
+    raise NgramkitError(f"{reason}, and this {holds} a network, which has no n-grams")
+
+
+def _is_ngram_model(model: Any) -> bool:
+    return all(map(_is_ngram_model, model.members)) if hasattr(model, "members") else isinstance(model, BackoffModel)

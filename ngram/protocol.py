@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..corpora.corpus import Corpus, Framing, encode_block
-from ..corpora.readers import sentence_block
+from ..corpora.corpus import Corpus, Framing
+from ..corpora.readers import Block, sentence_block
+from ..corpora.spans import Spans, split
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..runtime.arrays import Array, Bytes, Float64s, Int32s
@@ -30,10 +31,9 @@ class TokenScores(NamedTuple):
     orders: Bytes
 
 
-class LanguageModel(Protocol):
-    """A state is a tuple of numbers, and equal states have equal futures. A batch of states is a 2-D array."""
+class Scorer(Protocol):
+    """All that evaluation needs, and all that a KenLM binary can do."""
 
-    vocabulary: Vocabulary
     tokenizer: Tokenizer
     #: Whether the scores after any context sum to 1, without which perplexity means nothing.
     is_distribution: bool
@@ -41,6 +41,42 @@ class LanguageModel(Protocol):
     @abstractmethod
     def token_scores(self, corpus: Corpus) -> TokenScores:
         """Score every token, each sentence on its own."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Its `kind`, `order`, `vocabulary` size and `ngrams` of each order, and how it was made."""
+
+    @abstractmethod
+    def vocabulary_for(self, tokens: Spans) -> Vocabulary:
+        """Words that the model knows, with all that it knows of `tokens`."""
+
+    @abstractmethod
+    def fixed_vocabulary(self) -> Vocabulary | None:
+        """What `vocabulary_for` gives, if that is always the same."""
+
+    @abstractmethod
+    def byte_size(self) -> int:
+        """Of its arrays."""
+
+    def corpus_of(self, block: Block, framing: Framing) -> Corpus:
+        spans, lines = split(self.tokenizer.prepare(block.text))
+        vocabulary = self.vocabulary_for(spans)
+        return framing.corpus(block, vocabulary.table.look_up(spans), lines, vocabulary)
+
+    def sentence_scores(self, corpus: Corpus) -> Float64s:
+        """The log10 probability of each sentence, where all have both markers."""
+        return np.add.reduceat(self.token_scores(corpus).log10_probs, corpus.offsets[:-1])
+
+    def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
+        """The negative log-likelihood of one sentence."""
+        corpus = self.corpus_of(sentence_block([sentence]), Framing(keep_blank_lines=True, bos=bos, eos=eos))
+        return nll_factor(base) * sum(self.token_scores(corpus).log10_probs.tolist(), 0.0) + 0.0
+
+
+class LanguageModel(Scorer, Protocol):
+    """A state is a tuple of numbers, and equal states have equal futures. A batch of states is a 2-D array."""
+
+    vocabulary: Vocabulary
 
     @abstractmethod
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
@@ -53,10 +89,6 @@ class LanguageModel(Protocol):
     @abstractmethod
     def distribution(self, state: State) -> Float64s:
         """The log10 probability of every word, by id, in a new array."""
-
-    @abstractmethod
-    def describe(self) -> dict[str, Any]:
-        """Its `kind`, `order`, `vocabulary` size and `ngrams` of each order, and how it was made."""
 
     @abstractmethod
     def contents(self, compact: bool | None = None) -> Contents:
@@ -75,16 +107,26 @@ class LanguageModel(Protocol):
         log_probs, states = self.step_batch([state], [word])
         return float(log_probs[0]), tuple(states[0].tolist())
 
-    def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
-        """The negative log-likelihood of one sentence."""
-        framing = Framing(keep_blank_lines=True, bos=bos, eos=eos)
-        corpus = encode_block(sentence_block([sentence]), self.tokenizer, self.vocabulary, framing)
-        return nll_factor(base) * sum(self.token_scores(corpus).log10_probs.tolist(), 0.0) + 0.0
+    def vocabulary_for(self, tokens: Spans) -> Vocabulary:
+        return self.vocabulary
+
+    def fixed_vocabulary(self) -> Vocabulary | None:
+        return self.vocabulary
+
+    def byte_size(self) -> int:
+        return sum(array.nbytes for array in self.contents().arrays.values())
+
+
+def require_scorer(model: object) -> None:
+    if isinstance(model, str | os.PathLike):
+        raise NgramkitError(f"this takes a model, not a path: call ngramkit.load({model!r}) first")
 
 
 def require_model(model: object) -> None:
-    if isinstance(model, str | os.PathLike):
-        raise NgramkitError(f"this takes a model, not a path: call ngramkit.load({model!r}) first")
+    """For work that needs more than a `Scorer`."""
+    require_scorer(model)
+    if refusal := getattr(model, "refusal", None):
+        raise refusal()
 
 
 def checked_ids(words: ArrayLike, vocabulary: Vocabulary, lowest: int = 0) -> Int32s:

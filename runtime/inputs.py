@@ -18,10 +18,11 @@ HEAD_BYTES = 1 << 16
 
 MODEL = "an ngramkit model"
 COUNTS = "a file of ngramkit counts"
+KENLM = "a KenLM binary model"
 _KINDS = {
     MODEL_MAGIC: MODEL,
     COUNTS_MAGIC: COUNTS,
-    b"mmap lm http": "a KenLM binary model",
+    b"mmap lm http": KENLM,
     b"blmt": "an IRSTLM binary model",
     b"Trie Language Model": "a Sphinx binary model",
     b"PK\x03\x04": "a zip archive or an Office document",

@@ -19,6 +19,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from types import CodeType
 from typing import Any, TypeVar, cast
 
@@ -36,11 +37,20 @@ _CODE_VERSION = 2
 #: What a checked kernel returns after a bad index.
 FAULT = -(2**63)
 _CONTIGUOUS_AND_ALIGNED = 0x101
+#: What the machine code of a built-in function calls. Their addresses are its first words.
+PYTHON_FUNCTIONS = ("PyObject_GetBuffer", "PyBuffer_Release", "PyFloat_FromDouble", "PyErr_BadArgument")
 
 helpers: list[Callable[..., Any]] = []
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # A child must not inherit a lock that another thread holds.
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Stands for an array that a built-in function gets at each call. See binding.py."""
+
+    dtype: str
 
 
 def helper(function: F) -> F:
@@ -56,11 +66,9 @@ def kernel(function: F) -> F:
     @functools.wraps(function)
     def call(*arguments: Any) -> int:
         words: list[int] = []
-        signature = _flatten(arguments, words)
+        signature = flatten(arguments, words)
         if signature not in entries:
-            with _lock:
-                if signature not in entries:
-                    entries[signature] = _load(function, signature)
+            entries[signature] = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address_of(function, signature))
         result = entries[signature](struct.pack(f"{len(words)}q", *words))
         if result == FAULT:
             raise IndexError(f"the kernel {function.__name__} left the bounds of an array")
@@ -69,7 +77,7 @@ def kernel(function: F) -> F:
     return cast(F, call)
 
 
-def _flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
+def flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
     """Append `values` to `words` as the 64-bit words that compiled code reads, and return their types."""
     signature: list[Any] = []
     for value in values:
@@ -79,10 +87,12 @@ def _flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
             words.append(id(value))  # Compiled code reads NumPy's own struct, far faster than Python can.
             signature.append((value.dtype.char, value.ndim))
         elif isinstance(value, tuple):
-            signature.append((type(value), _flatten(value, words)))
+            signature.append((type(value), flatten(value, words)))
         elif isinstance(value, float):
             words += struct.unpack("q", struct.pack("d", value))
             signature.append(float)
+        elif type(value) is Buffer:
+            signature.append(value)
         else:
             words.append(value)
             signature.append(int)
@@ -94,7 +104,14 @@ def cache_folder() -> str:
     return os.environ.get("NGRAMKIT_CACHE_DIR") or os.path.join(home, "ngramkit")
 
 
-def _load(function: Callable[..., Any], signature: Signature) -> Callable[[bytes], int]:
+def address_of(function: Callable[..., Any], signature: Signature) -> int:
+    """Where the machine code for these argument types is, once it has been compiled or loaded."""
+    with _lock:
+        return _load(function, signature)
+
+
+@functools.cache
+def _load(function: Callable[..., Any], signature: Signature) -> int:
     import llvmlite.binding as llvm
 
     engine, machine, host = _engine()
@@ -114,7 +131,7 @@ def _load(function: Callable[..., Any], signature: Signature) -> Callable[[bytes
                 file.write(code + hashlib.sha256(code).digest())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(engine.get_function_address(symbol))
+    return int(engine.get_function_address(symbol))
 
 
 def _read_code(path: str) -> bytes | None:
@@ -166,5 +183,5 @@ def _ingredients(value: Any) -> Iterator[bytes]:
         yield from _ingredients(tuple(each for each in vars(value).values() if callable(each) and each in helpers))
     elif isinstance(value, np.ndarray | np.generic):
         yield value.dtype.str.encode() + value.tobytes()
-    elif isinstance(value, int | float | str | bytes):
+    elif isinstance(value, int | float | str | bytes | Buffer):
         yield repr(value).encode()

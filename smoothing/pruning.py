@@ -7,8 +7,8 @@ import numpy as np
 
 from ..corpora.wordtable import BOS, EOS
 from ..ngram.levels import Table, as_records, as_tables
-from ..ngram.model import BackoffModel
-from ..ngram.protocol import LanguageModel, require_model
+from ..ngram.model import BackoffModel, require_backoff
+from ..ngram.protocol import LanguageModel
 from ..ngram.trie import parents_of
 from ..runtime.arrays import Bools, Float64s
 from ..runtime.errors import NgramkitError, require_positive
@@ -25,12 +25,10 @@ def prune(
     """Drop each n-gram that alone raises the model's own perplexity by less than the fraction `threshold`,
     or the least useful ones until `size` n-grams remain. Unigrams stay.
     """
-    require_model(model)
     require_positive(size=size)
     if (threshold is None) == (size is None):
         raise NgramkitError("give either a threshold or a size")
-    if not isinstance(model, BackoffModel):
-        raise NgramkitError("only a back-off model can be pruned: convert this mixture to ARPA first")
+    model = require_backoff(model, "only a back-off model can be pruned")
     if not model.is_distribution:
         raise NgramkitError("stupid-backoff scores are not probabilities, and have no entropy: use 'train --prune'")
     if threshold is not None and not 0 <= threshold < math.inf:

@@ -17,7 +17,7 @@ import numpy as np
 from ..corpora.corpus import Framing
 from ..corpora.readers import Text, name_of, read_text
 from ..corpora.wordtable import BOS
-from ..ngram.protocol import LanguageModel
+from ..ngram.protocol import Scorer, require_model
 from ..runtime.arrays import Float64s, Int32s, Int64s
 from ..runtime.errors import NgramkitError, notices
 from ..runtime.kernels import kernel
@@ -76,10 +76,12 @@ def mixed(cache: Cache, repeats: list[tuple[_Repeats, _Repeats]], probs: Float64
     return result
 
 
-def tuned_cache(model: LanguageModel, dev: Text, framing: Framing, encoding: str) -> Cache:
+def tuned_cache(model: Scorer, dev: Text, framing: Framing, encoding: str) -> Cache:
     """The settings that give the start of `dev` its lowest perplexity."""
     from scipy.optimize import minimize
 
+    if model.fixed_vocabulary() is None:
+        require_model(model)
     blocks = scored_blocks(model, read_text(dev, encoding, "tuning"), framing, -1.0, lambda scored: scored)
     ids, probs = _joined(next(_batches(blocks, _MOST_TUNING_TOKENS), []))
     ids = ids[: 1 + np.searchsorted(np.cumsum(ids != BOS), _MOST_TUNING_TOKENS)]

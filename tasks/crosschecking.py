@@ -1,10 +1,7 @@
 """Compare our score for every token with the real KenLM's."""
 
 import os
-import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +9,12 @@ import numpy as np
 
 from ..corpora.corpus import Framing, spell
 from ..corpora.readers import Text, name_of, read_text
-from ..corpora.spans import Spans
 from ..corpora.wordtable import BOS
-from ..ngram.model import BackoffModel
+from ..ngram.kenlm_package import kenlm_package, kenlm_scores, open_kenlm
+from ..ngram.model import require_backoff
 from ..ngram.modelfile import save_model
-from ..ngram.protocol import Base, LanguageModel, nll_factor, require_model
-from ..runtime.arrays import Float64s, Int32s
-from ..runtime.errors import NgramkitError, import_extra
+from ..ngram.protocol import Base, Scorer, nll_factor, require_scorer
+from ..runtime.errors import NgramkitError
 from ..runtime.outputs import PathName
 from ..runtime.threads import using_threads
 from .scoring import perplexity_of, scored_blocks
@@ -56,7 +52,7 @@ class Crosscheck:
 
 
 def crosscheck(
-    model: LanguageModel,
+    model: Scorer,
     text: Text,
     *,
     against: PathName | None = None,
@@ -68,7 +64,7 @@ def crosscheck(
     threads: int | None = None,
 ) -> Crosscheck:
     """KenLM reads `against`, an ARPA or binary model, or else our own model exported as ARPA."""
-    require_model(model)
+    require_scorer(model)
     if not tolerance >= 0:
         raise NgramkitError(f"the tolerance must be at least 0, not {tolerance}")
     # Blank lines are scored and then dropped, so that a sentence's index gives its line.
@@ -81,10 +77,12 @@ def crosscheck(
         for block, corpus, scores, _ in scored_blocks(
             model, read_text(text, encoding, "scoring"), framing, factor, lambda s: s
         ):
-            spellings = spell(block, model.tokenizer, model.vocabulary, framing)
+            # KenLM gets the tokens as they were written, so that its vocabulary is checked too.
+            spellings = spell(block, model.tokenizer, corpus.vocabulary, framing)
             lengths = np.diff(corpus.offsets)
             counted = (corpus.ids != BOS) & np.repeat(keep_blank_lines | (lengths > 2), lengths)
-            ours, theirs = scores.log10_probs, _kenlm_scores(peer, spellings, corpus.offsets)
+            ours = scores.log10_probs
+            theirs = kenlm_scores(peer, spellings, corpus.offsets, corpus.ids != BOS).log10_probs
             both_zero = counted & (ours == -np.inf) & (theirs <= _KENLM_ZERO)
             with np.errstate(invalid="ignore"):
                 differences = np.where(both_zero, 0, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf))
@@ -104,49 +102,13 @@ def crosscheck(
     return Crosscheck(not over, tokens, *nlls, *perplexities, largest, place, tolerance, over, zeros)
 
 
-def _kenlm_scores(peer: Any, spellings: Spans, offsets: Int32s) -> Float64s:
-    """KenLM gets the tokens as they were written, so that its vocabulary is checked too."""
-    text, bounds = spellings.text.tobytes(), spellings.bounds.tolist()
-    words = [text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
-    log_probs = np.zeros(len(words))
-    for start, end in zip(offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
-        log_probs[start + 1 : end] = [each[0] for each in peer.full_scores(b" ".join(words[start + 1 : end - 1]))]
-    return log_probs
-
-
-def _kenlm_model(model: LanguageModel, against: PathName | None) -> Any:
-    kenlm = import_extra("kenlm", "kenlm")
-    config = kenlm.Config()
-    config.show_progress = False
-    config.arpa_complain = kenlm.ARPALoadComplain.NONE
-    with _file_for_kenlm(model, against) as path:
-        try:
-            return kenlm.Model(os.fsencode(path), config)
-        except (OSError, UnicodeDecodeError) as error:
-            name = "this model" if against is None else os.fspath(against)
-            raise NgramkitError(f"KenLM cannot load {name}: {_plain_cause(str(error))}") from None
-
-
-@contextmanager
-def _file_for_kenlm(model: LanguageModel, against: PathName | None) -> Iterator[PathName]:
+def _kenlm_model(model: Scorer, against: PathName | None) -> Any:
     if against is not None:
         os.stat(against)
-        yield against
-        return
-    if not isinstance(model, BackoffModel):
-        raise NgramkitError("KenLM cannot score an exact mixture: convert it to ARPA, and check that")
+        return open_kenlm(against, os.fspath(against))
+    backoff = require_backoff(model, "KenLM scores only back-off models")
+    kenlm_package()  # If it is missing, say so before the export.
     with tempfile.TemporaryDirectory(prefix="ngramkit-") as folder:
         path = os.path.join(folder, "model.arpa")
-        save_model(model, path, compact=False, quiet=True)
-        yield path
-
-
-def _plain_cause(message: str) -> str:
-    if "codec can't decode" in message:  # KenLM's own complaint quoted binary data.
-        return "it is in no format, or no compression, that this KenLM reads: give it ARPA or its own binary"
-    if "at least a bigram" in message:
-        return "it has order 1, and KenLM needs at least order 2"
-    if match := re.search(r"has order (\d+) but KenLM was compiled to support up to (\d+)", message):
-        return f"it has order {match[1]}, and this KenLM was compiled for up to order {match[2]}"
-    cause = re.sub(r"^.*? threw \w+( because `.*?')?\.\s*", "", " ".join(message.split()))
-    return "".join(filter(str.isprintable, cause)).removesuffix(")")[:200]
+        save_model(backoff, path, compact=False, quiet=True)
+        return open_kenlm(path, "this model")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..corpora.corpus import Framing
 from ..corpora.readers import Text, name_of, read_text
-from ..ngram.protocol import Base, LanguageModel, nll_factor, require_model
+from ..ngram.protocol import Base, Scorer, nll_factor, require_scorer
 from ..runtime.errors import NgramkitError, warn
 from ..runtime.threads import using_threads
 from .scoring import Sums, perplexity_of, scored_blocks
@@ -32,7 +32,7 @@ class Perplexity:
 
 
 def perplexity(
-    model: LanguageModel,
+    model: Scorer,
     text: Text,
     *,
     base: Base = "e",
@@ -58,15 +58,15 @@ def perplexity(
     return replace(result, signature=result.signature + "|cache:yes") if cache else result
 
 
-def perplexities(models: Iterable[LanguageModel], text: Text, framing: Framing, encoding: str) -> list[float]:
+def perplexities(models: Iterable[Scorer], text: Text, framing: Framing, encoding: str) -> list[float]:
     """Each model's perplexity on a text that is read once, as a pipe must be."""
     blocks, factor = list(read_text(text, encoding, "reading")), nll_factor("e")
     sums = ((model, scored_blocks(model, blocks, framing, factor, lambda scored: scored.sums)) for model in models)
     return [summarize(model, parts, name_of(text), framing, "e").perplexity for model, parts in sums]
 
 
-def require_distribution(model: "LanguageModel | Smoother", name: str = "the model") -> None:
-    require_model(model)
+def require_distribution(model: "Scorer | Smoother", name: str = "the model") -> None:
+    require_scorer(model)
     if not model.is_distribution:
         raise NgramkitError(
             f"{name} has no perplexity, because stupid-backoff scores do not sum to 1 and are not probabilities: "
@@ -74,8 +74,13 @@ def require_distribution(model: "LanguageModel | Smoother", name: str = "the mod
         )
 
 
+def vocabulary_mark(model: Scorer) -> str:
+    listed = model.fixed_vocabulary()
+    return f"{len(listed)}-{listed.digest[:8]}" if listed else f"{model.describe()['vocabulary']}-unlisted"
+
+
 def summarize(
-    model: LanguageModel, parts: Iterable[Sums], name: str, framing: Framing, base: Base, model_name: str = "the model"
+    model: Scorer, parts: Iterable[Sums], name: str, framing: Framing, base: Base, model_name: str = "the model"
 ) -> Perplexity:
     factor = nll_factor(base)
     sentences, totals = 0, [0] * len(Sums._fields)
@@ -91,10 +96,12 @@ def summarize(
             f"{zeros:,} of {tokens:,} tokens have zero probability in {model_name}, so the NLL is infinite: "
             "train with smoothing, such as --smoothing kneser-ney"
         )
+    # Without a fixed vocabulary, ids differ from block to block, and so say nothing of the text.
+    listed = model.fixed_vocabulary()
     signature = {
         "tok": model.tokenizer,
-        "vocab": f"{len(model.vocabulary)}-{model.vocabulary.digest[:8]}",
-        "text": f"{tokens}-{fingerprint % 2**32:08x}",
+        "vocab": vocabulary_mark(model),
+        "text": f"{tokens}-{fingerprint % 2**32:08x}" if listed else f"{tokens}-{sentences}-{oovs}",
         "blank": "kept" if framing.keep_blank_lines else "skipped",
         "base": "e" if factor == nll_factor("e") else int(base),
     }

@@ -80,6 +80,8 @@ def generate(
 
 
 def _joined(model: LanguageModel, prompt: str, ids: list[int]) -> str:
+    if model.tokenizer.model:
+        return (prompt.rstrip() + as_text(model, ids)).lstrip()
     if model.tokenizer.kind == "chars":
         return prompt + as_text(model, ids)
     return " ".join(filter(None, [prompt.strip(), as_text(model, ids)]))

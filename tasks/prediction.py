@@ -34,7 +34,7 @@ def complete(
     factor = nll_factor(base)
     ids, last_word = read_prefix(model, prefix)
     allowed = range(len(MARKERS), len(model.vocabulary))
-    if partial and last_word and model.tokenizer.kind != "chars":
+    if partial and last_word and not model.tokenizer.marks_spaces:
         ids, allowed = ids[:-1], _starting_with(model, last_word, allowed)
     width = top if words == 1 else max(top, _NARROWEST_BEAM)
     states: list[State] = [model.start(True, ids)]
@@ -76,7 +76,8 @@ def read_prefix(model: LanguageModel, prefix: str) -> tuple[Int32s, str]:
     """The ids of a sentence's start, without markers; and its last word, unless white space follows that."""
     text = sentence_block([prefix]).text
     ends_in_space = text[-2:-1].isspace()
-    prepared = model.tokenizer.prepare(text)
+    # A subword carries the space before it, so a last space belongs to the piece that is yet to come.
+    prepared = model.tokenizer.prepare(text.rstrip() + b"\n" if model.tokenizer.model else text)
     if ends_in_space and model.tokenizer.kind == "chars" and prepared.strip():
         prepared = prepared[:-1] + " ▁\n".encode()  # The tokenizer drops a line's last space, but here more follows.
     spans, _ = split(prepared)
@@ -88,6 +89,8 @@ def read_prefix(model: LanguageModel, prefix: str) -> tuple[Int32s, str]:
 
 def as_text(model: LanguageModel, ids: Iterable[int]) -> str:
     tokens = [model.vocabulary[word] for word in ids]
+    if model.tokenizer.model:
+        return model.tokenizer.subwords().continuation(tokens)
     return "".join(tokens).replace("▁", " ") if model.tokenizer.kind == "chars" else " ".join(tokens)
 
 

@@ -10,7 +10,7 @@ from ..corpora.readers import Text, read_text
 from ..corpora.spans import Spans
 from ..corpora.wordtable import BOS, UNK
 from ..ngram.decimals import NUMBER_BYTES, put_float, put_integer
-from ..ngram.protocol import Base, LanguageModel, nll_factor
+from ..ngram.protocol import Base, Scorer, nll_factor
 from ..runtime.arrays import Bytes, Float64s, Int32s, Int64s, as_bytes, offsets_of
 from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import bytes_between, copy_bytes, i64, trailing_zeros
@@ -52,7 +52,7 @@ class _Tokens(NamedTuple):
 
 
 def score_rows(
-    model: LanguageModel, text: Text, framing: Framing, encoding: str, base: Base, as_json: bool, per_token: bool
+    model: Scorer, text: Text, framing: Framing, encoding: str, base: Base, as_json: bool, per_token: bool
 ) -> Iterator[memoryview]:
     factor = nll_factor(base)
     column = [pair[not as_json] for pair in _PIECES]
@@ -63,7 +63,7 @@ def score_rows(
         room = len(block.text) * (6 if as_json else 1) + len(corpus) * (96 + 4 * NUMBER_BYTES) + 64
         spellings, nll = Spans(pieces.text, corpus.ids[:0]), sums.nll[:0]
         if per_token:
-            spellings, nll = (spell(block, model.tokenizer, model.vocabulary, framing), factor * scores.log10_probs)
+            spellings, nll = (spell(block, model.tokenizer, corpus.vocabulary, framing), factor * scores.log10_probs)
             room += 6 * len(spellings.text) + len(corpus.ids) * (64 + NUMBER_BYTES)
         tokens = _Tokens(spellings, corpus.ids, corpus.offsets, nll, scores.orders)
         numbers = np.stack([sums.nll, sums.tokens, sums.oovs, perplexity_of(sums.nll, sums.tokens, factor)], axis=1)

@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..corpora.corpus import Corpus, Framing, collect_corpus, encode_block, spell
+from ..corpora.corpus import Corpus, Framing, collect_corpus, spell
 from ..corpora.readers import Block, Text, read_text
 from ..corpora.spans import Spans
 from ..corpora.wordtable import BOS, EOS, UNK
-from ..ngram.protocol import Base, LanguageModel, TokenScores, nll_factor, require_model
+from ..ngram.protocol import Base, LanguageModel, Scorer, TokenScores, nll_factor, require_model, require_scorer
 from ..runtime.arrays import MAX_INDEX, Float64s, Int32s, Int64s
 from ..runtime.errors import warn
 from ..runtime.kernels import kernel
@@ -68,7 +68,7 @@ def perplexity_of(nll: Float64s | float, tokens: Int64s | int, factor: float) ->
 
 
 def scored_blocks(
-    model: LanguageModel,
+    model: Scorer,
     blocks: Iterable[Block | None],
     framing: Framing,
     factor: float,
@@ -76,11 +76,10 @@ def scored_blocks(
     name: str = "the model",
 ) -> Iterator[R]:
     """`finish` of each scored block, in order. It runs in the scoring threads."""
-
-    require_model(model)
+    require_scorer(model)
 
     def score_block(block: Block) -> tuple[int, int, R]:
-        corpus = encode_block(block, model.tokenizer, model.vocabulary, framing)
+        corpus = model.corpus_of(block, framing)
         scores = model.token_scores(corpus)
         if scores.log10_probs.max(initial=0) > _ROUNDING:
             warn(f"{name} gives some tokens a probability above 1: its back-off weights are wrong")
@@ -91,6 +90,10 @@ def scored_blocks(
     for block_words, block_oovs, result in ordered_map(score_block, blocks):
         words, oovs = words + block_words, oovs + block_oovs
         yield result
+    warn_of_oovs(words, oovs, name)
+
+
+def warn_of_oovs(words: int, oovs: int, name: str = "the model") -> None:
     if 2 * oovs > words:
         warn(
             f"{oovs:,} of {words:,} words are unknown to {name}: "
@@ -99,7 +102,7 @@ def scored_blocks(
 
 
 def score(
-    model: LanguageModel,
+    model: Scorer,
     text: Text,
     *,
     bos: bool = True,
@@ -116,7 +119,7 @@ def score(
     def finish(scored: ScoredBlock) -> tuple[Sums, list[list[dict[str, object]]]]:
         if not per_token:
             return scored.sums, []
-        spellings = spell(scored.block, model.tokenizer, model.vocabulary, framing)
+        spellings = spell(scored.block, model.tokenizer, scored.corpus.vocabulary, framing)
         return scored.sums, token_details(scored, spellings, factor, range(len(scored.corpus)))
 
     with using_threads(threads):

@@ -1,0 +1,44 @@
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command("filter")
+@click.argument("model")
+@click.argument("texts", metavar="[FILE]...", nargs=-1)
+@options.output("Compressed if its name says so. [default: standard output]", required=False)
+@click.option("--field", type=options.TEXT, metavar="NAME", help="Read JSON Lines, and score this field.")
+@click.option("--max-perplexity", type=click.FloatRange(0), help="Keep records with at most this perplexity.")
+@click.option("--min-perplexity", type=click.FloatRange(0), help="Keep records with at least this perplexity.")
+@click.option("--keep-best", type=click.FloatRange(0, 1, min_open=True), help="Keep this fraction, such as 0.3.")
+@click.option("--against", metavar="MODEL", help="Score by the cross-entropy difference from this general model.")
+@click.option("--max-difference", type=float, help="Keep records with at most this difference. [default: 0]")
+@click.option("--add-score", is_flag=True, help="Write each record with its score added.")
+@click.option("--score-field", type=options.TEXT, metavar="NAME", help="The field that --add-score adds.")
+@click.option("--join-lines", is_flag=True, help="Score a document as one sentence, as CCNet does.")
+@click.option("--skip-bad", is_flag=True, help="Count broken records and go on.")
+@options.base
+@options.tokenizer
+@options.keep_blank_lines
+@options.reading
+def command(model: str, texts: tuple[str, ...], output: str | None, against: str | None, **settings: Any) -> None:
+    """Keep the lines or JSON records that a model finds likely.
+
+    With no FILE, read standard input. Records are written as they were read, and in order.
+    """
+    from ..loading import load
+    from ..runtime.errors import NgramkitError
+    from ..tasks.filtering import check_destination, check_settings, filter
+
+    try:
+        check_settings(against=against, **settings)
+    except NgramkitError as error:
+        raise click.UsageError(str(error)) from None
+    texts, output = texts or ("-",), "-" if output is None else output
+    options.require_files([model, against, *texts])
+    check_destination(output, [model, against, *texts])
+    loading = {**options.take_tokenizer(settings), "threads": settings["threads"]}
+    loaded, general = load(model, **loading), None if against is None else load(against, **loading)
+    click.echo(filter(loaded, options.files(texts), output, against=general, **settings), err=True)

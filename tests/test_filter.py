@@ -1,0 +1,283 @@
+import gzip
+import json
+import math
+import os
+import pickle
+import random
+import threading
+from pathlib import Path
+
+import kenlm
+import pytest
+from samples import PROBE_NLLS, PROBES
+
+import ngramkit
+from ngramkit import NgramkitError, NgramkitWarning
+from ngramkit.corpora import jsonlines, readers
+from ngramkit.corpora.corpus import Framing
+from ngramkit.corpora.documents import RecordFormat, line_starts
+from ngramkit.corpora.readers import Block
+from ngramkit.runtime import inputs
+from ngramkit.tasks import filtering
+from ngramkit.tasks.judging import Judge, Limits
+
+# In hand.arpa, in the order of PROBES: 1.51, 2.94, 17.8 and 4.42.
+PERPLEXITIES = [10 ** (nll / (len(line.split()) + 1)) for nll, line in zip(PROBE_NLLS, PROBES, strict=True)]
+EMPTY_NLL = 0.5 + 0.75
+
+
+@pytest.fixture
+def model(files):
+    return ngramkit.load("hand.arpa")
+
+
+def kept(model, content, **settings):
+    Path("in").write_bytes(content if isinstance(content, bytes) else content.encode())
+    ngramkit.filter(model, "in", "out", **settings)
+    return Path("out").read_bytes()
+
+
+def lines(texts):
+    return "".join(f"{text}\n" for text in texts).encode()
+
+
+def records(texts):
+    return lines(json.dumps({"id": i, "text": text}) for i, text in enumerate(texts))
+
+
+def scores(model, texts, **settings):
+    out = kept(model, records(texts), field="text", add_score=True, **settings)
+    return [list(json.loads(line).values())[-1] for line in out.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"max_perplexity": 3}, [0, 1]),
+        ({"min_perplexity": 3}, [2, 3]),
+        ({"min_perplexity": 2, "max_perplexity": 5}, [1, 3]),
+        ({"max_perplexity": 1}, []),
+        ({"keep_best": 0.75}, [0, 1, 3]),
+        ({"keep_best": 0.01}, [0]),
+        ({"keep_best": 1}, [0, 1, 2, 3]),
+        ({"keep_best": 0.5, "min_perplexity": 2}, [1, 3]),
+        ({"keep_best": 0.5, "max_perplexity": 1}, []),
+    ],
+)
+def test_limits_worked_by_hand(settings, expected, model):
+    assert kept(model, lines(PROBES), **settings) == lines(PROBES[i] for i in expected)
+    as_json = records(PROBES).splitlines(True)
+    assert kept(model, records(PROBES), field="text", **settings) == b"".join(as_json[i] for i in expected)
+
+
+def test_a_document_pools_its_lines(model):
+    document = f"{PROBES[0]}\r\n \n{PROBES[2]}\n"
+    both = PROBE_NLLS[0] + PROBE_NLLS[2]
+    assert scores(model, [document, "", "\n \n"]) == pytest.approx([10 ** (both / 8), *[10**EMPTY_NLL] * 2])
+    assert scores(model, [document], keep_blank_lines=True) == pytest.approx([10 ** ((both + 2 * EMPTY_NLL) / 10)])
+    assert scores(model, ["line\n9\n\ngöta"], join_lines=True) == pytest.approx(PERPLEXITIES[:1])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_records_of_a_json_and_kenlm_script_are_kept(threads, real_text, monkeypatch):
+    monkeypatch.setattr(readers, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(inputs, "HEAD_BYTES", 500)
+    ngramkit.train("train.txt").save("m.arpa")
+    peer, rng = kenlm.Model("m.arpa"), random.Random(0)
+    texts = ["\n".join(rng.choices(real_text[1], k=rng.randint(1, 4))) for _ in range(60)]
+    theirs = [
+        10 ** (-sum(map(peer.score, text.split("\n"))) / (len(text.split()) + text.count("\n") + 1)) for text in texts
+    ]
+    model, limit, content = ngramkit.load("m.arpa"), sum(sorted(theirs)[17:19]) / 2, records(texts)
+    expected = b"".join(line for line, score in zip(content.splitlines(True), theirs, strict=True) if score < limit)
+    assert kept(model, content, field="text", max_perplexity=limit, threads=threads) == expected
+    assert kept(model, content, field="text", keep_best=0.3, threads=threads) == expected
+    assert scores(model, texts, threads=threads) == pytest.approx(theirs, rel=1e-5)
+
+
+def test_the_best_fraction_is_exact_and_ties_go_to_the_earliest(model, tiny_pieces):
+    texts = [f"{PROBES[i % 2]}{' ' * i}" for i in range(100)]
+    result = ngramkit.filter(model, iter(texts), "out", keep_best=0.07)
+    assert Path("out").read_bytes() == lines(texts[0:14:2])
+    assert (result.records, result.kept, result.cutoff) == (100, 7, pytest.approx(PERPLEXITIES[0]))
+
+
+def test_the_difference_from_a_general_model(model):
+    general, texts = ngramkit.load("model.ngk"), [*PROBES, "the night train stops here"]
+    ours, theirs = (ngramkit.score(each, texts, base=2) for each in (model, general))
+    differences = (ours.nll - theirs.nll) / ours.tokens
+    assert scores(model, texts, against=general, base=2) == pytest.approx(differences)
+    assert b'"cross_entropy_difference": -' in Path("out").read_bytes()
+    for limit, settings in [(0, {}), (-2, {"max_difference": -2}), (differences.min(), {"keep_best": 0.2})]:
+        expected = [text for text, difference in zip(texts, differences, strict=True) if difference <= limit]
+        assert 0 < len(expected) < len(texts)
+        assert kept(model, lines(texts), against=general, base=2, **settings) == lines(expected)
+    with pytest.raises(NgramkitError, match="cannot be compared"):
+        kept(model, "a", against=ngramkit.train("train.txt", lowercase=True))
+
+
+def test_mixtures_and_impossible_records(model):
+    mixture = ngramkit.mix([model, ngramkit.load("model.ngk")], [0.5, 0.5])
+    assert scores(mixture, PROBES) == pytest.approx(ngramkit.score(mixture, PROBES).perplexity)
+    exact = ngramkit.train(["a b"], 2, "mle")
+    assert scores(exact, ["a b", "b a"]) == [1, None]
+    assert kept(exact, "b a\na b\n", add_score=True) == b"inf\tb a\n1\ta b\n"
+    assert kept(exact, "b a\na b\n", against=exact, keep_best=0.5) == b"a b\n"
+    assert kept(model, "b a\n", against=exact, add_score=True) == b"-inf\tb a\n"
+    with pytest.raises(NgramkitError, match="no perplexity"):
+        kept(ngramkit.train(["a b"], 2, "stupid-backoff"), "a", keep_best=1)
+
+
+def test_records_come_out_byte_for_byte(model):
+    odd = b' {"z":{"text":1,"}":[ ]} ,\t"te\\u0078t" : "line 9 g\\u00F6ta", "n":1.0E+2 } \r\n'
+    assert kept(model, b"\xef\xbb\xbf" + odd + b" \r\n\n" + odd[:-1], field="text", max_perplexity=2) == odd * 2
+    added = kept(model, odd, field="text", add_score=True, score_field='p"é')
+    assert added == odd[:-4] + b', "p\\"\\u00e9": %.12g} \r\n' % PERPLEXITIES[0]
+    for encoding in ("latin-1", "utf-16"):
+        content = "line\t9 göta \r\ngöta line tram\r\n".encode(encoding)
+        assert kept(model, content, max_perplexity=2, encoding=encoding) == "line\t9 göta \r\n".encode(encoding)
+
+
+BAD = [
+    (b'{"text": "line', r"not one JSON record \(unterminated string starting at column 10"),
+    (b'{"text": "a"} {"text": "b"}', "extra data at column 15"),
+    (b'["line"]', "not a JSON object"),
+    (b'{"body": "a", "meta": {"text": "a"}}', r"no field 'text' \(it has 'body', 'meta'\)"),
+    (b'{"text": null}', "holds null, not a string"),
+    (b'{"text": ' + b"[" * 5000 + b"]" * 5000 + b"}", "text"),
+    (b'{"text": "g\xf6ta"}', "0xf6 is not valid UTF-8"),
+    (b'{"text": "a\\nb\\nline </s> 9"}', "use --skip-symbols"),
+]
+
+
+@pytest.mark.parametrize(("record", "message"), BAD, ids=range(len(BAD)))
+def test_a_bad_record_names_its_line_or_is_counted(record, message, model, tiny_pieces):
+    good = records(["line 9\nline 9"] * 3)
+    Path("out").write_text("an earlier result")
+    with pytest.raises(NgramkitError, match=f"^in, line 5: .*{message}"):
+        kept(model, good + b"\n" + (record + b"\n") * 2 + good, field="text", max_perplexity=9)
+    assert Path("out").read_text() == "an earlier result"
+    for settings in ({"max_perplexity": 9}, {"keep_best": 1}):
+        result = ngramkit.filter(model, "in", "out", field="text", skip_bad=True, **settings)
+        assert Path("out").read_bytes() == good * 2
+        assert (result.records, result.kept, result.bad, result.first_bad[:11]) == (6, 6, 2, "in, line 5:")
+
+
+def test_markers_in_plain_text(model):
+    content = "<s> line 9 göta </s>\nline <s> 9 göta\n"
+    assert kept(model, content, max_perplexity=2, skip_symbols=True) == content.encode()
+    assert kept(model, content, max_perplexity=2, skip_bad=True) == content.encode().splitlines(True)[0]
+
+
+def test_a_score_never_hides_a_field(model):
+    with pytest.raises(NgramkitError, match=r"line 1: .*already has the field 'perplexity'"):
+        kept(model, '{"text": "a", "perplexity": 3}', field="text", add_score=True, skip_bad=True)
+
+
+def random_json(rng, depth=0):
+    text = "".join(rng.choices(['"', "\\", "\n", "\0", "é", "語", "😀", "/", "\b\f\r\t", "x" * 70], k=rng.randrange(5)))
+    if depth == 0 or (depth < 4 and rng.random() < 0.2):
+        return {rng.choice(["text", "tex", "", text]): random_json(rng, depth + 1) for _ in range(rng.randrange(4))}
+    nested = [random_json(rng, depth + 1) for _ in range(rng.randrange(3) * (depth < 3))]
+    return rng.choice([text] * 8 + [nested, None, True, False, 0, -12, 1.5e-9, 1e22, math.nan, -math.inf])
+
+
+def test_lines_of_json_are_read_as_python_reads_them():
+    rng, texts = random.Random(0), []
+    damage = ["", *'"\\,:{}[]-+.0e \t\r', "\\u", "\\ud800", "\\udc00", '"text":"b",', '"text":0,', "tru"]
+    for _ in range(8000):
+        line = json.dumps(random_json(rng), ensure_ascii=rng.random() < 0.5)
+        i = rng.randrange(len(line) + 1)
+        texts.append(line[:i] + rng.choice(damage) + line[i + rng.randrange(2) :] if rng.random() < 0.6 else line)
+    content = lines(texts)
+    found = jsonlines.field_texts(content, line_starts(content), "text", None, False)
+    found_lines = found.text.decode().split("\n")
+    for i, line in enumerate(texts):
+        try:
+            record = json.loads(line)
+        except ValueError:
+            record = None
+        text = record.get("text") if isinstance(record, dict) else None
+        assert (found.statuses[i] == jsonlines.GOOD) == isinstance(text, str), line
+        assert (found.statuses[i] == jsonlines.BROKEN) == (not isinstance(record, dict)), line
+        if isinstance(text, str):
+            expected = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+            assert "\n".join(found_lines[found.offsets[i] : found.offsets[i + 1]]) == expected
+        else:
+            assert jsonlines.fault_of(line.encode(), "text")
+    assert min(list(found.statuses).count(each) for each in (jsonlines.GOOD, jsonlines.BROKEN)) > 500
+
+
+def test_a_judge_pickles(model):
+    judge = Judge(model, None, RecordFormat("text"), Framing(), Limits(max_perplexity=3), -1.0, False)
+    verdicts = pickle.loads(pickle.dumps(judge))(Block(records(PROBES), "in", 1))
+    assert (verdicts.scores, verdicts.passed.tolist()) == (pytest.approx(PERPLEXITIES), [True, True, False, False])
+
+
+def test_thresholds_read_only_a_little_ahead_of_what_they_write(model, monkeypatch):
+    """The writer is held up by a full pipe, so an input far larger than that must still be unread."""
+    monkeypatch.setattr(readers, "BLOCK_BYTES", 1 << 16)
+    os.mkfifo("pipe")
+    total, read, progress = 3000, [], []
+    source = (read.append(i) or PROBES[0] + " " * 500 for i in range(total))
+
+    def drain():
+        with open("pipe", "rb") as pipe:
+            progress.extend(len(read) - i for i, _ in enumerate(pipe))
+
+    reader = threading.Thread(target=drain)
+    reader.start()
+    ngramkit.filter(model, source, "pipe", max_perplexity=2, threads=2)
+    reader.join()
+    assert len(progress) == total
+    assert max(progress) < 500
+
+
+def test_a_file_that_changes_between_the_passes(model, monkeypatch):
+    best = filtering.best
+    monkeypatch.setattr(filtering, "best", lambda *given: Path("in").write_text("a\n" * 9) and best(*given))
+    with pytest.raises(NgramkitError, match="in changed while"):
+        kept(model, lines(PROBES), keep_best=0.5)
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "give --max-perplexity"),
+        ({"keep_best": 30}, "a fraction"),
+        ({"max_perplexity": math.nan}, "must be a number"),
+        ({"max_perplexity": 1, "min_perplexity": 2}, "no record could pass"),
+        ({"keep_best": 1, "max_difference": 0}, "needs --against"),
+        ({"add_score": True, "score_field": "p"}, "needs --field"),
+        ({"add_score": True, "encoding": "nonsense"}, "not a known text encoding"),
+    ],
+)
+def test_settings_that_make_no_sense(settings, message, model):
+    with pytest.raises(NgramkitError, match=message):
+        kept(model, "a", **settings)
+
+
+def test_json_without_a_field_gets_a_warning(model):
+    with pytest.warns(NgramkitWarning, match="is --field missing"):
+        kept(model, records(["line 9 line 9 line 9 line 9 line"]), keep_best=1)
+
+
+def test_the_command(cli, files):
+    content = records(PROBES)
+    Path("a.jsonl.gz").write_bytes(gzip.compress(content))
+    out, err = cli("filter hand.arpa a.jsonl.gz - --field text --keep-best 0.25 --skip-bad", stdin=content + b"{")
+    assert out.encode() == content.splitlines(True)[0] * 2
+    assert err.startswith("kept 2 of 8 records (25.0%), with scores up to 1.51247; skipped 1 bad, the first at stand")
+    Path("kept.txt").write_text("An earlier run's text.\n")
+    assert cli("filter hand.arpa --against model.ngk -o kept.txt", stdin=b"line 9\nthe bus stops here\n")[0] == ""
+    assert Path("kept.txt").read_text() == "line 9\n"
+    assert "both an input and the output" in cli.error("filter model.ngk train.txt --keep-best 1 -o ./train.txt")
+    assert "give --max-perplexity" in cli("filter model.ngk train.txt", status=2)[1]
+
+
+def test_a_line_down_a_pipe_is_answered_at_once(cli, files):
+    with cli.start("filter hand.arpa --max-perplexity 3") as process:
+        process.stdin.write(lines(PROBES[:1]))
+        process.stdin.flush()
+        assert process.stdout.readline() == lines(PROBES[:1])
