@@ -132,6 +132,7 @@ class Calculator(Machine):
         self._spend_on_running(expression, tokens)
         if not isinstance(expression, Selector):
             return expression(tokens)
+        self.spend(len(tokens) ** 2 // 50)
         grid = Grid(expression(tokens))
         grid.tokens = tokens
         return grid
@@ -139,7 +140,7 @@ class Calculator(Machine):
     def _spend_on_running(self, expression: Expression, tokens: list[Atom]) -> None:
         steps = plan(expression._node)
         positions, pairs = work(steps, len(tokens))
-        self.spend(10 * len(steps) + positions // 50 + pairs // 2000)
+        self.spend(10 * len(steps) + positions // 50 + pairs // 1000)
 
     def _spend_on(self, *values: Any) -> None:
         self.spend(sum(len(value) // 4 for value in values if isinstance(value, list | dict | str)))

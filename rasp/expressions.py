@@ -58,6 +58,7 @@ class SOp(Expression):
     __or__, __ror__ = _operator("or"), _operator("or", reflected=True)
     __lt__, __le__, __gt__, __ge__ = _operator("<"), _operator("<="), _operator(">"), _operator(">=")
     __hash__ = Expression.__hash__
+    __iter__ = None  # Python would otherwise index it for ever.
 
     def __eq__(self, other: "SOp | Atom") -> "SOp":  # type: ignore[override]
         return elementwise("==", self, other)
@@ -85,9 +86,6 @@ class SOp(Expression):
                 raise NgramkitError(f"an s-op's index must be an integer, not {kind_of(index)}")
             position = index if index >= 0 else length - -index
         return aggregate(select(indices, position, "=="), self)
-
-    def __iter__(self) -> NoReturn:
-        raise TypeError("an s-op has no values until it is called on an input")
 
     def isin(self, atoms: Iterable[Atom]) -> "SOp":
         """At each position, whether the value is one of `atoms`."""

@@ -25,13 +25,13 @@ class Formulas:
         heads = {step.operands[0] for step in steps if step.op == "aggregate"}
         for number, step in enumerate(steps):
             text, binding = self._write(step)
-            # A selector that is a head in a later layer cannot be named in an earlier one's formula.
+            # Selectors are written out wherever they are used, so that each head can be read alone.
             wanted = step.name and step.operands and step.op not in SELECTOR_OPS
             if number == last or wanted or number in heads or step.op == "aggregate" or self._is_long(step, text):
                 stem = "sel" if step.op in SELECTOR_OPS else "agg" if step.op == "aggregate" else "val"
                 name = output if number == last else self._fresh(step.name) if step.name else self._numbered(stem)
                 self.definitions[number] = name, text
-                if number not in heads or len(text) > 4 * _LONGEST:
+                if number not in heads or self._is_long(step, text):
                     text, binding = name, _BINDING["tight"]
             self._texts.append((text, binding))
 

@@ -30,12 +30,12 @@ def average(values: SOp) -> SOp:
 
 def count(values: SOp, atom: Atom) -> SOp:
     """How often `atom` occurs in the whole input."""
-    return round(average(indicator(values == atom)) * length)
+    return round(_share_of(values, atom) * length)
 
 
 def contains(values: SOp, atom: Atom) -> SOp:
     """Whether `atom` occurs anywhere."""
-    return average(indicator(values == atom)) > 0
+    return _share_of(values, atom) > 0
 
 
 def maximum(a: SOp | Atom, b: SOp | Atom) -> SOp:
@@ -89,6 +89,10 @@ def sort(values: SOp, key: SOp) -> SOp:
     """`values` in ascending order of `key`. Equal keys keep their order."""
     ahead = select(key, key, "<") | (select(key, key, "==") & _earlier)
     return aggregate(select(selector_width(ahead.named("ahead")).named("rank"), indices, "=="), values)
+
+
+def _share_of(values: SOp, atom: Atom) -> SOp:
+    return average(indicator(elementwise("==", values, atom)))
 
 
 def _mark_instance(values: SOp, value: Atom, side: Selector) -> SOp:

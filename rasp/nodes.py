@@ -50,11 +50,13 @@ def plan(root: Node) -> list[Step]:
     steps: list[Step] = []
     by_node: dict[Node, int] = {}
     by_form: dict[tuple[str, tuple[int, ...], str], int] = {}
+    details: dict[int, str] = {}
     for node in _operands_first(root):
         operands = tuple(by_node[operand] for operand in node.operands)
         unordered = node.op in ("selector and", "selector or")
-        # repr keeps 1, 1.0 and True apart.
-        form = (node.op, tuple(sorted(operands)) if unordered else operands, repr(node.detail))
+        if id(node.detail) not in details:
+            details[id(node.detail)] = repr(node.detail)  # Unlike ==, it keeps 1, 1.0 and True apart.
+        form = (node.op, tuple(sorted(operands)) if unordered else operands, details[id(node.detail)])
         by_node[node] = number = by_form.setdefault(form, len(steps))
         if number == len(steps):
             depth = max((steps[i].depth for i in operands), default=0) + (node.op == "aggregate")

@@ -7,8 +7,6 @@ from . import library, limits
 from .atoms import COMPARISONS, Atom, as_atom, calculate, kind_of, look_up
 from .expressions import Selector, SOp, elementwise, lookup
 
-_NESTING = 50
-
 
 def unary(op: str, value: Any) -> Any:
     if op == "not" and isinstance(value, Selector):
@@ -69,7 +67,7 @@ def require_plain(value: Any) -> int:
         if isinstance(item, list | dict):
             seen += len(item)
             limits.require(seen, limits.LIST_ITEMS, "a list", "items")
-            limits.require(depth, _NESTING, "a list", "levels")
+            limits.require(depth, limits.NESTING, "a list", "levels")
             pending.extend((part, depth + 1) for part in (item.values() if isinstance(item, dict) else item))
         elif not isinstance(item, Atom):
             raise NgramkitError(f"only lists of atoms can be compared or searched, and this one holds {kind_of(item)}")

@@ -1,5 +1,6 @@
 """Source text to a syntax tree, or to a message with the line, the column and the cause."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -11,9 +12,30 @@ from .nodes import LocatedError
 if TYPE_CHECKING:
     from lark import Lark, Tree
 
-_CLOSERS = {"RPAR": "')'", "RSQB": "']'", "RBRACE": "'}'"}
-_WORDS = {"SEMICOLON": "';'", "ELSE": "'else'", "COLON": "':'", "LBRACE": "'{'", "COMMA": "','", **_CLOSERS}
-_OTHER_WORDS = {"EQUAL": "'='", "IN": "'in'", "LPAR": "'('", "NAME": "a name", "STRING": "a name in double quotes"}
+# Of the tokens that could come next, the first here is the one that most likely mends the program.
+_WANTED = {
+    "DEF": "a statement",
+    "RETURN": "'return', with which a function ends",
+    "NUMBER": "a value",
+    "SEMICOLON": "';'",
+    "RPAR": "')'",
+    "RSQB": "']'",
+    "RBRACE": "'}'",
+    "ELSE": "'else'",
+    "COLON": "':'",
+    "LBRACE": "'{'",
+    "EQUAL": "'='",
+    "COMMA": "','",
+    "COMPARISON": "one of == != < <= > >=",
+    "LPAR": "'('",
+    "NAME": "a name",
+    "STRING": "a name in double quotes",
+}
+_NOT_STATEMENTS = {
+    "return": "'return' comes once in a function, as its last statement",
+    "if": "RASP has no if statement: write x = a if condition else b;",
+    "while": "RASP has no while loop: 'for' runs over a list",
+}
 _ADVICE = {
     **dict.fromkeys("'‘’“”", 'strings stand between plain double quotes, as in "a"'),
     '"': "this string has no closing quote on its line",
@@ -30,7 +52,7 @@ class UnfinishedError(LocatedError):
     """The source is right so far, but stops inside a statement."""
 
 
-def parse(source: str, name: str, first_line: int = 1) -> "Tree[Any]":
+def parse(source: str, name: str) -> "Tree[Any]":
     limits.require(len(source), limits.SOURCE_BYTES, name, "bytes")
     parser = _parser()
     from lark import UnexpectedCharacters, UnexpectedToken
@@ -40,14 +62,19 @@ def parse(source: str, name: str, first_line: int = 1) -> "Tree[Any]":
     except UnexpectedCharacters as error:
         advice = _ADVICE.get(error.char)
         cause = f"unexpected {quoted(error.char)}" + (f": {advice}" if advice else "")
-        raise LocatedError(f"{place(name, first_line - 1 + error.line, error.column)}: {cause}") from None
+        raise LocatedError(f"{place(name, error.line, error.column)}: {cause}") from None
     except UnexpectedToken as error:
         token, wanted = error.token, _wanted(error.accepts)
         if token.type == "$END":
-            where = place(name, first_line - 1 + token.end_line, token.end_column)
+            where = place(name, token.end_line, token.end_column)
             raise UnfinishedError(f"{where}: expected {wanted}, but the text ends") from None
-        where = place(name, first_line - 1 + token.line, token.column)
-        raise LocatedError(f"{where}: expected {wanted}, not {quoted(token)}") from None
+        where = place(name, token.line, token.column)
+        # Out of its place, a keyword is read as a name, and what follows it gets the blame.
+        word = re.search(r"\w*$", source[: token.start_pos].rstrip()[-7:])
+        cause = _NOT_STATEMENTS.get(word[0] if word and "EQUAL" in error.accepts else "")
+        if error.accepts == {"RBRACE"}:
+            cause = _NOT_STATEMENTS["return"]
+        raise LocatedError(f"{where}: {cause or f'expected {wanted}, not {quoted(token)}'}") from None
 
 
 def place(name: str, line: int, column: int) -> str:
@@ -62,14 +89,6 @@ def _parser() -> "Lark":
 
 
 def _wanted(accepted: set[str]) -> str:
-    """The few tokens that would most likely mend the program. An operator could nearly always follow too."""
-    if "DEF" in accepted:
-        return "a statement" + (" or 'return'" if "RETURN" in accepted else " or '}'" if "RBRACE" in accepted else "")
-    if "NUMBER" in accepted:
-        return "a value"
-    if accepted == {"COMPARISON"}:
-        return "one of == != < <= > >="
-    if accepted == {"RBRACE"}:
-        return "'}', since 'return' comes last in a function"
-    likely = [word for kind, word in _WORDS.items() if kind in accepted]
-    return " or ".join(likely or [word for kind, word in _OTHER_WORDS.items() if kind in accepted])
+    if accepted == {"COMMA", "IN"}:
+        return "'in'"
+    return next((word for kind, word in _WANTED.items() if kind in accepted), "something else")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..runtime.errors import NgramkitError, quoted
+from . import limits
 from .expressions import Expression
 from .nodes import current_place
 from .predefined import NAMES
@@ -22,6 +23,7 @@ class Scope:
         self._visible: ChainMap[str, Any] = (outer._visible if outer else ChainMap(NAMES)).new_child(self.names)
 
     def inner(self) -> "Scope":
+        limits.require(len(self._visible.maps) - 1, limits.NESTING, "the nesting here", "levels")
         return Scope(self.file, self)
 
     def get(self, name: str) -> Any:

@@ -46,7 +46,8 @@ class Session:
         self._parse(self.pending)
 
     def _parse(self, lines: list[str]) -> Any:
-        return parse("\n".join(lines), self._scope.file, self._lines - len(lines) + 1)
+        """Lines count from the session's start, so a function's mistake can be told from its caller's."""
+        return parse("\n" * (self._lines - len(lines)) + "\n".join(lines), self._scope.file)
 
     def _hear(self, event: str, name: str, value: Any) -> None:
         if event == "loaded":

@@ -1,5 +1,6 @@
 """Find and read programs: the user's files, and those that come with the package."""
 
+import io
 import os
 from pathlib import Path
 
@@ -38,8 +39,10 @@ def read(path: Path) -> str:
             while more := file.read(limits.SOURCE_BYTES):
                 data += more
                 limits.require(len(data), limits.SOURCE_BYTES, title(path), "bytes")
-        return data.decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except OSError as error:
         raise NgramkitError(describe(error)) from None
     except UnicodeDecodeError as error:
-        raise error_at(title(path), data.count(b"\n", 0, error.start) + 1, "not UTF-8: save it as UTF-8") from None
+        raise error_at(
+            title(path), error.object.count(b"\n", 0, error.start) + 1, "not UTF-8: save it as UTF-8"
+        ) from None

@@ -1,0 +1,128 @@
+"""Data, measures and reports, and one tiny case trained for real."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+from playwright.sync_api import sync_playwright
+
+from ngramkit import NgramkitError, rasp
+from ngramkit.cli.main import main
+from ngramkit.rasp import experiments, tables, training
+from ngramkit.rasp.datasets import Dataset, Examples
+from ngramkit.rasp.encoder import Encoder
+from ngramkit.rasp.settings import TASKS, Settings, choose_settings
+
+TINY = {"max_length": 5, "width": 32, "threads": 1}
+
+
+def test_data_is_the_programs_output_and_the_parts_share_no_input():
+    program = rasp.load("most_frequent")["most_frequent"]
+    settings = Settings(symbols="abcd", start="§", max_length=9, examples=3000, attention_loss=1)
+    data = Dataset(rasp.compile(program)._steps, settings)
+    seen, validation, test = (
+        {row.tobytes() for row in part.inputs} for part in (data.training, data.validation, data.test)
+    )
+    assert (len(data.training), len(validation), len(test)) == (3000, len(data.validation), len(data.test))
+    assert not (seen & validation or seen & test or validation & test)
+    for row in range(40):
+        one = data.training.take([row])
+        tokens = [data.tokens[i] for i in one.inputs[0]]
+        assert (tokens[0], one.answers[0, 0]) == ("§", -1)
+        assert [data.classes[i] for i in one.answers[0, 1:]] == program(tokens)[1:]
+        repeats = [[a == b and j < i for j, b in enumerate(tokens)] for i, a in enumerate(tokens)]
+        assert one.marks()[0, 0].tolist() == repeats
+    answers = [data.classes[i] for i in data.test.answers.flat if i >= 0]
+    assert data.baseline() == answers.count("§") / len(answers)
+
+
+def test_measures_worked_by_hand():
+    inputs, answers = np.array([[0, 1], [1, -1]]), np.array([[0, 1], [0, -1]])
+    own, first = [[[1, 0], [0, 1]], [[1, 0], [0, 0]]], [[[1, 0], [1, 0]], [[1, 0], [0, 0]]]
+    examples = Examples(inputs, answers, np.packbits(np.stack([own, first], 1), -1))
+    attention = torch.tensor([[[[1, 0], [1, 0]], [[0.75, 0.25], [0.25, 0.75]]], [[[1, 0], [1, 0]]] * 2])
+
+    def encoder(_):
+        return torch.tensor([1.0, 0.0]).expand(2, 2, 2), [attention]
+
+    assert training.accuracies(encoder, examples) == pytest.approx((2 / 3, 1 / 2))
+    ((to_own, to_first),) = training.match_heads(encoder, examples, [2])
+    assert (to_own.head, to_first.head) == (1, 0)
+    assert (to_own.agreement, to_own.uniform_agreement, to_first.agreement) == pytest.approx((2.5 / 3, 2 / 3, 1))
+
+
+def test_the_encoder_has_the_given_shape_and_ignores_padding():
+    encoder = Encoder(3, 4, 2, 8, [2, 1, 3])
+    scores, attention = encoder(np.array([[2, 1, -1, -1]]))
+    assert [weights.shape[1] for weights in attention] == [2, 1, 3]
+    assert torch.allclose(scores[:, :2], encoder(np.array([[2, 1]]))[0], atol=1e-6)
+
+
+def test_ablation_shapes_and_presets():
+    assert [experiments.one_head_fewer(heads) for heads in ([1, 3, 3], [2], [1, 1])] == [[1, 2, 3], [1], None]
+    paper = choose_settings("dyck2", "paper", {"seed": 3})
+    assert (paper.width, paper.examples, paper.max_length, paper.epochs, paper.brackets) == (
+        256,
+        50_000,
+        100,
+        100,
+        "(){}",
+    )
+    for name in TASKS:
+        quick = choose_settings(name, "quick", {})
+        assert quick.max_length >= 16 and not quick.attention_loss and (quick.brackets or len(quick.symbols) >= 10)
+    with pytest.raises(NgramkitError, match="no setting 'depth'"):
+        rasp.train(rasp.length, depth=3)
+
+
+def test_a_tiny_reverse_is_learned_and_needs_its_second_layer():
+    flags = "--ablate --max-length 5 --width 32 --examples 6000 --epochs 2 --threads 1 -o r.json"
+    done = CliRunner().invoke(main, f"rasp train reverse reverse {flags}", catch_exceptions=False)
+    result = json.loads(Path("r.json").read_text("utf-8"))
+    assert result["compiled"]["token_accuracy"] > 0.97 > 0.15 > result["baseline_accuracy"]
+    assert result["layer_fewer"]["token_accuracy"] < result["compiled"]["token_accuracy"]
+    assert (result["compiled"]["heads"], result["layer_fewer"]["heads"], result["head_fewer"]) == ([1, 1], [1], None)
+    assert "a head fewer - - - -" in [" ".join(line.split()) for line in done.stdout.splitlines()]
+
+
+def test_the_attention_loss_and_the_report():
+    symbols = ["<b>&amp;", "</svg>", "<script>", "日本", '"']
+    program = rasp.shift(rasp.tokens, 1, "<i>")
+    state = torch.get_rng_state()
+    free, pulled = (
+        rasp.train(program, symbols=symbols, examples=4000, epochs=1, learning_rate=0.02, attention_loss=x, **TINY)
+        for x in (0, 5)
+    )
+    assert torch.equal(state, torch.get_rng_state())
+    assert pulled.agreement > max(free.agreement, 0.9)
+    pulled.save("r.html")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert chromium, "this test needs Chromium on the PATH"
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+        page.goto(Path("r.html").resolve().as_uri())
+        assert page.locator("script, a, b, i").count() == 0
+        assert {*pulled.example.tokens, "<i>"} < {*page.locator("text").all_text_contents()}
+        assert page.locator("h2").last.inner_text() == f"Layer 1, head 1: agreement {pulled.agreement:.2f}"
+        shades = page.locator(".weight").evaluate_all("all => all.map(cell => +getComputedStyle(cell).fillOpacity)")
+    selector, learned = np.reshape(shades, (2, 5, 5))
+    assert selector.tolist() == np.eye(5, k=-1).tolist()
+    assert learned[1:].argmax(1).tolist() == [0, 1, 2, 3]
+
+
+def test_the_table_repeats_and_resumes(monkeypatch):
+    def rows(**settings):
+        return str(rasp.table(["histogram"], folder="out", examples=200, epochs=1, **TINY, **settings)).splitlines()
+
+    first = rows()
+    assert first[2].startswith("| `histogram` | 2 |") and first[2].count("| - |") == 1
+    Path("out/histogram.json").write_text('{"version": 1')
+    assert rows()[2].split("|")[:-2] == first[2].split("|")[:-2]
+    monkeypatch.setattr(tables, "run_experiment", lambda *_: pytest.fail("it trained"))
+    assert rows()[2].split("|")[:-2] == first[2].split("|")[:-2]
+    with pytest.raises(pytest.fail.Exception):
+        rows(seed=1)
