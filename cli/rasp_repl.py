@@ -10,7 +10,7 @@ import click
 
 from ..runtime.errors import NgramkitError
 
-_GREETING = 'RASP. End a statement with ";". The example is "hello": change it with set example "abc". Leave with exit.'
+_GREETING = 'RASP. End a statement with ; and leave with exit. To change the running example: set example "abc"'
 
 
 @click.command("repl")

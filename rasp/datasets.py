@@ -74,7 +74,10 @@ class Dataset:
         for n in np.unique(lengths).tolist():
             group = np.flatnonzero(lengths == n)
             for chosen in np.array_split(group, min(len(group), 1 + len(group) * n * n // _CELLS_AT_ONCE)):
-                values = evaluate(self._steps, tokens[inputs[chosen, :n]], {output, *heads})
+                try:
+                    values = evaluate(self._steps, tokens[inputs[chosen, :n]], {output, *heads})
+                except NgramkitError as error:
+                    raise NgramkitError(f"{error} (on a random input: do the symbols suit the program?)") from None
                 answers[chosen, self._skipped : n] = self._classify(values[output][:, self._skipped :])
                 for place, head in enumerate(heads):
                     selectors[chosen, place, :n, : (n + 7) // 8] = np.packbits(values[head], -1)

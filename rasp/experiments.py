@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..runtime.errors import NgramkitError, import_extra, require_positive
+from . import limits
 from .architecture import Architecture
 from .atoms import kind_of
 from .datasets import UNSCORED, Dataset
@@ -35,6 +36,7 @@ def run_experiment(program: Expression, settings: Settings, ablate: bool, thread
     name, heads = architecture._output.name, architecture.heads
     if not heads:
         raise NgramkitError(f"{name} uses no attention, so it has no layers to train")
+    _require_room(heads, settings)
     import_extra("torch", "neural")
     from .training import fit, torch_settings
 
@@ -61,6 +63,14 @@ def run_experiment(program: Expression, settings: Settings, ablate: bool, thread
             attention=attention,
             example=example,
         )
+
+
+def _require_room(heads: list[int], settings: Settings) -> None:
+    """Refuse, before any work, what would end with the process killed for its memory."""
+    n, width = settings.max_length + 1, settings.width
+    weights = 8 * width**2 * len(heads)
+    activations = min(settings.batch_size, settings.examples) * n * (width * len(heads) + n * sum(heads))
+    limits.require(weights + 4 * activations, limits.TRAINING_NUMBERS, "this encoder, with a batch,", "numbers")
 
 
 def one_head_fewer(heads: Sequence[int]) -> list[int] | None:

@@ -2,9 +2,11 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
+
+import numpy as np
 
 from ..runtime.errors import NgramkitError, require_positive
 from . import limits
@@ -42,7 +44,9 @@ class Settings:
             raise NgramkitError(f"attention_loss must be from 0 to 1,000, not {self.attention_loss!r}")
         if not (isinstance(self.seed, numbers.Integral) and 0 <= self.seed < 1 << 32):
             raise NgramkitError(f"seed must be a whole number from 0 to 2^32 - 1, not {self.seed!r}")
-        if self.brackets is not None and (not self.brackets or len(self.brackets) % 2):
+        if self.brackets is not None and (
+            not isinstance(self.brackets, str) or not self.brackets or len(self.brackets) % 2
+        ):
             raise NgramkitError("brackets must be pairs of an opener and its closer, such as (){}")
         alphabet = self.alphabet()
         if not alphabet or len(set(alphabet)) < len(alphabet):
@@ -79,12 +83,19 @@ def choose_settings(task: str | None, preset: str, given: dict[str, Any]) -> Set
     known = [field.name for field in fields(Settings)]
     for name in given.keys() - known:
         raise NgramkitError(f"there is no setting {name!r}: choose among {', '.join(known)}")
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: _plain(value) for name, value in given.items() if value is not None}
     if "symbols" in given:
         if "brackets" in given:
             raise NgramkitError("give symbols or brackets, not both")
         given["brackets"] = None
     return Settings(**TASKS.get(task or "", {}) | PRESETS[preset] | given)
+
+
+def _plain(value: Any) -> Any:
+    """In the types that JSON keeps, so that saved settings can be compared with these."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return as_tokens(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _is_number(value: object) -> bool:

@@ -63,6 +63,7 @@ def test_an_input_is_a_json_list_or_text(given, tokens):
         (["train", "reverse", "reverse", "--width", "0"], "at least 1"),
         (["train", "reverse", "reverse", "--learning-rate", "nan"], "learning_rate must be"),
         (["train", "reverse", "reverse", "--symbols", "a", "--max-length", "1"], "too few possible inputs"),
+        (["train", "reverse", "reverse", "--width", "4096"], "limit of 250,000,000 numbers"),
         (["table", "ngram"], "choose among reverse"),
     ],
     ids=lambda each: str(each)[:40],

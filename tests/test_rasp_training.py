@@ -77,6 +77,8 @@ def test_ablation_shapes_and_presets():
         assert quick.max_length >= 16 and not quick.attention_loss and (quick.brackets or len(quick.symbols) >= 10)
     with pytest.raises(NgramkitError, match="no setting 'depth'"):
         rasp.train(rasp.length, depth=3)
+    with pytest.raises(NgramkitError, match="do the symbols suit the program"):
+        rasp.train(rasp.average(rasp.tokens_int), examples=10, max_length=2)
 
 
 def test_a_tiny_reverse_is_learned_and_needs_its_second_layer():
