@@ -1,6 +1,7 @@
 """Make a kernel into a built-in function of Python's, for work so small that a call through ctypes would dwarf it."""
 
 import ctypes
+import functools
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -35,12 +36,8 @@ def builtin(kernel: Any, *arguments: Any) -> Callable[..., float]:
     return function
 
 
-_definitions: dict[Any, _MethodDefinition] = {}
-
-
+@functools.cache
 def _definition(function: Callable[..., Any], signature: tuple[Any, ...]) -> _MethodDefinition:
-    """Kept for good, because Python only borrows it."""
-    if (key := (function, signature)) not in _definitions:
-        address = address_of(function, signature)
-        _definitions.setdefault(key, _MethodDefinition(function.__name__.encode(), address, _FASTCALL, None))
-    return _definitions[key]
+    definition = _MethodDefinition(function.__name__.encode(), address_of(function, signature), _FASTCALL, None)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))  # Python borrows it, and reads it even while exiting.
+    return definition

@@ -5,6 +5,7 @@ names the seed, which `--first SEED --cases 1` repeats.
 """
 
 import argparse
+import contextlib
 import faulthandler
 import gzip
 import itertools
@@ -12,6 +13,7 @@ import json
 import os
 import random
 import re
+import shutil
 import struct
 import tempfile
 import time
@@ -24,15 +26,21 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 from samples import ARPA, PROBES, SMOOTHERS, TEXT, random_sentences
 
 import ngramkit
+from ngramkit import kenlm
 from ngramkit.corpora.corpus import Framing
 from ngramkit.tasks.rows import score_rows
 
+SAVED = Path(__file__).resolve().with_name("saved")
 PIECES = [
     *(b"\n", b"\r", b"\t", b" ", b"\0", b"\xff", b"\xef\xbb\xbf", b"\xf0\x9f\x98\x80", b"\xcc\x81", b'"', b"\\", b"#"),
     *(b"<s>", b" </s> ", b" <unk> ", b"<UNK>", b"\n\\end\\\n", b"\n\\data\\\n", b"\n\\2-grams:\n", b"ngram 4=0\n"),
     *(b"-", b".", b"e", b"e99", b"e-400", b"nan", b"-inf", b"0", b"9" * 17, b"-1e38", b"1e29", b"x" * 70, b"\x1f\x8b"),
 ]
 SENTENCES = [*TEXT.splitlines(), *random_sentences(0, 40, 30)]
+RECORDS = "".join(
+    json.dumps({"n": [i, -1.5e-7, {"text": None}], "text": TEXT[9 * i :] + "😀"}, ensure_ascii=i % 2) + "\n"
+    for i in range(6)
+).encode()
 
 
 def mutated_text(rng, content):
@@ -130,13 +138,27 @@ def counts(rng):
 def ngk(rng):
     Path("in").unlink(missing_ok=True)  # The last case may still have it mapped.
     Path("in").write_bytes(
-        mutated_archive(rng, Path(rng.choice(["model.ngk", "compact.ngk", "mixture.ngk"])).read_bytes())
+        mutated_archive(rng, Path(rng.choice(["model.ngk", "compact.ngk", "mixture.ngk", "subword.ngk"])).read_bytes())
     )
+    if rng.random() < 0.3:
+        with contextlib.suppress(OSError):
+            kenlm.Model("in").score(" ".join(SENTENCES))
     use(ngramkit.load("in"), rng)
     ngramkit.info("in", verify=True)
 
 
-READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk)}
+def records(rng):
+    Path("in").write_bytes(mutated_text(rng, RECORDS))
+    field = rng.choice(["text", "text", None])
+    settings = {"field": field, "join_lines": field and rng.random() < 0.3, "skip_bad": rng.random() < 0.5}
+    model = ngramkit.load("model.ngk", normalize=rng.choice([None, "ccnet"]))
+    result = ngramkit.filter(model, "in", "out", add_score=True, keep_best=rng.choice([None, 0.5]), **settings)
+    lines = Path("out").read_bytes().split(b"\n")[:-1]
+    assert len(lines) == result.kept
+    assert all((json.loads(line)["perplexity"] if field else float(line.split(b"\t")[0])) >= 1 for line in lines)
+
+
+READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk, records)}
 
 
 def fuzz(name, seeds, seconds):
@@ -174,5 +196,6 @@ if __name__ == "__main__":
                 saved.save(name)
         ngramkit.convert("model.ngk", "compact.ngk", compact=True)
         ngramkit.mix(map(ngramkit.load, ["model.ngk", "compact.ngk"]), [0.5, 0.5]).save("mixture.ngk")
+        shutil.copy(SAVED / "v1-subword.ngk", "subword.ngk")
         for name in options.readers:
             fuzz(name, range(options.first, options.first + options.cases), options.seconds)

@@ -13,6 +13,7 @@ from samples import PROBE_NLLS, PROBES
 
 import ngramkit
 from ngramkit import NgramkitError, NgramkitWarning
+from ngramkit.cli.filter import command
 from ngramkit.corpora import jsonlines, readers
 from ngramkit.corpora.corpus import Framing
 from ngramkit.corpora.documents import RecordFormat, line_starts
@@ -281,3 +282,10 @@ def test_a_line_down_a_pipe_is_answered_at_once(cli, files):
         process.stdin.write(lines(PROBES[:1]))
         process.stdin.flush()
         assert process.stdout.readline() == lines(PROBES[:1])
+
+
+def test_every_flag_is_on_the_filtering_page():
+    page = (Path(__file__).parent.parent / "docs" / "filtering.md").read_text("utf-8")
+    flags = [flag for option in command.params for flag in option.opts if flag.startswith("-")]
+    assert len(flags) > 15
+    assert [flag for flag in flags if f"`{flag}" not in page] == []

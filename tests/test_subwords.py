@@ -58,7 +58,9 @@ def library(request, sentencepiece_model):
     if request.param == "sp.model":
         return request.param, sentencepiece.SentencePieceProcessor(model_file="sp.model").encode_as_pieces
     plain = BPE | {"truncation": None, "model": BPE["model"] | {"dropout": None}}
-    return request.param, tokenizers.Tokenizer.from_str(json.dumps(plain)).compile().tokenize
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(plain))
+    is_old = tokenizers.__version__.startswith("0.")  # As in tests/peers/test_clients.py.
+    return request.param, (lambda line: tokenizer.encode(line).tokens) if is_old else tokenizer.compile().tokenize
 
 
 def pieces(path, text):

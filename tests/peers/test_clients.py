@@ -1,0 +1,105 @@
+"""Programs that were written for KenLM, on the drop-in and on our ARPA."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ngramkit
+
+# Without their dependencies, since pyctcdecode asks for an older NumPy than ours, though it runs on ours.
+# The last is the oldest tokenizers that we accept, whose interface differs from that of 1.0.
+CLIENTS = ["pyctcdecode==0.5.0", "pygtrie==2.6.2", "kaldilm==1.15.5", "tokenizers==0.20.3"]
+FOLDER = Path(__file__).parent.parent.parent / "build" / "clients"
+
+DECODE = """
+import json, multiprocessing, sys
+import numpy as np
+if sys.argv[1] == "ours":
+    from ngramkit import kenlm
+    kenlm.install()
+import pyctcdecode
+assert pyctcdecode.decoder.kenlm.__name__ == ("ngramkit.kenlm" if sys.argv[1] == "ours" else "kenlm")
+
+labels, rng, clips = ["", " ", *"abcdefghijklmnopqrstuvwxyz"], np.random.default_rng(0), []
+for line in open("spoken.txt").read().splitlines():
+    frames = [frame for letter in line for frame in (labels.index(letter), 0)]
+    clips.append(rng.normal(0, 1.5, (len(frames), len(labels))) + 7 * np.eye(len(labels))[frames])
+words = None if sys.argv[2].endswith(".arpa") else pyctcdecode.language_model.load_unigram_set_from_arpa("m.arpa")
+decoder = pyctcdecode.build_ctcdecoder(labels, sys.argv[2], words)
+beams = [[(beam[0], beam[-1]) for beam in decoder.decode_beams(clip, beam_width=20)] for clip in clips]
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    batch = decoder.decode_batch(pool, clips, beam_width=20)
+alone = [pyctcdecode.build_ctcdecoder(labels).decode(clip, beam_width=20) for clip in clips]
+print(json.dumps({"beams": beams, "batch": batch, "alone": alone}))
+"""
+
+
+@pytest.fixture(scope="module")
+def client():
+    """Run Python with the clients on its path."""
+    stamp = FOLDER / "installed"
+    if not (stamp.exists() and stamp.read_text().split() == CLIENTS):
+        install = ["-m", "pip", "install", "--quiet", "--no-deps", "--upgrade", "--target", FOLDER, *CLIENTS]
+        subprocess.run([sys.executable, *install], check=True)
+        stamp.write_text(" ".join(CLIENTS))
+
+    def run(*arguments):
+        env = os.environ | {"PYTHONPATH": str(FOLDER)}
+        done = subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return run
+
+
+def plain(lines):
+    kept = ([word for word in line.lower().split() if word.isascii() and word.isalpha()] for line in lines)
+    return [" ".join(words) for words in kept if len(words) > 4]
+
+
+def test_pyctcdecode_gives_the_same_beams(client, real_text):
+    model, spoken = ngramkit.train(plain(real_text[0]), 4), plain(real_text[1])[:12]
+    model.save("m.arpa")
+    model.save("m.ngk")
+    Path("spoken.txt").write_text("\n".join(spoken))
+    runs = [("theirs", "m.arpa"), ("ours", "m.arpa"), ("ours", "m.ngk")]
+    theirs, *ours = (json.loads(client("-c", DECODE, *each).stdout) for each in runs)
+    assert ours == [theirs, theirs]
+    assert theirs["batch"] == [beams[0][0] for beams in theirs["beams"]]
+    with_model, without = (sum(map(str.__eq__, theirs[key], spoken)) for key in ("batch", "alone"))
+    assert with_model > without
+
+
+@pytest.mark.parametrize("settings", [{}, {"prune": [0, 1]}, {"smoothing": "katz"}], ids=["whole", "pruned", "katz"])
+def test_kaldilm_compiles_our_arpa(settings, client, real_text):
+    """Taking a back-off arc only where the word has none, a path through G must cost the sentence's NLL."""
+    model = ngramkit.train(plain(real_text[0]), 3, **settings)
+    model.save("m.arpa")
+    Path("words.txt").write_text("".join(f"{w} {i}\n" for i, w in enumerate(["<eps>", *model.vocabulary, "#0"])))
+    done = client("-m", "kaldilm", "--read-symbol-table=words.txt", "--disambig-symbol=#0", "m.arpa")
+    assert "[W]" not in done.stderr
+    rows = [line.split("\t") for line in done.stdout.splitlines() if line]
+    arcs = {(row[0], int(row[2])): (row[1], float((row[4:] or [0])[0])) for row in rows if len(row) > 2}
+    arcs |= {(row[0], "end"): (None, float((row[1:] or [0])[0])) for row in rows if len(row) <= 2}
+    for line in plain(real_text[1]):
+        state, nll = rows[0][0], 0.0
+        for label in [*(model.vocabulary.id(word) + 1 for word in line.split()), "end"]:
+            while (state, label) not in arcs:
+                state, cost = arcs[state, len(model.vocabulary) + 1]
+                nll += cost
+            state, cost = arcs[state, label]
+            nll += cost
+        assert math.isclose(nll, model.nll(line), rel_tol=1e-4)
+
+
+def test_tokenizers_before_its_first_major_release(client):
+    tests = Path(__file__).parent.parent / "test_subwords.py"
+    assert client("-c", "import tokenizers; print(tokenizers.__version__)").stdout.startswith("0.")
+    assert (
+        " passed" in client("-m", "pytest", tests, "-k", "json", "--basetemp", "inner", "-p", "no:cacheprovider").stdout
+    )
