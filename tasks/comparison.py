@@ -19,6 +19,7 @@ _FEW_SENTENCES = 30
 class Compared(NamedTuple):
     rows: list[dict[str, Any]]
     pairs: list[dict[str, Any]]
+    splits: list[dict[str, Any]]
     warnings: list[str]
 
 
@@ -31,8 +32,9 @@ def compare(measured: list[Measurement], factor: float, seed: int) -> Compared:
         perplexities = perplexity_of(each.nll, each.tokens, factor)
         spread = np.quantile(perplexities, [0.05, 0.25, 0.5, 0.75, 0.95], method="nearest").tolist()
         rows[i] |= {"interval": [math.inf] * 2, "p_value_against_best": None, "sentence_perplexity_quantiles": spread}
-    pairs = []
+    pairs, splits = [], []
     for group in groups.values():
+        splits += _by_seen([measured[i] for i in group], factor)
         ranked = sorted((i for i in group if math.isfinite(rows[i]["nll"])), key=lambda i: rows[i]["nll"])
         if not ranked:
             continue
@@ -51,7 +53,23 @@ def compare(measured: list[Measurement], factor: float, seed: int) -> Compared:
             pair["perplexity_ratio"] = better["perplexity"] / worse["perplexity"]
             pair["interval"] = _interval(means[:, a] - means[:, b], factor)
             pairs.append(pair | {"p_value": p_value, "significant": p_value < 0.05})
-    return Compared(rows, pairs, _warnings(measured))
+    return Compared(rows, pairs, splits, _warnings(measured))
+
+
+def _by_seen(group: list[Measurement], factor: float) -> list[dict[str, Any]]:
+    """Where a network meets count models: perplexities where the best of those has and lacks the token's n-gram."""
+    counted = [each for each in group if each.kind in ("backoff", "kenlm")]
+    if not (counted and any(each.fields["model_parameters"] for each in group)):
+        return []
+    reference = min(counted, key=lambda each: each.fields["nll"])
+    splits = []
+    for each in group:
+        split = {"text": each.fields["text"], "model": each.fields["model"], "counts": reference.fields["model"]}
+        for name, chosen in (("seen", reference.is_seen), ("unseen", ~reference.is_seen)):
+            tokens, nll = int(chosen.sum()), float(each.token_nll[chosen].sum(dtype=np.float64))
+            split |= {f"{name}_tokens": tokens, f"{name}_perplexity": float(perplexity_of(nll, tokens, factor))}
+        splits.append(split)
+    return splits
 
 
 def _resample(group: list[Measurement], seed: int) -> tuple[Float64s, Float64s]:

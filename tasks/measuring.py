@@ -12,9 +12,9 @@ from ..corpora.corpus import Framing, spell
 from ..corpora.readers import Block
 from ..corpora.spans import split
 from ..corpora.wordtable import BOS, EOS, UNK, WordCollector
-from ..ngram.protocol import Base, LanguageModel, nll_factor
-from ..runtime.arrays import Float64s, Int64s
-from .evaluation import require_distribution, summarize
+from ..ngram.protocol import Base, Scorer, nll_factor
+from ..runtime.arrays import Array, Float32s, Float64s, Int64s
+from .evaluation import require_distribution, summarize, vocabulary_mark
 from .scoring import ScoredBlock, Sums, perplexity_of, scored_blocks, token_details
 
 _OOVS_SHOWN = 20
@@ -39,6 +39,11 @@ class Measurement:
     #: For each sentence.
     nll: Float64s
     tokens: Int64s
+    #: The model's kind.
+    kind: str
+    #: For each token: its NLL, and whether the model holds its whole n-gram.
+    token_nll: Float32s
+    is_seen: Array
     tokenizer: str
     vocabulary: str
 
@@ -46,6 +51,8 @@ class Measurement:
 class _Part(NamedTuple):
     sums: Sums
     orders: Int64s
+    token_nll: Float32s
+    is_seen: Array
     oovs: Counter[str]
     surprising: list[dict[str, Any]]
 
@@ -59,25 +66,28 @@ def held_out(name: str, blocks: list[Block]) -> HeldOut:
     return HeldOut(name, blocks, size)
 
 
-def measure(
-    name: str, model: LanguageModel, size: int | None, text: HeldOut, framing: Framing, base: Base
-) -> Measurement:
+def measure(name: str, model: Scorer, size: int | None, text: HeldOut, framing: Framing, base: Base) -> Measurement:
     """`size` is that of the model's file. Without one, it is that of the model's arrays."""
     require_distribution(model, name)
     factor, facts = nll_factor(base), model.describe()
+    order = len(facts["ngrams"])
 
     def finish(scored: ScoredBlock) -> _Part:
         ids = scored.corpus.ids
-        spellings = spell(scored.block, model.tokenizer, model.vocabulary, framing)
+        spellings = spell(scored.block, model.tokenizer, scored.corpus.vocabulary, framing)
         unknown = WordCollector()
         counts = np.bincount(unknown.add(spellings.take(np.flatnonzero(ids == UNK))), minlength=unknown.count)
         words = unknown.table().text.tobytes().decode().split("\n")
         perplexities = perplexity_of(scored.sums.nll, scored.sums.tokens, factor)
         worst = np.argsort(-perplexities, kind="stable")[:_SENTENCES_SHOWN].tolist()
         details = token_details(scored, spellings, factor, worst, _TOKENS_SHOWN)
+        matched, offsets = np.where(ids == UNK, 0, scored.scores.orders), scored.corpus.offsets
+        reach = np.arange(1, len(ids) + 1) - np.repeat(offsets[:-1], np.diff(offsets))
         return _Part(
             scored.sums,
-            np.bincount(np.where(ids == UNK, 0, scored.scores.orders)[ids != BOS], minlength=facts["order"] + 1),
+            np.bincount(matched[ids != BOS], minlength=order + 1),
+            (factor * scored.scores.log10_probs[ids != BOS]).astype(np.float32),
+            (scored.scores.orders >= np.minimum(reach, order))[ids != BOS],
             +Counter(dict(zip(words, counts.tolist(), strict=False))),
             [{"perplexity": float(perplexities[i]), "tokens": each} for i, each in zip(worst, details, strict=True)],
         )
@@ -89,7 +99,8 @@ def measure(
         "bits_per_byte": total.nll / -factor * log2(10) / max(text.size, 1),
         "oov_rate": total.oovs / max(total.tokens - total.sentences, 1),
         "model_ngrams": sum(facts["ngrams"]),
-        "model_bytes": size or sum(array.nbytes for array in model.contents().arrays.values()),
+        "model_parameters": facts.get("parameters", 0),
+        "model_bytes": size or model.byte_size(),
     }
     oovs: Counter[str] = Counter()
     for part in parts:
@@ -97,9 +108,13 @@ def measure(
     commonest = heapq.nsmallest(_OOVS_SHOWN, oovs.items(), key=lambda pair: (-pair[1], pair[0]))
     sentences = (sentence for part in parts for sentence in part.surprising)
     details = {
-        "matched_orders": np.sum([part.orders for part in parts], axis=0).tolist(),
+        "matched_orders": np.sum([part.orders for part in parts], axis=0).tolist() if order else [],
+        "dev_perplexities": facts.get("dev_perplexities", []),
         "commonest_oovs": [{"token": word, "count": count} for word, count in commonest],
         "surprising_sentences": heapq.nlargest(_SENTENCES_SHOWN, sentences, key=lambda each: each["perplexity"]),
     }
-    nll, tokens = np.concatenate([p.sums.nll for p in parts]), np.concatenate([p.sums.tokens for p in parts])
-    return Measurement(fields, details, nll, tokens, str(model.tokenizer), model.vocabulary.digest)
+    columns = zip(*((part.sums.nll, part.sums.tokens, part.token_nll, part.is_seen) for part in parts), strict=True)
+    nll, tokens, token_nll, is_seen = map(np.concatenate, columns)
+    return Measurement(
+        fields, details, nll, tokens, facts["kind"], token_nll, is_seen, str(model.tokenizer), vocabulary_mark(model)
+    )

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ class Report:
     rows: list[dict[str, Any]]
     #: The paired tests.
     comparisons: list[dict[str, Any]]
+    #: Where networks stand beside a count model: perplexities on the n-grams that it has and lacks.
+    seen_and_unseen: list[dict[str, Any]]
     warnings: list[str]
     base: str
     seed: int
@@ -39,7 +42,7 @@ class Report:
     best: LanguageModel | None = None
 
     def __str__(self) -> str:
-        return "\n\n".join(_aligned(grid) for grid in (self.results(), self.tests()) if grid.cells)
+        return "\n\n".join(_aligned(grid) for grid in (self.results(), self.tests(), self.splits()) if grid.cells)
 
     def save(self, path: PathName) -> None:
         """Write `.html`, `.md`, `.json` or `.csv`, as the name says."""
@@ -55,15 +58,18 @@ class Report:
 
     def results(self) -> Grid:
         headings = ["model", "text", "perplexity", "95% interval", "without OOVs", "bits a byte", "OOV rate"]
+        networks = ["model_parameters"] * any(row["model_parameters"] for row in self.rows)
         cells = [
             [
                 *(row["model"], row["text"], _figure(row["perplexity"]), "–".join(map(_figure, row["interval"]))),
                 *(_figure(row["perplexity_excluding_oovs"]), f"{row['bits_per_byte']:.3f}", f"{row['oov_rate']:.2%}"),
-                *(f"{row['nll']:,.1f}", f"{row['model_ngrams']:,}", _size(row["model_bytes"]), row["signature"]),
+                *(f"{row['nll']:,.1f}", f"{row['model_ngrams']:,}", *(f"{row[key]:,}" for key in networks)),
+                *(_size(row["model_bytes"]), row["signature"]),
             ]
             for row in self.rows
         ]
-        return Grid([*headings, f"NLL ({_UNITS[self.base]})", "n-grams", "size", "signature"], cells, 2)
+        sizes = ["n-grams", *["parameters"] * len(networks), "size"]
+        return Grid([*headings, f"NLL ({_UNITS[self.base]})", *sizes, "signature"], cells, 2)
 
     def tests(self) -> Grid:
         cells = [
@@ -76,6 +82,16 @@ class Report:
         ]
         return Grid(["model", "against", "text", "perplexity ratio", "95% interval", "p", "verdict"], cells, 3)
 
+    def splits(self) -> Grid:
+        cells = [
+            [
+                *(row["model"], row["text"], _figure(row["seen_perplexity"]), _figure(row["unseen_perplexity"])),
+                *(f"{row['seen_tokens'] / (row['seen_tokens'] + row['unseen_tokens']):.1%}", row["counts"]),
+            ]
+            for row in self.seen_and_unseen
+        ]
+        return Grid(["model", "text", "on seen n-grams", "on unseen n-grams", "share seen", "seen by"], cells, 2)
+
     def method(self) -> str:
         return (
             f"Intervals come from {RESAMPLES:,} bootstrap samples of the sentences, with seed {self.seed}. p is from a "
@@ -87,11 +103,14 @@ class Report:
         parts.append(_markdown_table(self.results()))
         if self.comparisons:
             parts += ["## Paired tests", _markdown_table(self.tests())]
+        if self.seen_and_unseen:
+            parts += ["## Perplexity on seen and unseen n-grams", _markdown_table(self.splits())]
         return "\n\n".join([*parts, self.method()]) + "\n"
 
     def _json(self) -> str:
         content = {"version": 1, "base": self.base, "seed": self.seed, "resamples": RESAMPLES}
         content |= {"warnings": self.warnings, "rows": self.rows, "comparisons": self.comparisons}
+        content["seen_and_unseen"] = self.seen_and_unseen
         return strict_json(content, indent=1) + "\n"
 
     def _csv(self) -> str:
@@ -114,7 +133,8 @@ def build_report(
     for warning in warnings:
         warn(printable(warning))
     rows, pairs = [row for part in parts for row in part.rows], [pair for part in parts for pair in part.pairs]
-    return Report(rows, pairs, warnings, "e" if factor == nll_factor("e") else str(int(base)), int(seed), best)
+    splits = [split for part in parts for split in part.splits]
+    return Report(rows, pairs, splits, warnings, "e" if factor == nll_factor("e") else str(int(base)), int(seed), best)
 
 
 def format_of(path: PathName) -> str:
@@ -129,7 +149,7 @@ def format_of(path: PathName) -> str:
 
 
 def _figure(value: float) -> str:
-    return f"{value:.2f}" if value < 1e7 else f"{value:.3g}"
+    return "–" if math.isnan(value) else f"{value:.2f}" if value < 1e7 else f"{value:.3g}"
 
 
 def _size(size: int) -> str:
