@@ -52,15 +52,17 @@ def field_texts(text: bytes, starts: Int64s, field: str, new_field: str | None, 
 
 def fault_of(line: bytes, field: str) -> str:
     """Why a line is BROKEN, MISSING or NOT_TEXT."""
+    text = line.decode("utf-8-sig").rstrip("\r\n")
     try:
-        record = json.loads(line.decode("utf-8-sig").rstrip("\r\n"), parse_int=float)
+        # A file that is one JSON value, printed over many lines, starts with a bracket alone.
+        record = None if text.strip() in ("[", "{") else json.loads(text, parse_int=float)
     except json.JSONDecodeError as error:
         cause = f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at column {error.pos + 1}"
         return f"the line is not one JSON record ({cause})"
     except RecursionError:
         return f"the line is not a JSON record with text in {quoted(field)}"
     if not isinstance(record, dict):
-        return "the line is not a JSON object: JSON Lines has one object on each line"
+        return "the line is not a JSON object: JSON Lines has a whole object on each line"
     if field not in record:
         return f"the record has no field {quoted(field)} (it has {', '.join(map(quoted, list(record)[:8])) or 'none'})"
     kinds = {type(None): "null", bool: "true or false", float: "a number", list: "a list", dict: "an object"}

@@ -123,7 +123,8 @@ def read_tokenizer_file(path: PathName) -> tuple[Library, bytes]:
     except NgramkitError as error:
         if isinstance(error.__cause__, ImportError):
             raise
-        raise NgramkitError(f"{source.name} is not {_WANTED}: {error}") from None
+        cause = f": {error}" if library == "huggingface" else ""  # SentencePiece gives only a line of its C++.
+        raise NgramkitError(f"{source.name} is not {_WANTED}{cause}") from None
     return library, bytes(content)
 
 

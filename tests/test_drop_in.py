@@ -174,3 +174,17 @@ import kenlm
 assert kenlm is ours
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).startswith("KenLM cannot load bad.arpa")
+
+
+def test_the_public_names_need_neither_kenlm_nor_torch(files):
+    script = """
+import inspect, sys
+sys.modules["torch"] = sys.modules["kenlm"] = None
+from ngramkit import *
+import ngramkit
+from ngramkit import kenlm
+names = dict(inspect.getmembers(ngramkit))
+print(filter.__module__, "filter" in names, "neighbors" in names, kenlm.Model("hand.arpa").score("line 9"))
+"""
+    out = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert out.split() == ["builtins", "True", "False", str(-PROBE_NLLS[1])]

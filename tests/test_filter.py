@@ -142,6 +142,7 @@ def test_records_come_out_byte_for_byte(model):
 BAD = [
     (b'{"text": "line', r"not one JSON record \(unterminated string starting at column 10"),
     (b'{"text": "a"} {"text": "b"}', "extra data at column 15"),
+    (b"{", "a whole object on each line"),
     (b'["line"]', "not a JSON object"),
     (b'{"body": "a", "meta": {"text": "a"}}', r"no field 'text' \(it has 'body', 'meta'\)"),
     (b'{"text": null}', "holds null, not a string"),
