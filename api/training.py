@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from .corpora.corpus import Framing, read_sentences
 from .corpora.readers import Text
 from .corpora.selection import Selection, WordList, read_word_list
 from .corpora.tokenizers import Form, Kind, Tokenizer
-from .ngram.counting import count_ngrams, frequencies
+from .neural.settings import NETWORK_SETTINGS
+from .ngram.counting import count_ngrams, selected
 from .ngram.counts import NgramCounts, check_order, sum_counts
-from .ngram.model import BackoffModel
 from .runtime.errors import NgramkitError, warn
 from .runtime.outputs import PathName
 from .runtime.threads import using_threads
@@ -78,19 +79,39 @@ def train(
     skip_symbols: bool = False,
     encoding: str = "utf-8",
     threads: int | None = None,
-) -> BackoffModel:
-    """Estimate a model from `text`, from `counts`, or from the sum of both.
+    arch: str | None = None,
+    **network: Any,
+) -> Any:
+    """Estimate a `BackoffModel` from `text`, from `counts`, or from the sum of both.
 
     `order` defaults to 3, or to the order of `counts`. `dev` is held-out text on which to choose `k`.
     `prune` has, for each order, the count up to which n-grams are dropped.
+
+    With `arch`, train a `NeuralModel` instead, and keep its best epoch on `dev`. Its settings are `preset`,
+    `epochs`, `width`, `layers`, `heads`, `context`, `batch_size`, `learning_rate`, `dropout`, `weight_decay`,
+    `samples`, `seed`, `device` and `checkpoint`.
     """
+    framing = Framing(keep_blank_lines, skip_symbols)
+    if unknown := network.keys() - NETWORK_SETTINGS:
+        raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
+    if arch is not None:
+        from .networks import train_network
+
+        if text is None or counts or prune or k is not None or smoothing != "kneser-ney":
+            raise NgramkitError("a network learns from text, and takes no counts, smoothing, k or pruning")
+        splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
+        with using_threads(threads):
+            listed = None if vocab is None else read_word_list(vocab, splitter, encoding)
+            selection = Selection(listed, min_count, max_vocab)
+            return train_network(text, dev, splitter, framing, encoding, selection, arch=arch, order=order, **network)
+    if given := [name for name, value in network.items() if value is not None]:
+        raise NgramkitError(f"{given[0]} is a setting of neural networks: choose an arch")
     smoother = smoother_named(smoothing, k)
     if dev is not None and k is not None:
         raise NgramkitError("give k, or held-out text on which to choose it, but not both")
     if dev is not None and smoothing not in NAMES_WITH_K:
         warn(f"{smoothing} has nothing to tune, so the held-out text is not used")
         dev = None
-    framing = Framing(keep_blank_lines, skip_symbols)
     with using_threads(threads):
         parts = [
             (f"counts {i}", each)
@@ -132,11 +153,7 @@ def train(
 def count_selected(
     text: Text, order: int, tokenizer: Tokenizer, framing: Framing, encoding: str, selection: Selection
 ) -> NgramCounts:
-    corpus = read_sentences(text, tokenizer, framing, encoding)
-    if selection:
-        words = corpus.vocabulary
-        corpus = corpus.in_vocabulary(selection.choose(words, frequencies(corpus.ids, len(words))))
-    return count_ngrams(corpus, tokenizer, order)
+    return count_ngrams(selected(read_sentences(text, tokenizer, framing, encoding), selection), tokenizer, order)
 
 
 def _sum(parts: list[NgramCounts], order: int, selection: Selection) -> NgramCounts:

@@ -20,12 +20,12 @@ def print_fields(fields: Mapping[str, Any], form: str, err: bool = False) -> Non
         click.echo(f"{name:<{width}}  {_as_text(value)}", err=err)
 
 
-def print_suggestions(suggestions: Iterable[tuple[str, float]], form: str) -> None:
+def print_suggestions(suggestions: Iterable[tuple[str, float]], form: str, figure: str = "nll") -> None:
     """`color` keeps click from stripping what looks like a terminal code out of the model's words."""
     if form == "json":
-        click.echo(strict_json([{"text": text, "nll": nll} for text, nll in suggestions]))
+        click.echo(strict_json([{"text": text, figure: value} for text, value in suggestions]))
     else:
-        click.echo("".join(f"{nll:.4f}\t{text}\n" for text, nll in suggestions), nl=False, color=True)
+        click.echo("".join(f"{value:.4f}\t{text}\n" for text, value in suggestions), nl=False, color=True)
 
 
 def deliver(report: "Report", output: str | None) -> None:

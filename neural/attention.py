@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .body import Dropout
+
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
     """The weighted values, and the weights (..., queries, keys).
@@ -13,11 +15,12 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -
     `mask` broadcasts to the weights. It is true where a query may look, or else is added to the scores.
     Every query must be allowed at least one key.
     """
-    scores = (queries.float() / math.sqrt(queries.shape[-1])) @ keys.float().transpose(-1, -2)
-    if mask is not None:
-        scores = scores.masked_fill(~mask, -math.inf) if mask.dtype == torch.bool else scores + mask
-    weights = scores.softmax(-1)
-    return weights @ values.float(), weights
+    with torch.autocast(queries.device.type, enabled=False):  # Products this small are slower in 16 bits.
+        scores = (queries.float() / math.sqrt(queries.shape[-1])) @ keys.float().transpose(-1, -2)
+        if mask is not None:
+            scores = scores.masked_fill(~mask, -math.inf) if mask.dtype == torch.bool else scores + mask
+        weights = scores.softmax(-1)
+        return weights @ values.float(), weights
 
 
 class Block(nn.Module):
@@ -34,7 +37,7 @@ class Block(nn.Module):
             self.project = nn.Linear(width, 3 * heads * self.head_size)
             self.combine = nn.Linear(heads * self.head_size, width)
         self.feed = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(
         self, x: Tensor, mask: Tensor | None = None, memory: Tensor | None = None
@@ -50,10 +53,9 @@ class Block(nn.Module):
             size = self.heads * self.head_size
             queries, pairs = self.project(self.attention_norm(x)).split([size, 2 * size], -1)
             if memory is not None:
-                pairs = torch.cat([memory, pairs], 1)
+                pairs = torch.cat([memory.to(pairs.dtype), pairs], 1)
             by_head = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (queries, *pairs.chunk(2, -1)))
-            with torch.autocast(x.device.type, enabled=False):  # Products this small are slower in 16 bits.
-                mixed, weights = attend(next(by_head), next(by_head), next(by_head), mask)
+            mixed, weights = attend(next(by_head), next(by_head), next(by_head), mask)
             x = x + self.dropout(self.combine(mixed.transpose(1, 2).flatten(2)))
         return x + self.dropout(self.feed(x)), weights, pairs
 

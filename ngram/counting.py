@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..corpora.corpus import Corpus
+from ..corpora.selection import Selection
 from ..corpora.sorting import sort_items, workspace
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.wordtable import BOS, EOS
@@ -32,6 +33,13 @@ class _Share(NamedTuple):
 
     ngrams: slice
     items: Int64s
+
+
+def selected(corpus: Corpus, selection: Selection) -> Corpus:
+    """The corpus with `<unk>` for the words that are not kept."""
+    if not selection:
+        return corpus
+    return corpus.in_vocabulary(selection.choose(corpus.vocabulary, frequencies(corpus.ids, len(corpus.vocabulary))))
 
 
 def frequencies(ids: Int32s, size: int) -> Int64s:

@@ -27,6 +27,11 @@ def wants_arpa(path: PathName, compact: bool) -> bool:
     return is_arpa
 
 
+def refuse_arpa(path: PathName) -> None:
+    if wants_arpa(path, False):
+        raise NgramkitError("a neural network has no ARPA form, since it stores no n-grams: write a .ngk file")
+
+
 def save_model(model: BackoffModel, path: PathName, compact: bool, quiet: bool = False) -> None:
     as_arpa = wants_arpa(path, compact)
     verify_model(model)  # Or damage would get new checksums.

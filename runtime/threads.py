@@ -1,9 +1,10 @@
 """Spread kernels over threads, with results in a fixed order."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice
@@ -19,6 +20,7 @@ MAX_THREADS = 1024
 PIECE = 1 << 17
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def thread_count() -> int:
@@ -52,7 +54,8 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T | None]) -> Iterat
         yield from (function(item) for item in chain(head, items) if item is not None)
         return
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,))
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=lambda: (_limit.set(1), _abandoned.set(abandoned)))
     try:
         for item in chain(head, items):
             if item is not None:
@@ -62,7 +65,14 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T | None]) -> Iterat
         while pending:
             yield pending.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """Slow work in an `ordered_map` calls this now and then, so that Ctrl-C need not wait for it."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError
 
 
 def run_all(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

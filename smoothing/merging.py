@@ -56,4 +56,4 @@ def _leaves(model: LanguageModel) -> Iterator[BackoffModel]:
     elif isinstance(model, BackoffModel):
         yield model
     else:
-        raise NgramkitError("only a mixture of back-off models can be written as ARPA")
+        raise NgramkitError("a mixture with a neural network in it has no ARPA form: write a .ngk file")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,13 @@ from ..ngram.protocol import LanguageModel, State, TokenScores, check_batch, che
 from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
 from ..runtime.inputs import MODEL_MAGIC
 from ..runtime.outputs import PathName
+
+
+class _Columns(NamedTuple):
+    """A member's part of a state. Beside a network's numbers, the word ids of a back-off model become floats."""
+
+    place: slice
+    dtype: np.dtype[Any]
 
 
 class MixtureModel(LanguageModel):
@@ -63,21 +70,31 @@ class MixtureModel(LanguageModel):
 
     def step_batch(self, states: ArrayLike, words: ArrayLike) -> tuple[Float64s, Array]:
         joined, ids = np.asarray(states), checked_ids(words, self.vocabulary)
-        check_batch(joined, ids, self._columns[-1].stop)
+        check_batch(joined, ids, self._columns[-1].place.stop)
         log_probs, after = [], []
         for member, word_ids, columns in zip(self.members, self._word_ids, self._columns, strict=True):
-            own_log_probs, own_states = member.step_batch(joined[:, columns], word_ids[ids])
+            own_log_probs, own_states = member.step_batch(self._own(joined, columns), word_ids[ids])
             log_probs.append(self._shared(member, word_ids[ids], own_log_probs))
             after.append(own_states)
         return self._mixed(log_probs), np.hstack(after)
 
     def distribution(self, state: State) -> Float64s:
         parts = zip(self.members, self._word_ids, self._columns, strict=True)
-        return self._mixed([self._shared(m, ids, m.distribution(state[columns])[ids]) for m, ids, columns in parts])
+        joined = np.array([state])
+        check_batch(joined, np.empty(1), self._columns[-1].place.stop)
+        return self._mixed(
+            [
+                self._shared(m, ids, m.distribution(tuple(self._own(joined, own)[0].tolist()))[ids])
+                for m, ids, own in parts
+            ]
+        )
 
     def describe(self) -> dict[str, Any]:
-        sizes = [sum(each) for each in zip_longest(*(m.describe()["ngrams"] for m in self.members), fillvalue=0)]
-        shape = {"order": len(sizes), "vocabulary": len(self.vocabulary), "ngrams": sizes}
+        members = [member.describe() for member in self.members]
+        sizes = [sum(each) for each in zip_longest(*(facts["ngrams"] for facts in members), fillvalue=0)]
+        shape = {"order": len(sizes) or None, "vocabulary": len(self.vocabulary), "ngrams": sizes}
+        if parameters := sum(facts.get("parameters", 0) for facts in members):
+            shape["parameters"] = parameters
         return {"kind": "mixture", "weights": list(self.weights), **shape}
 
     def contents(self, compact: bool | None = None) -> Contents:
@@ -107,9 +124,14 @@ class MixtureModel(LanguageModel):
         return [self.vocabulary.ids_in(member.vocabulary) for member in self.members]
 
     @cached_property
-    def _columns(self) -> list[slice]:
-        bounds = offsets_of([len(member.start()) for member in self.members]).tolist()
-        return list(map(slice, bounds, bounds[1:]))
+    def _columns(self) -> list[_Columns]:
+        starts = [np.array(member.start()) for member in self.members]
+        bounds = offsets_of(list(map(len, starts))).tolist()
+        return list(map(_Columns, map(slice, bounds, bounds[1:]), (start.dtype for start in starts)))
+
+    @staticmethod
+    def _own(states: Array, columns: _Columns) -> Array:
+        return states[:, columns.place].astype(columns.dtype)
 
     def _shared(self, member: LanguageModel, ids: Int32s, log_probs: Float64s) -> Float64s:
         sharers = len(self.vocabulary) - len(member.vocabulary) + 1

@@ -5,6 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -13,6 +14,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from ..ngram.protocol import nll_factor
 from ..runtime.errors import printable
@@ -31,36 +33,64 @@ def render_page(report: Report) -> str:
     by_text: dict[str, Rows] = {}
     for row in report.rows:
         by_text.setdefault(row["text"], []).append(row)
-    plots = {
-        "Perplexity, with its 95% interval": _plot_perplexities,
-        "Share of tokens matched at each order": _plot_orders,
-        "Sentence perplexities, 5% to 95%": _plot_spread,
-    }
-    texts = [
-        {"name": name, "rows": rows, "plots": {title: _image(draw, rows) for title, draw in plots.items()}}
-        for name, rows in by_text.items()
-    ]
+    texts = [{"name": name, "rows": rows, "plots": _plots(rows)} for name, rows in by_text.items()]
+    trained = [row for row in next(iter(by_text.values())) if row["dev_perplexities"]]
+    curves = _image(_plot_curves, trained, 3.0) if trained else None
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["printable"] = printable
     environment.filters["shade"] = lambda nll: f"{0.85 * min(max(nll, 0) / -nll_factor(report.base) / _DARKEST, 1):.2f}"
     template = environment.from_string(files("ngramkit.tasks").joinpath("report.html").read_text("utf-8"))
-    return template.render(report=report, texts=texts)
+    return template.render(report=report, texts=texts, curves=curves)
 
 
-def _image(draw: Callable[[Axes, Rows], None], rows: Rows) -> str:
-    """A plot with a line for each model, as a data URL."""
+def _plots(rows: Rows) -> dict[str, str]:
+    plots = {
+        "Perplexity, with its 95% interval": (_plot_perplexities, rows),
+        "Share of tokens matched at each order": (_plot_orders, [row for row in rows if row["matched_orders"]]),
+        "Sentence perplexities, 5% to 95%": (_plot_spread, rows),
+    }
+    return {
+        title: _image(partial(_plot_by_model, draw), shown, 1.1 + 0.32 * len(shown))
+        for title, (draw, shown) in plots.items()
+        if shown
+    }
+
+
+def _image(draw: Callable[[Axes, Rows], None], rows: Rows, height: float) -> str:
+    """A plot as a data URL."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((5.4, 1.1 + 0.32 * len(rows)), layout="constrained")
+        figure = Figure((5.4, height), layout="constrained")
         axes = figure.subplots()
         draw(axes, rows)
-        names = (printable(row["model"]) for row in rows)
-        axes.set_yticks(range(len(rows)), [name if len(name) <= 28 else "…" + name[-27:] for name in names])
-        axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.spines[["top", "right"]].set_visible(False)
         out = io.BytesIO()
         figure.savefig(out, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode()
+
+
+def _labels(rows: Rows) -> list[str]:
+    names = (printable(row["model"]) for row in rows)
+    return [name if len(name) <= 28 else "…" + name[-27:] for name in names]
+
+
+def _plot_by_model(draw: Callable[[Axes, Rows], None], axes: Axes, rows: Rows) -> None:
+    draw(axes, rows)
+    axes.set_yticks(range(len(rows)), _labels(rows))
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+
+
+def _plot_curves(axes: Axes, rows: Rows) -> None:
+    curves = [row["dev_perplexities"] for row in rows]
+    lines = [axes.plot(range(1, len(curve) + 1), curve, "o-", markersize=3)[0] for curve in curves]
+    if max(map(max, curves)) > 3 * min(map(min, curves)):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 1)))
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.set(xlabel="epoch", ylabel="held-out perplexity")
+    axes.grid(axis="y", which="both", color="#e4e6e9")
+    axes.figure.legend(lines, _labels(rows), loc="outside right upper", frameon=False, fontsize=9)
 
 
 def _plot_perplexities(axes: Axes, rows: Rows) -> None:

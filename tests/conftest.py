@@ -72,3 +72,11 @@ class Cli:
 @pytest.fixture
 def cli():
     return Cli()
+
+
+@pytest.fixture
+def one_torch_thread():
+    """Tiny networks gain nothing from more threads, and on a busy machine they lose much."""
+    import torch
+
+    torch.set_num_threads(1)

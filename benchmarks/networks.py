@@ -1,0 +1,92 @@
+"""`make bench-neural PTB=FOLDER`: every architecture on Penn Treebank, alone and mixed with a Kneser-Ney 5-gram.
+
+Finished models are kept, and an interrupted one resumes, so the command can be stopped and run again.
+"""
+
+import argparse
+import hashlib
+import json
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import ngramkit
+from ngramkit.neural.settings import ARCHITECTURES, PRESETS, settings_for
+from ngramkit.runtime.threads import thread_count
+
+from .measuring import describe_machine, row, table, verdict
+from .texts import FOLDER
+
+_TARGETS = {"feedforward": 120, "cbow": 400, "conv": 110, "lstm": 112, "gru": 112, "rmn": 112, "transformer": 116}
+_MIXED_TARGET, _LARGE_TARGET, _MINUTES = 98, 90, 30
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, help="a folder with train.txt, valid.txt and test.txt")
+    parser.add_argument("--preset", choices=PRESETS, default=PRESETS[0])
+    parser.add_argument("--arch", choices=ARCHITECTURES, nargs="+", default=ARCHITECTURES)
+    parser.add_argument("--threads", type=int)
+    options = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    counted = ngramkit.train(options.corpus / "train.txt", 5)
+    results = {arch: _result(arch, counted, options) for arch in options.arch}
+
+    describe_machine()
+    is_small = options.preset == "small"
+    table(
+        "Model",
+        "Parameters",
+        "Epochs",
+        "Minutes (processor)",
+        "Validation",
+        "Test",
+        "Target",
+        "Test, mixed with the 5-gram",
+    )
+    alone = [ngramkit.perplexity(counted, options.corpus / f"{name}.txt").perplexity for name in ("valid", "test")]
+    row("Kneser-Ney 5-gram", "", "", "", *(f"{each:.1f}" for each in alone), "", "")
+    for arch, each in results.items():
+        minutes = each["seconds"] / 60
+        timing = f"{minutes:.0f} ({each['processor_seconds'] / 60:.0f})"
+        timing = "resumed, so not timed" if each["resumed"] else verdict(timing, minutes <= _MINUTES or not is_small)
+        target = verdict(str(_TARGETS[arch]), each["test"] <= _TARGETS[arch]) if is_small else ""
+        figures = (f"{each['valid']:.1f}", f"{each['test']:.1f}", target, f"{each['mixed']:.1f}")
+        row(f"`{arch}`", f"{each['parameters'] / 1e6:.1f} M", each["epochs"], timing, *figures)
+    arch, best = min(results.items(), key=lambda pair: pair[1]["valid"])
+    figure, goal = (best["mixed"], _MIXED_TARGET) if is_small else (best["test"], _LARGE_TARGET)
+    outcome = verdict(f"target {goal}", figure <= goal)
+    print(f"\nThreads: {', '.join(sorted({str(each['threads']) for each in results.values()}))}.")
+    print(f"The best on validation is `{arch}`: {figure:.1f} {'mixed' if is_small else 'alone'} ({outcome}).")
+
+
+def _result(arch: str, counted: ngramkit.BackoffModel, options: argparse.Namespace) -> Any:
+    """Its files are named after the text and the settings, so a change to either trains anew."""
+    train, valid, test = (options.corpus / f"{name}.txt" for name in ("train", "valid", "test"))
+    recipe = repr(settings_for(arch, options.preset, {})).encode() + b"".join(
+        map(Path.read_bytes, (train, valid, test))
+    )
+    stem = FOLDER / "networks" / f"{arch}-{hashlib.sha256(recipe).hexdigest()[:8]}"
+    result, checkpoint = stem.with_suffix(".json"), stem.with_suffix(".checkpoint")
+    if not result.exists():
+        logging.info("training %s", arch)
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        threads, resumed = options.threads or thread_count(), checkpoint.exists()
+        start, used = time.perf_counter(), time.process_time()
+        model = ngramkit.train(
+            train, arch=arch, dev=valid, preset=options.preset, checkpoint=checkpoint, threads=threads
+        )
+        figures = {"seconds": time.perf_counter() - start, "processor_seconds": time.process_time() - used}
+        figures |= {"threads": threads, "resumed": resumed, **model.describe()}
+        model.save(stem.with_suffix(".ngk"))
+        mixture = ngramkit.mix([model, counted], dev=valid, threads=threads)
+        for name, scorer in (("test", model), ("mixed", mixture)):
+            figures[name] = ngramkit.perplexity(scorer, test, threads=threads).perplexity
+        result.write_text(json.dumps(figures | {"valid": min(model.describe()["dev_perplexities"])}))
+        checkpoint.unlink()
+    return json.loads(result.read_text())
+
+
+if __name__ == "__main__":
+    main()

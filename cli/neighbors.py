@@ -1,0 +1,17 @@
+import click
+
+from . import options
+from .printing import print_suggestions
+
+
+@click.command("neighbors")
+@click.argument("model")
+@click.argument("word", type=options.TEXT)
+@options.top
+@options.report_format("text", "json")
+def command(model: str, word: str, top: int, form: str) -> None:
+    """List the words whose embeddings are closest to WORD's, by cosine."""
+    from ..loading import load
+    from ..neural.neighbors import neighbors
+
+    print_suggestions(neighbors(load(model), word, top), form, "similarity")

@@ -1,0 +1,89 @@
+"""The training loss: a softmax over a sample of the words (Bengio and Senécal, 2008).
+
+A word joins a step's sample with a known chance, which is 1 for the frequent words. Subtracting the log of that
+chance from its logit gives the exact posterior of the target among the sample, so that the logits learn the same
+values as under the full softmax. With a sample as large as the vocabulary, this is the full softmax.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..runtime.arrays import Array, Float64s, Int64s
+from .network import Network
+
+_FLATTENING = 0.75
+
+
+class SampledSoftmax:
+    def __init__(self, counts: Int64s, samples: int) -> None:
+        self._words = np.flatnonzero(counts)
+        self._size = min(samples, len(self._words))
+        self._chances = _chances(np.float_power(counts[self._words], _FLATTENING), self._size)
+        self._corrections = np.zeros(len(counts), np.float32)
+        self._corrections[self._words] = -np.log(self._chances)
+
+    def sample(self, rng: np.random.Generator) -> Array:
+        """Systematic sampling, which keeps each word's chance and always gives the same number of words."""
+        if self._size == len(self._words):
+            return self._words
+        order = rng.permutation(len(self._words))
+        marks = np.searchsorted(self._chances[order].cumsum(), rng.random() + np.arange(self._size))
+        return self._words.take(order.take(marks, mode="clip"))
+
+    def loss(self, network: Network, inputs: Array, targets: Array, is_real: Array, sample: Int64s) -> Tensor:
+        """The summed NLL of a batch."""
+        device, targets = network.bias.device, targets.ravel()
+        # Column 0 is for a target that is not in the sample.
+        sample = np.append(0, sample)
+        column_of = np.zeros(len(self._corrections), np.int64)
+        column_of[sample] = np.arange(len(sample))
+        columns = column_of[targets]
+        absent = np.flatnonzero(columns == 0)
+        outputs = np.concatenate([sample, targets[absent]])
+        ids = torch.from_numpy(np.concatenate([inputs.ravel(), outputs])).to(device)
+        # One look-up, because each makes a gradient as large as all the embeddings.
+        embedded, sampled, missed = nn.functional.embedding(ids, network.embeddings).split_with_sizes(
+            [inputs.size, len(sample), len(absent)]
+        )
+        bias = network.bias[ids[inputs.size :]] + torch.from_numpy(self._corrections[outputs]).to(device)
+        features = network(embedded.unflatten(0, inputs.shape), network.blank_carry(len(inputs)))[0].flatten(0, 1)
+        rows = torch.from_numpy(absent).to(device)
+        own = (features[rows] * missed).sum(1) + bias[len(sample) :]
+        first = torch.full((len(targets),), -math.inf, device=device).index_put((rows,), own)
+        logits = nn.functional.linear(features, sampled, bias[: len(sample)])
+        places, weights = torch.from_numpy(columns).to(device), torch.from_numpy(is_real.ravel()).to(device)
+        total: Tensor = _CrossEntropy.apply(logits, first, places, weights)  # type: ignore[no-untyped-call]
+        return total
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Of `logits` with `first` as their column 0. It finds the gradient in the same pass, and uses up `logits`."""
+
+    @staticmethod
+    def forward(ctx: torch.autograd.function.FunctionCtx, *arguments: Tensor) -> Tensor:
+        logits, first, targets, is_real = arguments
+        logits[:, 0] = first
+        gradient, rows = logits.softmax(1), torch.arange(len(targets), device=targets.device)
+        probs = gradient[rows, targets].float()
+        gradient[rows, targets] = (probs - 1).to(gradient.dtype)
+        gradient[(~is_real).nonzero()[:, 0]] = 0
+        ctx.save_for_backward(gradient)
+        return -probs[is_real].clamp(min=1e-30).log().sum()
+
+    @staticmethod
+    def backward(ctx: torch.autograd.function.BackwardCFunction, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = ctx.saved_tensors[0].mul_(outer[0])
+        first = gradient[:, 0].to(torch.float32, copy=True)
+        gradient[:, 0] = 0
+        return gradient, first, None, None
+
+
+def _chances(weights: Array, total: int) -> Float64s:
+    """In proportion to `weights` but at most 1, and summing to `total`."""
+    falling = np.sort(weights)[::-1]
+    scales = (total - np.arange(total)) / falling[::-1].cumsum()[::-1][:total]
+    chances: Float64s = np.minimum(weights * scales.max(), 1)
+    return chances

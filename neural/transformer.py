@@ -1,0 +1,34 @@
+"""Causal self-attention (Vaswani and others, 2017) over a sliding window.
+
+Each head learns a bias for each distance, in place of absolute positions. So a line may have any length, and
+the keys and values of earlier words never change.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .attention import Stack
+from .body import Body, Carry, Window
+from .settings import Shape
+
+# Adam moves a weight by about the learning rate, which is too slow for a term that is added to a score.
+# Saved weights depend on this.
+_BIAS_SCALE = 8.0
+
+
+class Transformer(Body):
+    def __init__(self, shape: Shape, dropout: float) -> None:
+        super().__init__()
+        self.carried = [*[(shape.context - 1, 2 * shape.width)] * shape.layers, ()]
+        self.stack = Stack(shape.width, [shape.heads] * shape.layers, 2 * shape.width, dropout)
+        # The heads start out with reaches from the last word or two to the whole window.
+        slopes = np.logspace(0, -6, shape.heads, base=2) / -_BIAS_SCALE
+        self.distance_bias = nn.Parameter(torch.tensor(np.outer(slopes, range(shape.context)), dtype=torch.float32))
+
+    def forward(self, x: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+        *memories, seen = carry
+        window = Window(self.distance_bias.shape[1], seen, x.shape[1])
+        mask = window.mask[:, None] + _BIAS_SCALE * self.distance_bias[:, window.distances]
+        features, _, memories = self.stack(x, mask, [window.recall(memory) for memory in memories])
+        return features, [*map(window.keep, memories), window.seen]
