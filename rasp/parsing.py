@@ -69,12 +69,8 @@ def parse(source: str, name: str) -> "Tree[Any]":
             where = place(name, token.end_line, token.end_column)
             raise UnfinishedError(f"{where}: expected {wanted}, but the text ends") from None
         where = place(name, token.line, token.column)
-        # Out of its place, a keyword is read as a name, and what follows it gets the blame.
-        word = re.search(r"\w*$", source[: token.start_pos].rstrip()[-7:])
-        cause = _NOT_STATEMENTS.get(word[0] if word and "EQUAL" in error.accepts else "")
-        if error.accepts == {"RBRACE"}:
-            cause = _NOT_STATEMENTS["return"]
-        raise LocatedError(f"{where}: {cause or f'expected {wanted}, not {quoted(token)}'}") from None
+        advice = _misplaced_keyword(source[: token.start_pos], error.accepts)
+        raise LocatedError(f"{where}: {advice or f'expected {wanted}, not {quoted(token)}'}") from None
 
 
 def place(name: str, line: int, column: int) -> str:
@@ -92,3 +88,10 @@ def _wanted(accepted: set[str]) -> str:
     if accepted == {"COMMA", "IN"}:
         return "'in'"
     return next((word for kind, word in _WANTED.items() if kind in accepted), "something else")
+
+
+def _misplaced_keyword(before: str, accepted: set[str]) -> str | None:
+    """Out of its place, a keyword is read as a name, and what follows it gets the blame."""
+    if accepted == {"RBRACE"}:
+        return _NOT_STATEMENTS["return"]
+    return _NOT_STATEMENTS.get(re.split(r"\W", before.rstrip()[-7:])[-1]) if "EQUAL" in accepted else None

@@ -5,7 +5,8 @@ from .results import HeadResult, Result
 
 _AGREEMENT = (
     "Agreement is the overlap of a head's attention with its selector's marks, shared evenly along each row: "
-    "1 where they are the same, and 0 where the head looks only elsewhere. It is a mean over the test inputs. "
+    "1 where they are the same, and 0 where the head looks only elsewhere. It is a mean over the test inputs, "
+    "without the start token's row and the rows that mark nothing. "
     "In the maps, a row is a query and a column is a key, and each row's greatest weight is fully shaded."
 )
 

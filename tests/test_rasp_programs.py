@@ -168,7 +168,8 @@ def test_random_programs_equal_plain_python_and_their_compiled_listing():
 
 
 def test_damaged_programs_get_a_message_or_a_value():
-    words = 'tokens indices full_s "a" 0 2 0.5 True [1,2] {1:2} [] len sort zip range max count aggregate'.split()
+    words = ["tokens", "indices", "full_s", '"a"', "0", "2", "0.5", "True", "[1,2]", "{1:2}", "[]"]
+    words += ["len", "sort", "zip", "range", "max", "count", "aggregate"]
     forms = ["{}({})", "{}({},{})", "{}[{}]", "({} if {} else {})", "[{} for x in {}]", "select({},{},<)", "(-{})"]
     forms += [f"({{}} {op} {{}})" for op in [*OPERATORS, "^", "in"]]
     rng, outcomes = random.Random(0), Counter()

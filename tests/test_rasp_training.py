@@ -81,12 +81,12 @@ def test_ablation_shapes_and_presets():
         rasp.train(rasp.average(rasp.tokens_int), examples=10, max_length=2)
 
 
-def test_a_tiny_reverse_is_learned_and_needs_its_second_layer():
+def test_a_tiny_reverse_is_learned_and_ablated():
     flags = "--ablate --max-length 5 --width 32 --examples 6000 --epochs 2 --threads 1 -o r.json"
     done = CliRunner().invoke(main, f"rasp train reverse reverse {flags}", catch_exceptions=False)
     result = json.loads(Path("r.json").read_text("utf-8"))
     assert result["compiled"]["token_accuracy"] > 0.97 > 0.15 > result["baseline_accuracy"]
-    assert result["layer_fewer"]["token_accuracy"] < result["compiled"]["token_accuracy"]
+    assert result["layer_fewer"]["token_accuracy"] < 0.95
     assert (result["compiled"]["heads"], result["layer_fewer"]["heads"], result["head_fewer"]) == ([1, 1], [1], None)
     assert "a head fewer - - - -" in [" ".join(line.split()) for line in done.stdout.splitlines()]
 
