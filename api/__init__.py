@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .corpora.corpus import Corpus as Corpus
     from .corpora.vocabulary import Vocabulary as Vocabulary
+    from .filtering import filter as filter
     from .inspection import info as info
     from .loading import convert as convert
     from .loading import load as load
@@ -22,13 +23,12 @@ if TYPE_CHECKING:
     from .reporting import sweep as sweep
     from .runtime.errors import NgramkitError as NgramkitError
     from .runtime.errors import NgramkitWarning as NgramkitWarning
+    from .scoring import perplexity as perplexity
     from .smoothing.mixing import mix as mix
     from .smoothing.mixture import MixtureModel as MixtureModel
     from .smoothing.pruning import prune as prune
     from .tasks.crosschecking import crosscheck as crosscheck
-    from .tasks.evaluation import perplexity as perplexity
     from .tasks.filling import fill as fill
-    from .tasks.filtering import filter as filter
     from .tasks.generation import generate as generate
     from .tasks.prediction import complete as complete
     from .tasks.reports import Report as Report
@@ -57,14 +57,14 @@ _HOMES = {
     "crosscheck": "tasks.crosschecking",
     "encode": "tasks.scoring",
     "fill": "tasks.filling",
-    "filter": "tasks.filtering",
+    "filter": "filtering",
     "generate": "tasks.generation",
     "info": "inspection",
     "load": "loading",
     "load_counts": "training",
     "mix": "smoothing.mixing",
     "neighbors": "neural.neighbors",
-    "perplexity": "tasks.evaluation",
+    "perplexity": "scoring",
     "prune": "smoothing.pruning",
     "report": "reporting",
     "score": "tasks.scoring",

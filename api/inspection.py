@@ -5,7 +5,7 @@ from typing import Any
 from .corpora.tokenizers import Tokenizer
 from .loading import read_model
 from .ngram.archive import Archive
-from .ngram.countsfile import mapped_counts
+from .ngram.countsfile import checked_orders
 from .runtime.errors import NgramkitError
 from .runtime.inputs import COUNTS, KENLM, reading
 from .runtime.outputs import PathName
@@ -15,10 +15,12 @@ def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> di
     """What a file holds. With `verify`, raise if any byte of it fails its checksum."""
     with reading(path) as source:
         if source.kind == COUNTS:
-            counts = mapped_counts(archive := Archive(source))
-            sizes = [len(order.words) for order in counts.orders]
+            archive = Archive(source, frugal=True)
+            sizes = [len(order.words) for order in checked_orders(archive)]
+            with archive.interpreting():
+                tokenizer = archive.tokenizer()
             facts = {"format": "counts", "format_version": archive.version, "order": len(sizes)}
-            facts |= {"vocabulary": sizes[0], "ngrams": sizes, **_settings(counts.tokenizer)}
+            facts |= {"vocabulary": sizes[0], "ngrams": sizes, **_settings(tokenizer)}
         else:
             model: Any = read_model(source, encoding)
             if verify and source.kind == KENLM:

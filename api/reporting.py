@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .corpora.corpus import Framing, collect_sentences
+from .corpora.corpus import Framing, collect_sentences, read_sentences
 from .corpora.readers import Text, name_of, read_text
 from .corpora.selection import Selection, WordList, read_word_list
 from .corpora.tokenizers import Form, Kind, Tokenizer
 from .loading import load
+from .ngram.counting import count_ngrams, selected
 from .ngram.counts import check_order, sum_counts
 from .ngram.protocol import Base, Scorer, nll_factor
 from .runtime.errors import NgramkitError
@@ -21,7 +22,6 @@ from .tasks.evaluation import require_distribution
 from .tasks.generation import random_generator
 from .tasks.measuring import HeldOut, Measurement, held_out, measure
 from .tasks.reports import Report, build_report
-from .training import count_selected
 
 Model = Scorer | PathName
 
@@ -91,7 +91,9 @@ def sweep(
         selection = Selection(
             None if vocab is None else read_word_list(vocab, splitter, encoding), min_count, max_vocab
         )
-        counts = count_selected(text, max(orders), splitter, framing, encoding, selection)
+        counts = count_ngrams(
+            selected(read_sentences(text, splitter, framing, encoding), selection), splitter, max(orders)
+        )
         measured: list[Measurement] = []
         for name in dict.fromkeys(smoothings):
             for order in dict.fromkeys(orders):

@@ -5,22 +5,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .building import Counted, Facts, Reading, site_for
 from .corpora.corpus import Framing, read_sentences
-from .corpora.readers import Text
+from .corpora.readers import Text, paths_of
 from .corpora.selection import Selection, WordList, read_word_list
 from .corpora.tokenizers import Form, Kind, Tokenizer
+from .loading import load
 from .neural.settings import NETWORK_SETTINGS
-from .ngram.counting import count_ngrams, selected
-from .ngram.counts import NgramCounts, check_order, sum_counts
+from .ngram.counts import NgramCounts, check_order
+from .ngram.modelfile import refuse_arpa, wants_arpa
 from .runtime.errors import NgramkitError, warn
-from .runtime.outputs import PathName
+from .runtime.outputs import PathName, check_output
 from .runtime.threads import using_threads
-from .smoothing.editing import thresholds_for
+from .shards.budget import Size
+from .shards.recipe import Recipe
 from .smoothing.methods import NAMES_WITH_K, smoother_named
+from .smoothing.thresholds import thresholds_for
 
 DEFAULT_ORDER = 3
-
-Counted = NgramCounts | PathName
 
 
 def count(
@@ -35,13 +37,27 @@ def count(
     skip_symbols: bool = False,
     encoding: str = "utf-8",
     threads: int | None = None,
-) -> NgramCounts:
-    """Count the n-grams of `text`, a path or an iterable of sentences, for every n up to `order`."""
+    memory: Size | None = None,
+    temp_dir: PathName | None = None,
+    scheduler: Any = None,
+    output: PathName | None = None,
+) -> Any:
+    """Count the n-grams of `text`, a path or an iterable of sentences, for every n up to `order`.
+
+    Returns `NgramCounts`; or with `output`, writes them there and returns nothing, so they need not fit in memory.
+    """
     check_order(order)
-    splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
+    splitter, (text, paths) = Tokenizer().overridden(tokenizer, lowercase, normalize), paths_of(text)
+    if output is not None:
+        check_output(output, paths)
+    reading = Reading(Framing(keep_blank_lines, skip_symbols), encoding)
     with using_threads(threads):
         selection = Selection(None if vocab is None else read_word_list(vocab, splitter, encoding))
-        return count_selected(text, order, splitter, Framing(keep_blank_lines, skip_symbols), encoding, selection)
+        with site_for(memory, temp_dir, scheduler, [text]) as site:
+            counted = site.count(text, [], reading, lambda _: Recipe(order, splitter, selection))[1]
+            if not isinstance(counted, NgramCounts):
+                return site.write(counted, output, False, load_counts)
+            return counted if output is None else counted.save(output)
 
 
 def load_counts(
@@ -56,7 +72,7 @@ def load_counts(
     from .ngram.countsfile import read_counts
 
     counts = read_counts(path, Tokenizer().overridden(tokenizer, lowercase, normalize), encoding)
-    _check_tokenizer(os.fspath(path), counts, counts.tokenizer.overridden(tokenizer, lowercase, normalize))
+    _check_tokenizer(os.fspath(path), counts.tokenizer, counts.tokenizer.overridden(tokenizer, lowercase, normalize))
     return counts
 
 
@@ -79,6 +95,11 @@ def train(
     skip_symbols: bool = False,
     encoding: str = "utf-8",
     threads: int | None = None,
+    memory: Size | None = None,
+    temp_dir: PathName | None = None,
+    scheduler: Any = None,
+    output: PathName | None = None,
+    compact: bool = False,
     arch: str | None = None,
     **network: Any,
 ) -> Any:
@@ -86,6 +107,7 @@ def train(
 
     `order` defaults to 3, or to the order of `counts`. `dev` is held-out text on which to choose `k`.
     `prune` has, for each order, the count up to which n-grams are dropped.
+    With `output`, the model is written there and nothing is returned, so that it need not fit in memory.
 
     With `arch`, train a `NeuralModel` instead, and keep its best epoch on `dev`. Its settings are `preset`,
     `epochs`, `width`, `layers`, `heads`, `context`, `batch_size`, `learning_rate`, `dropout`, `weight_decay`,
@@ -94,16 +116,27 @@ def train(
     framing = Framing(keep_blank_lines, skip_symbols)
     if unknown := network.keys() - NETWORK_SETTINGS:
         raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
+    text, paths = (None, []) if text is None else paths_of(text)
+    if output is not None:
+        refuse_arpa(output) if arch else wants_arpa(output, compact)
+        check_output(output, paths)
+    elif compact:
+        raise NgramkitError("compact is a form of file: give an output")
     if arch is not None:
         from .networks import train_network
 
         if text is None or counts or prune or k is not None or smoothing != "kneser-ney":
             raise NgramkitError("a network learns from text, and takes no counts, smoothing, k or pruning")
+        if memory is not None or temp_dir is not None or scheduler is not None:
+            raise NgramkitError("a network trains in this process's memory, and takes no memory, temp_dir or scheduler")
         splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
         with using_threads(threads):
             listed = None if vocab is None else read_word_list(vocab, splitter, encoding)
             selection = Selection(listed, min_count, max_vocab)
-            return train_network(text, dev, splitter, framing, encoding, selection, arch=arch, order=order, **network)
+            trained = train_network(
+                text, dev, splitter, framing, encoding, selection, arch=arch, order=order, **network
+            )
+            return trained if output is None else trained.save(output, compact=compact)
     if given := [name for name, value in network.items() if value is not None]:
         raise NgramkitError(f"{given[0]} is a setting of neural networks: choose an arch")
     smoother = smoother_named(smoothing, k)
@@ -112,60 +145,43 @@ def train(
     if dev is not None and smoothing not in NAMES_WITH_K:
         warn(f"{smoothing} has nothing to tune, so the held-out text is not used")
         dev = None
-    with using_threads(threads):
-        parts = [
-            (f"counts {i}", each)
-            if isinstance(each, NgramCounts)
-            else (
-                os.fspath(each),
-                load_counts(each, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize, encoding=encoding),
-            )
-            for i, each in enumerate([counts] if isinstance(counts, NgramCounts | str | os.PathLike) else counts, 1)
-        ]
-        if text is None and not parts:
-            raise NgramkitError("there is nothing to train on: give a text or counts")
-        splitter = (parts[0][1].tokenizer if parts else Tokenizer()).overridden(tokenizer, lowercase, normalize)
-        order = min((part.order for _, part in parts), default=DEFAULT_ORDER) if order is None else order
-        check_order(order)
-        thresholds = thresholds_for(prune, order)
-        for name, part in parts:
-            _check_tokenizer(name, part, splitter)
-            if part.order < order:
-                raise NgramkitError(f"{name} holds n-grams up to order {part.order}, too few for order {order}")
-        listed = None if vocab is None else read_word_list(vocab, splitter, encoding)
-        selection = Selection(listed, min_count, max_vocab)
-        held_out = None if dev is None else read_sentences(dev, splitter, framing, encoding)
+    saved = list([counts] if isinstance(counts, NgramCounts | str | os.PathLike) else counts)
+    if text is None and not saved:
+        raise NgramkitError("there is nothing to train on: give a text or counts")
+    asked = Tokenizer().overridden(tokenizer, lowercase, normalize)
 
-        summands = [part for _, part in parts]
-        if text is not None:
-            summands.append(
-                count_selected(text, order, splitter, framing, encoding, Selection() if parts else selection)
-            )
-        total = _sum(summands, order, selection if parts else Selection())
-        if held_out:
+    def recipe_for(facts: list[Facts]) -> Recipe:
+        splitter = ((facts[0][2] if facts else None) or asked).overridden(tokenizer, lowercase, normalize)
+        longest = min((own for _, own, _ in facts), default=DEFAULT_ORDER) if order is None else order
+        check_order(longest)
+        for name, own, counted_with in facts:
+            _check_tokenizer(name, counted_with or asked, splitter)
+            if own < longest:
+                raise NgramkitError(f"{name} holds n-grams up to order {own}, too few for order {longest}")
+        selection = Selection(
+            None if vocab is None else read_word_list(vocab, splitter, encoding), min_count, max_vocab
+        )
+        held_out = None if dev is None else read_sentences(dev, splitter, framing, encoding)
+        return Recipe(longest, splitter, selection, smoother, thresholds_for(prune, longest), dev=held_out)
+
+    inputs = saved if text is None else [text, *saved]
+    with using_threads(threads), site_for(memory, temp_dir, scheduler, inputs) as site:
+        recipe, counted = site.count(text, saved, Reading(framing, encoding, asked), recipe_for)
+        if not isinstance(counted, NgramCounts):
+            return site.write(counted, output, compact, load)
+        if recipe.dev:
             from .smoothing.tuning import best_k
 
-            smoother = smoother_named(smoothing, best_k(smoothing, total, held_out, thresholds))
-        model = smoother.fit(total, thresholds)
-    return replace(model, training={**model.training, **selection.settings()})
+            smoother = smoother_named(smoothing, best_k(smoothing, counted, recipe.dev, recipe.thresholds))
+        model = smoother.fit(counted, recipe.thresholds)
+        del counted
+        model = replace(model, training={**model.training, **recipe.selection.settings()})
+        return model if output is None else model.save(output, compact=compact)
 
 
-def count_selected(
-    text: Text, order: int, tokenizer: Tokenizer, framing: Framing, encoding: str, selection: Selection
-) -> NgramCounts:
-    return count_ngrams(selected(read_sentences(text, tokenizer, framing, encoding), selection), tokenizer, order)
-
-
-def _sum(parts: list[NgramCounts], order: int, selection: Selection) -> NgramCounts:
-    if not selection:
-        return sum_counts(parts, order)
-    unigrams = sum_counts(parts, 1)
-    return sum_counts(parts, order, selection.choose(unigrams.vocabulary, unigrams.orders[0].counts))
-
-
-def _check_tokenizer(name: str, counts: NgramCounts, wanted: Tokenizer) -> None:
-    if counts.tokenizer != wanted:
+def _check_tokenizer(name: str, counted_with: Tokenizer, wanted: Tokenizer) -> None:
+    if counted_with != wanted:
         raise NgramkitError(
-            f"{name} was counted with the tokenizer {counts.tokenizer}, not {wanted}: "
+            f"{name} was counted with the tokenizer {counted_with}, not {wanted}: "
             "counts from different tokenizers cannot be combined"
         )

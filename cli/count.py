@@ -14,15 +14,14 @@ from . import options
 @options.vocab
 @options.keep_blank_lines
 @options.reading
+@options.large
 def command(corpora: tuple[str, ...], output: str, order: int | None, **settings: Any) -> None:
     """Count n-grams, for 'train --counts'.
 
     --min-count and --max-vocab belong to 'train', where they apply to the summed counts.
     """
-    from ..runtime.threads import using_threads
     from ..training import DEFAULT_ORDER, count
 
     check_output(output, [*corpora, settings["vocab"]])
-    options.require_files([*corpora, settings["vocab"]])
-    with using_threads(settings.pop("threads")):
-        count(options.files(corpora), order or DEFAULT_ORDER, **settings).save(output)
+    options.require_files([*corpora, settings["vocab"]], settings["scheduler"])
+    count(options.files(corpora), order or DEFAULT_ORDER, output=output, **settings)

@@ -23,22 +23,24 @@ from . import options
 @options.tokenizer
 @options.keep_blank_lines
 @options.reading
+@options.scheduler
 def command(model: str, texts: tuple[str, ...], output: str | None, against: str | None, **settings: Any) -> None:
     """Keep the lines or JSON records that a model finds likely.
 
     With no FILE, read standard input. Records are written as they were read, and in order.
     """
+    from ..filtering import check_settings, filter
     from ..loading import load
     from ..runtime.errors import NgramkitError
-    from ..tasks.filtering import check_destination, check_settings, filter
+    from ..runtime.outputs import check_output
 
     try:
         check_settings(against=against, **settings)
     except NgramkitError as error:
         raise click.UsageError(str(error)) from None
     texts, output = texts or ("-",), "-" if output is None else output
-    options.require_files([model, against, *texts])
-    check_destination(output, [model, against, *texts])
+    options.require_files([model, against, *texts], settings["scheduler"])
+    check_output(output, [model, against, *texts], guard_prose=False)
     loading = {**options.take_tokenizer(settings), "threads": settings["threads"]}
     loaded, general = load(model, **loading), None if against is None else load(against, **loading)
     click.echo(filter(loaded, options.files(texts), output, against=general, **settings), err=True)

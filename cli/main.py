@@ -32,6 +32,7 @@ COMMANDS = (
     "prune",
     "neighbors",
     "filter",
+    "lmplz",
     "rasp",
 )
 

@@ -113,6 +113,12 @@ reading = _together(
     encoding,
     threads,
 )
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on Dask: tcp://HOST:PORT, or local to start it.")
+large = _together(
+    click.option("--memory", metavar="SIZE", help="Cap the memory, such as 2G. [default: what is available]"),
+    click.option("--temp-dir", metavar="FOLDER", help="For what does not fit in memory. [default: $TMPDIR]"),
+    scheduler,
+)
 keep_blank_lines = click.option("--keep-blank-lines", is_flag=True, help="Read a blank line as an empty sentence.")
 vocab = click.option("--vocab", metavar="FILE", help="The words to know. All others become <unk>.")
 compact = click.option("--compact", is_flag=True, help="Quantise and pack the .ngk, to under a third of the size.")
@@ -137,13 +143,13 @@ def files(names: Iterable[str]) -> list[os.PathLike[str]]:
     return [File(name) for name in names]
 
 
-def require_files(names: Iterable[str | None]) -> None:
-    """Find a misspelt name before the files ahead of it have been read."""
+def require_files(names: Iterable[str | None], scheduler: str | None = None) -> None:
+    """Find a misspelt name before the files ahead of it have been read. With a scheduler, the workers look."""
     given = [name for name in names if name is not None]
     if given.count("-") > 1:
         raise click.UsageError("two inputs cannot both come from standard input")
     for name in given:
-        if name != "-":
+        if name != "-" and scheduler is None:
             os.stat(name)
 
 
@@ -151,7 +157,7 @@ def load_for_scoring(path: str, texts: Iterable[str | None], options: dict[str, 
     """Load a model, taking the tokenizer's flags out of `options`."""
     from ..loading import load
 
-    require_files([path, *texts])
+    require_files([path, *texts], options.get("scheduler"))
     return load(path, **take_tokenizer(options), threads=options.get("threads"))
 
 

@@ -17,11 +17,12 @@ from .printing import print_fields
 @options.tokenizer
 @options.keep_blank_lines
 @options.reading
+@options.scheduler
 def command(model: str, texts: tuple[str, ...], form: str, **settings: Any) -> None:
     """Print the NLL and the perplexity of a whole text."""
     if settings["cache"] != (settings["dev"] is not None):
         raise click.UsageError("--cache and --dev go together")
-    from ..tasks.evaluation import perplexity
+    from ..scoring import perplexity
 
     loaded = options.load_for_scoring(model, [*texts, settings["dev"]], settings)
     print_fields(asdict(perplexity(loaded, options.files(texts), **settings)), form)

@@ -7,7 +7,7 @@ from ..runtime.outputs import check_output
 from ..smoothing.methods import NAMES, NAMES_WITH_K
 from . import networks, options
 
-_COUNT_SETTINGS = {"smoothing", "k", "counts", "prune"}
+_COUNT_SETTINGS = {"smoothing", "k", "counts", "prune", "memory", "temp_dir", "scheduler"}
 
 
 @click.command("train")
@@ -29,6 +29,7 @@ _COUNT_SETTINGS = {"smoothing", "k", "counts", "prune"}
 @options.selection
 @options.keep_blank_lines
 @options.reading
+@options.large
 @networks.flags
 def command(corpora: tuple[str, ...], output: str, compact: bool, **settings: Any) -> None:
     """Estimate a model from text or from counts, or with --arch train a neural network.
@@ -51,12 +52,12 @@ def command(corpora: tuple[str, ...], output: str, compact: bool, **settings: An
         refuse_arpa(output)
     wants_arpa(output, compact)
     check_output(output, inputs)
-    options.require_files(inputs)
+    options.require_files(inputs, settings["scheduler"])
     with using_threads(settings.pop("threads")):
         if settings["arch"]:
             networks.train_and_save(options.files(corpora), output, compact, settings)
         else:
-            train(options.files(corpora) or None, **settings).save(output, compact=compact)
+            train(options.files(corpora) or None, output=output, compact=compact, **settings)
 
 
 def _refuse_flags_of_the_other_kind(is_network: bool) -> None:

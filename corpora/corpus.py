@@ -1,6 +1,7 @@
 """Sentences as one flat array of word ids."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..runtime.threads import ordered_map, run_all
 from .readers import Block, Text, name_of, read_text
 from .spans import Spans, split
 from .tokenizers import Tokenizer
-from .vocabulary import Vocabulary, sorted_vocabulary
+from .vocabulary import Vocabulary, room_to_sort, sorted_vocabulary
 from .wordtable import BOS, EOS, MARKERS, MAX_WORD_BYTES, WordCollector
 
 
@@ -87,8 +88,16 @@ def refuse_long_words(block: Block, spans: Spans, lines: Int32s) -> None:
             raise block.error(line_of(lines, int(too_long.argmax())), cause)
 
 
-def collect_corpus(blocks: Iterable[Block | None], tokenizer: Tokenizer, framing: Framing) -> Corpus:
-    """Read a whole text, making a vocabulary of its words."""
+def collect_corpus(
+    blocks: Iterable[Block | None], tokenizer: Tokenizer, framing: Framing, room: float = math.inf
+) -> Corpus:
+    """Read a text, making a vocabulary of its words. Blocks beyond what about `room` bytes hold are left unread."""
+
+    def while_fitting() -> Iterator[Block | None]:
+        for block in blocks:
+            yield block
+            if block and 12 * total + room_to_sort(collector.count, len(collector.table().text)) > room:
+                return
 
     def read(block: Block) -> tuple[Spans, Int32s, Int32s]:
         spans, lines = split(tokenizer.prepare(block.text))
@@ -103,7 +112,7 @@ def collect_corpus(blocks: Iterable[Block | None], tokenizer: Tokenizer, framing
     parts: list[tuple[Int32s, Int32s]] = []
     ends: list[Int32s] = [np.zeros(1, np.int32)]
     total = 0
-    for words, local_ids, offsets in ordered_map(read, blocks):
+    for words, local_ids, offsets in ordered_map(read, while_fitting()):
         if total + len(local_ids) > MAX_INDEX:
             raise NgramkitError(f"the text is over the limit of {MAX_INDEX:,} tokens: count it in parts")
         parts.append((collector.add(words), local_ids))

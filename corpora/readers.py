@@ -38,6 +38,12 @@ class Block(NamedTuple):
         return error_at(self.source, self.first_line + line, cause)
 
 
+class LongLineError(NgramkitError):
+    def __init__(self, place: str, size: int) -> None:
+        super().__init__(f"{place}: a line of {size:,} bytes is too long for the memory")
+        self.place, self.size = place, size
+
+
 class File(os.PathLike[str]):
     """A name, marked as a file's rather than a sentence. `pathlib` would turn `./-` into `-`."""
 
@@ -66,10 +72,13 @@ def paths_of(text: Text) -> tuple[Text, list[PathName]]:
     return (text if isinstance(text, list | tuple) else chain(head, items)), []
 
 
-def read_text(text: Text, encoding: str, action: str | None, validate: bool = True) -> Iterator[Block | None]:
+def read_text(
+    text: Text, encoding: str, action: str | None, validate: bool = True, longest: int | None = None
+) -> Iterator[Block | None]:
     """The lines of `text`. A None comes before each wait for input, as `ordered_map` expects.
 
-    Without `validate`, the caller must look for bytes that are not UTF-8.
+    Without `validate`, the caller must look for bytes that are not UTF-8. A file's line of more than `longest` bytes
+    raises `LongLineError`, and is never held.
     """
     if isinstance(text, list | tuple) and text and all(isinstance(each, str) and os.path.isfile(each) for each in text):
         warn("a list of strings is read as sentences, though these name files: for files, pass pathlib.Path objects")
@@ -83,7 +92,7 @@ def read_text(text: Text, encoding: str, action: str | None, validate: bool = Tr
         with reading(path) as source:
             if source.kind:
                 raise source.refuse("text")
-            for block in read_lines(source, encoding, action, validate=validate):
+            for block in read_lines(source, encoding, action, validate=validate, longest=longest):
                 if block and (kind := text_format(block)):
                     raise source.refuse("text", kind)
                 yield block
@@ -98,7 +107,12 @@ def text_format(block: Block) -> str | None:
 
 
 def read_lines(
-    source: Input, encoding: str, action: str | None, advice: str = _ADVICE, validate: bool = True
+    source: Input,
+    encoding: str,
+    action: str | None,
+    advice: str = _ADVICE,
+    validate: bool = True,
+    longest: int | None = None,
 ) -> Iterator[Block | None]:
     """Decode `source` and cut it at line ends."""
 
@@ -116,7 +130,13 @@ def read_lines(
                 yield None
                 continue
             end = chunk.rfind(b"\n") + 1
-            if partial_size + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE_BYTES:
+            size = partial_size + (chunk.find(b"\n") if end else len(chunk))
+            if longest and longest < size <= MAX_LINE_BYTES:
+                partial, partial_size = [], size  # Read on, only to learn its length.
+                if end:
+                    break
+                continue
+            if size > MAX_LINE_BYTES:
                 raise error_at(source.name, line, f"the line is over the limit of {MAX_LINE_BYTES:,} bytes")
             if end:
                 text = b"".join([*partial, memoryview(chunk)[:end]])
@@ -127,6 +147,8 @@ def read_lines(
             partial_size += len(chunk) - end
     except _Undecodable as error:
         raise error_at(source.name, line, f"{error}: {advice}") from None
+    if longest and partial_size > longest:
+        raise LongLineError(f"{source.name}, line {line}", partial_size)
     if partial_size:
         yield block_of(b"".join([*partial, b"\n"]))
 

@@ -63,6 +63,11 @@ class Vocabulary:
         return hashlib.sha256(self.table.text.data).hexdigest()
 
 
+def room_to_sort(words: int, size: int) -> int:
+    """The peak memory of collecting and sorting this many words of this many bytes."""
+    return 110 * words + 3 * size
+
+
 def sorted_vocabulary(collector: WordCollector) -> tuple[Vocabulary, Int32s]:
     """The collected words as a vocabulary, and the new id of each collected id."""
     spans = collector.table().spans()

@@ -78,7 +78,7 @@ def _empty_table(words: int, size: int) -> WordTable:
 
 def _resolve(table: WordTable, count: Int32s, spans: Spans, missing: int, ids: Int32s) -> int:
     recent = np.zeros((min(len(ids) // 8 + 1, _RECENT), 3), np.int64)
-    return _find_words(table, count, spans, missing, ids, recent, np.empty((_BATCH + 1, 5), np.int64))
+    return find_words(table, count, spans, missing, ids, recent, np.empty((_BATCH + 1, 5), np.int64))
 
 
 @helper
@@ -109,7 +109,7 @@ def _probe(table: WordTable, text: Bytes, start: int, end: int, slot: int) -> in
 
 
 @kernel
-def _find_words(
+def find_words(
     table: WordTable, count: Int32s, spans: Spans, missing: int, ids: Int32s, recent: Int64s, queue: Int64s
 ) -> int:
     """Fill `ids`, and return how many were filled before the table ran out of room.

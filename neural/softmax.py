@@ -49,7 +49,7 @@ class SampledSoftmax:
             [inputs.size, len(sample), len(absent)]
         )
         bias = network.bias[ids[inputs.size :]] + torch.from_numpy(self._corrections[outputs]).to(device)
-        features = network(embedded.unflatten(0, inputs.shape), network.blank_carry(len(inputs)))[0].flatten(0, 1)
+        features = network(embedded.view(*inputs.shape, -1), network.blank_carry(len(inputs)))[0].flatten(0, 1)
         rows = torch.from_numpy(absent).to(device)
         own = (features[rows] * missed).sum(1) + bias[len(sample) :]
         first = torch.full((len(targets),), -math.inf, device=device).index_put((rows,), own)

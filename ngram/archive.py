@@ -5,10 +5,12 @@ docs/formats.md gives the layout.
 
 import json
 import mmap
+import os
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ import numpy as np
 from ..corpora.tokenizers import FROM_FILE, Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import MARKERS, WordTable
-from ..runtime.arrays import MAX_INDEX, Array, Int32s, as_bytes
+from ..runtime.arrays import MAX_INDEX, Array, Int32s, Sliced, as_bytes
 from ..runtime.errors import NgramkitError
 from ..runtime.inputs import Input
 from ..runtime.outputs import PathName, writing
@@ -26,17 +28,18 @@ from ..runtime.threads import pieces, run_all
 FORMAT_VERSION = 1
 _PREFIX = struct.Struct("<8sIII")  # magic, version, the header's length, the header's CRC-32
 _ALIGNMENT = 64
-_WRITTEN_AT_ONCE = 1 << 24
+_WRITTEN_AT_ONCE = 1 << 23
 _TOKENIZER = "tokenizer.model"
 
 
 class Contents(NamedTuple):
     header: dict[str, Any]
-    arrays: dict[str, Array]
+    #: Each is `Sliced`.
+    arrays: dict[str, Any]
 
 
 def contents_with(
-    vocabulary: Vocabulary, tokenizer: Tokenizer, header: Mapping[str, Any], arrays: Mapping[str, Array]
+    vocabulary: Vocabulary, tokenizer: Tokenizer, header: Mapping[str, Any], arrays: Mapping[str, Sliced]
 ) -> Contents:
     words = {f"vocabulary.{name}": part for name, part in vocabulary.table._asdict().items()}
     pieces = {_TOKENIZER: as_bytes(tokenizer.model)} if tokenizer.model else {}
@@ -45,12 +48,11 @@ def contents_with(
 
 def write_archive(path: PathName, magic: bytes, contents: Contents) -> None:
     meta, arrays = contents
-    checksums = run_all(lambda array: zlib.crc32(array.data), arrays.values())
     entries, size = {}, 0
-    for (name, array), checksum in zip(arrays.items(), checksums, strict=True):
+    for (name, array), checksum in zip(arrays.items(), run_all(_checksum, arrays.values()), strict=True):
         size += -size % _ALIGNMENT
         entries[name] = {"dtype": array.dtype.str, "offset": size, "length": len(array), "crc32": checksum}
-        size += array.nbytes
+        size += len(array) * array.dtype.itemsize
     header = json.dumps({**meta, "size": size, "arrays": entries}).encode()
     header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
     with writing(path) as file, progress("writing", size, "B") as advance:
@@ -58,21 +60,31 @@ def write_archive(path: PathName, magic: bytes, contents: Contents) -> None:
         written = 0
         for array in arrays.values():
             written += file.write(bytes(-written % _ALIGNMENT))
-            content = array.view(np.uint8).data
-            for piece in pieces(len(content), _WRITTEN_AT_ONCE):
-                written += file.write(content[piece])
-                advance(piece.stop - piece.start)
+            for content in _in_pieces(array):
+                written += file.write(content)
+                advance(len(content))
+
+
+def _in_pieces(array: Sliced) -> Iterator[memoryview]:
+    return (array[piece].view(np.uint8).data for piece in pieces(len(array), _WRITTEN_AT_ONCE // array.dtype.itemsize))
+
+
+def _checksum(array: Sliced) -> int:
+    return reduce(lambda checksum, content: zlib.crc32(content, checksum), _in_pieces(array), 0)
 
 
 class Archive:
     """An opened file. Opening checks the header and the size; `verify` reads the rest."""
 
-    def __init__(self, source: Input) -> None:
-        self.name = source.name
+    def __init__(self, source: Input, frugal: bool = False) -> None:
+        """If `frugal`, checking the file leaves none of it in the process's memory."""
+        self.name, self._frugal = source.name, frugal
+        #: Where another process may find the same file, and the header's checksum to know it by.
+        self.path = os.path.abspath(source.name) if source.size and os.path.isfile(source.name) else None
         self._content = content = _whole(source)
         self.size = len(content)
         self.require(self.size >= _PREFIX.size, "it is cut short")
-        _, self.version, length, checksum = _PREFIX.unpack_from(content)
+        _, self.version, length, self.checksum = _PREFIX.unpack_from(content)
         if self.version > FORMAT_VERSION:
             raise NgramkitError(
                 f"{self.name} has format version {self.version}, and this ngramkit reads up to "
@@ -81,7 +93,7 @@ class Archive:
         self._start = _PREFIX.size + length
         self.require(self.size >= self._start, "it is cut short")
         header = content[_PREFIX.size : self._start]
-        self.require(self.version > 0 and zlib.crc32(header) == checksum, "its header fails its checksum")
+        self.require(self.version > 0 and zlib.crc32(header) == self.checksum, "its header fails its checksum")
         with self.interpreting():
             self.header: dict[str, Any] = json.loads(header)
             self._arrays, self._prefix = self.header["arrays"], ""
@@ -96,7 +108,7 @@ class Archive:
     def within(self, prefix: str, header: dict[str, Any]) -> "Archive":
         """A model inside this one, whose arrays' names start with `prefix`."""
         inner = object.__new__(Archive)
-        vars(inner).update(vars(self), header=header, _prefix=self._prefix + prefix)
+        vars(inner).update(vars(self), path=None, header=header, _prefix=self._prefix + prefix)
         return inner
 
     def require(self, holds: object, fault: str) -> None:
@@ -142,7 +154,10 @@ class Archive:
             start = self._start + entry["offset"]
             end = start + entry["length"] * np.dtype(entry["dtype"]).itemsize
             padding = self._content[end : end + -end % _ALIGNMENT]
-            return zlib.crc32(memoryview(self._content)[start:end]) == entry["crc32"] and not any(padding)
+            checksum = 0
+            for content in self._scanning(np.frombuffer(memoryview(self._content)[start:end], np.uint8)):
+                checksum = zlib.crc32(content.data, checksum)
+            return checksum == entry["crc32"] and not any(padding)
 
         with self.interpreting():
             names = [name for name in self._arrays if name not in self._intact]
@@ -153,11 +168,29 @@ class Archive:
         self.require_offsets(offsets, len(text), "the vocabulary")
 
     def require_offsets(self, offsets: Int32s, end: int, name: str) -> None:
-        rising = offsets[0] == 0 and offsets[-1] == end and (offsets[:-1] <= offsets[1:]).all()
+        rising = (
+            offsets[0] == 0
+            and offsets[-1] == end
+            and all((each[:-1] <= each[1:]).all() for each in self._scanning(offsets, 1))
+        )
         self.require(rising, f"the offsets of {name} are out of order")
 
     def require_ids(self, ids: Int32s, bound: int, name: str) -> None:
-        self.require(not len(ids) or 0 <= ids.min() <= ids.max() < bound, f"an id in {name} is out of range")
+        self.require(self.is_within(ids, 0, bound), f"an id in {name} is out of range")
+
+    def is_within(self, values: Array, lowest: int, bound: int) -> bool:
+        return all(lowest <= each.min() <= each.max() < bound for each in self._scanning(values))
+
+    def release(self) -> None:
+        """Take the pages that have been read out of the process's memory. They come back when read again."""
+        with suppress(AttributeError):  # Not a mapping, or not on this system.
+            self._content.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
+
+    def _scanning(self, array: Array, overlap: int = 0) -> Iterator[Array]:
+        for piece in pieces(len(array), _WRITTEN_AT_ONCE // array.itemsize):
+            yield array[piece.start : piece.stop + overlap]
+            if self._frugal:
+                self.release()
 
 
 def _whole(source: Input) -> mmap.mmap | bytes:

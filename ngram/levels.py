@@ -12,8 +12,8 @@ from ..runtime.threads import pieces, run_all
 from .packing import Packed, decode, pack, quantize
 from .records import MISSING, Queries, Records, checked_row, slots_for
 
-_PROBABILITY_BITS = 8
-_BACKOFF_BITS = 6
+PROBABILITY_BITS = 8
+BACKOFF_BITS = 6
 
 
 class Table(NamedTuple):
@@ -98,15 +98,21 @@ def as_records(tables: Sequence[Table]) -> list[Level]:
         return slots_for(tables[n].offsets, tables[n].words, shift) if n else np.empty(0, np.int32)
 
     def records(n: int, slots: Int32s) -> Records:
-        size, is_highest = len(tables[n].words), n + 1 == len(tables)
-        ints = np.zeros((size + 1, 2 if is_highest else 4), np.int32)
-        fields = (tables[n].words, tables[n].log_probs.view(np.int32), tables[n].backoffs.view(np.int32))
-        next_offsets = tables[n].words[:0] if is_highest else tables[n + 1].offsets
-        run_all(lambda piece: _interleave(*fields, next_offsets, piece.start, piece.stop, ints), pieces(size))
-        ints[size, -1] = next_size = 0 if is_highest else len(tables[n + 1].words)
-        return Records(ints.ravel(), 1 if is_highest else 2, slots, size, next_size)
+        _, words, log_probs, backoffs = tables[n]
+        next_offsets, next_words = tables[n + 1][:2] if n + 1 < len(tables) else (words[:0], words[:0])
+        ints = interleaved(words, log_probs, backoffs, next_offsets, len(next_words))
+        return Records(ints.ravel(), ints.shape[1] // 2, slots, len(words), len(next_words))
 
     return [records(n, each) for n, each in enumerate(run_all(slots, range(len(tables))))]
+
+
+def interleaved(words: Int32s, log_probs: Float32s, backoffs: Float32s, next_offsets: Int32s, next_size: int) -> Int32s:
+    """A record for each n-gram, and the one at the end. The highest order has no `next_offsets`."""
+    ints = np.zeros((len(words) + 1, 4 if len(next_offsets) else 2), np.int32)
+    fields = (words, log_probs.view(np.int32), backoffs.view(np.int32), next_offsets)
+    run_all(lambda piece: _interleave(*fields, piece.start, piece.stop, ints), pieces(len(words)))
+    ints[-1, -1] = next_size
+    return ints
 
 
 def as_compact(tables: Sequence[Table]) -> list[Level]:
@@ -114,8 +120,8 @@ def as_compact(tables: Sequence[Table]) -> list[Level]:
 
     def compact(n: int) -> Level:
         _, words, log_probs, backoffs = tables[n]
-        probs = quantize(log_probs, _PROBABILITY_BITS) if n else log_probs
-        weights = quantize(backoffs, _BACKOFF_BITS) if n else backoffs
+        probs = quantize(log_probs, PROBABILITY_BITS) if n else log_probs
+        weights = quantize(backoffs, BACKOFF_BITS) if n else backoffs
         next_offsets, next_words = tables[n + 1][:2] if n + 1 < len(tables) else (words[:0], words[:0])
         return Compact(pack(words), probs, weights, pack(next_offsets), len(words), len(next_words))
 

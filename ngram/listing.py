@@ -1,6 +1,6 @@
 """List n-grams as lines of text, for ARPA files and for SRILM's counts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,26 +11,20 @@ from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import copy_bytes, i64, prefetch
 from ..runtime.threads import ordered_map, pieces
 from .decimals import NUMBER_BYTES
-from .trie import Order, ngram_words
 
 _LINES_AT_ONCE = 1 << 15
 
+#: Lines of text in parts, each with its number of lines.
+Section = Iterator[tuple[int, memoryview]]
 
-def list_ngrams(
-    vocabulary: Vocabulary, orders: Sequence[Order], size: int, format_lines: Callable[[Int32s, slice, Bytes], int]
-) -> Iterator[tuple[int, memoryview]]:
-    """The last order's `size` lines, in parts, each with its number of lines.
 
-    `format_lines(ngrams, piece, out)` writes a part, with up to two numbers a line, and returns its length.
-    """
+def in_lines(size: int, format_lines: Callable[[slice], memoryview]) -> Section:
+    return ordered_map(lambda piece: (piece.stop - piece.start, format_lines(piece)), pieces(size, _LINES_AT_ONCE))
 
-    def part(piece: slice) -> tuple[int, memoryview]:
-        ngrams = ngram_words(orders, piece)
-        lines = ngrams.shape[1]
-        out = np.empty(_text_size(vocabulary.table.offsets, ngrams.ravel()) + 2 * NUMBER_BYTES * lines, np.uint8)
-        return lines, out[: format_lines(ngrams, piece, out)].data
 
-    return ordered_map(part, pieces(size, _LINES_AT_ONCE))
+def room_for_lines(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
+    """For n-grams, one a column, with up to two numbers each."""
+    return np.empty(_text_size(vocabulary.table.offsets, ngrams.ravel()) + 2 * NUMBER_BYTES * ngrams.shape[1], np.uint8)
 
 
 @helper

@@ -48,14 +48,13 @@ def contents_of(model: BackoffModel, compact: bool) -> Contents:
     if model.is_compact != compact:
         levels = (as_compact if compact else as_records)(as_tables(levels))
     arrays = dict(pair for n, level in enumerate(levels, 1) for pair in _arrays_of(str(n), level))
-    meta = {
-        "kind": "backoff",
-        "compact": compact,
-        "ngrams": model.ngram_counts,
-        "is_distribution": model.is_distribution,
-        "training": dict(model.training),
-    }
-    return contents_with(model.vocabulary, model.tokenizer, meta, arrays)
+    header = header_of(compact, model.ngram_counts, model.is_distribution, dict(model.training))
+    return contents_with(model.vocabulary, model.tokenizer, header, arrays)
+
+
+def header_of(compact: bool, sizes: list[int], is_distribution: bool, training: dict[str, Any]) -> dict[str, Any]:
+    shape = {"kind": "backoff", "compact": compact, "ngrams": sizes}
+    return shape | {"is_distribution": is_distribution, "training": training}
 
 
 def verify_model(model: BackoffModel) -> None:

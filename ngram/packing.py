@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Array, Bytes, Float32s, Int32s, Int64s, offsets_of
+from ..runtime.arrays import Array, Bytes, Float32s, Int32s, Int64s, Sliced, offsets_of
 from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import at, i64, prefetch, prefetch_at, raw_load8, store8
+from ..runtime.threads import pieces
 
 BLOCK = 64
 _MAX_WIDTH = 31
@@ -69,26 +70,44 @@ def pack(values: Int32s) -> Packed:
     return Packed(blocks, bits)
 
 
-def quantize(values: Float32s, bits: int) -> Quantized:
-    """Round to at most `2**bits` levels, each the mean of the values that it stands for.
+class Quantizer:
+    """Rounds to at most `2**bits` levels, each the mean of the values that it stands for.
 
     Zero, the weight of a context without continuations, stays exact. So do the extremes of the ordinary
     values and of those that mean "impossible", so that neither kind is rounded to the other.
     """
-    sample = values[:: max(len(values) // 500_000, 1)]
-    levels = np.union1d(
-        _lloyd(sample[(sample > _IMPOSSIBLE) & (sample != 0)], (1 << bits) - 5), np.zeros(1, np.float32)
-    )
-    for part in (values[values > _IMPOSSIBLE], values[values <= _IMPOSSIBLE]):
-        levels = np.union1d(levels, [part.min(), part.max()]) if len(part) else levels
-    table = np.zeros(256, np.float32)
-    table[: len(levels)] = levels
-    codes = np.empty(len(values), np.int32)
-    bounds = np.full(256, np.inf)
-    floor = np.maximum(levels.astype(np.float64), -1e30)
-    bounds[: len(levels) - 1] = (floor[:-1] + floor[1:]) / 2
-    _nearest(values, bounds, codes)
-    return Quantized(pack(codes), table)
+
+    def __init__(self, column: Sliced, bits: int) -> None:
+        step = max(len(column) // 500_000, 1)
+        samples, ordinary, impossible = [np.empty(0, np.float32)], list[float](), list[float]()
+        for piece in pieces(len(column)):
+            values = column[piece]
+            samples.append(values[-piece.start % step :: step].copy())
+            for extremes, part in (
+                (ordinary, values[values > _IMPOSSIBLE]),
+                (impossible, values[values <= _IMPOSSIBLE]),
+            ):
+                extremes += [part.min(), part.max()] if len(part) else []
+        sample = np.concatenate(samples)
+        exact = np.array(
+            [0, *(pick(each) for each in (ordinary, impossible) if each for pick in (min, max))], np.float32
+        )
+        levels = np.union1d(_lloyd(sample[(sample > _IMPOSSIBLE) & (sample != 0)], (1 << bits) - 5), exact)
+        self.table = np.zeros(256, np.float32)
+        self.table[: len(levels)] = levels
+        self._bounds = np.full(256, np.inf)
+        floor = np.maximum(levels.astype(np.float64), -1e30)
+        self._bounds[: len(levels) - 1] = (floor[:-1] + floor[1:]) / 2
+
+    def codes(self, values: Float32s) -> Int32s:
+        codes = np.empty(len(values), np.int32)
+        _nearest(values, self._bounds, codes)
+        return codes
+
+
+def quantize(values: Float32s, bits: int) -> Quantized:
+    quantizer = Quantizer(values, bits)
+    return Quantized(pack(quantizer.codes(values)), quantizer.table)
 
 
 def _lloyd(sample: Float32s, count: int) -> Array:

@@ -84,13 +84,13 @@ class Records(NamedTuple):
             long, short = long + is_long, short + 1 - is_long
         for j in range(long):
             hashes[j] = _hash(i64(starts[long_rows[j]]), i64(words[long_rows[j]]))
-            prefetch(self.slots, _bucket(hashes[j], self.slots))
+            prefetch(self.slots, _bucket(hashes[j], len(self.slots)))
         for j in range(short):
             i = short_rows[j]
             prefetch(self.ints, i64(starts[i]) << self.shift)
             prefetch(self.ints, (starts[i] + sizes[i] - (self.shift < 2)) << self.shift)
         for j in range(long):
-            i, bucket, tag = long_rows[j], _bucket(hashes[j], self.slots), _tag(hashes[j], self.size)
+            i, bucket, tag = long_rows[j], _bucket(hashes[j], len(self.slots)), _tag(hashes[j], self.size)
             matches = ints_within(self.slots, bucket, WIDTH, tag + starts[i], sizes[i])
             # With no match this is the bucket's last slot, which is MISSING unless the bucket overflowed.
             slot = i64(self.slots[bucket + trailing_zeros(matches | 1 << (WIDTH - 1))])
@@ -112,13 +112,30 @@ class Records(NamedTuple):
 
 def slots_for(offsets: Int32s, words: Int32s, shift: int) -> Int32s:
     """The half-full table of the rows that one comparison cannot cover."""
-    entries = np.empty(len(words), np.int64)
-    hashed = _hash_long_rows(offsets, words, WIDTH >> shift, entries)
-    size = (2 * hashed // WIDTH + 1) * WIDTH
+    entries = long_row_entries(offsets, words, shift, len(words))
+    size = slot_count(len(entries))
     slots = np.full(size + WIDTH, MISSING, np.int32)
     slots = slots[-slots.ctypes.data // 4 % WIDTH :][:size]  # A bucket is one cache line.
-    _fill_slots(entries[:hashed], slots)
+    fill_slots(fill_slots(entries, slots, 0, size, False), slots, 0, size, True)
     return slots
+
+
+def slot_count(entries: int) -> int:
+    return (2 * entries // WIDTH + 1) * WIDTH
+
+
+def long_row_entries(offsets: Int32s, words: Int32s, shift: int, size: int) -> Int64s:
+    """For `fill_slots`, from a range of the rows of an order of this size. `words` are those rows' alone."""
+    entries = np.empty(len(words), np.int64)
+    return entries[: _hash_long_rows(offsets, words, WIDTH >> shift, size, entries)]
+
+
+def fill_slots(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool) -> Int64s:
+    """Insert into a part, from `first` on, of a table of this size. Returns the entries that overflow its end.
+
+    Entries of other parts are skipped; but `carried` ones, the overflow of the part before, all go in at its start.
+    """
+    return entries[: _fill_slots(entries, slots, first, size, carried)].copy()
 
 
 @helper
@@ -141,15 +158,15 @@ def _tag(hashed: int, size: int) -> int:
 
 
 @helper
-def _bucket(hashed: int, slots: Int32s) -> int:
-    return slot_of(hashed, len(slots)) & -WIDTH
+def _bucket(hashed: int, slots: int) -> int:
+    return slot_of(hashed, slots) & -WIDTH
 
 
 @helper
 def _probe(records: Records, start: int, size: int, word: int) -> int:
     """The whole search of a long row, for the few that its first candidate does not settle."""
     slots, hashed = records.slots, _hash(start, word)
-    slot, tag, tries = _bucket(hashed, slots), _tag(hashed, records.size), len(slots)
+    slot, tag, tries = _bucket(hashed, len(slots)), _tag(hashed, records.size), len(slots)
     while tries and slots[slot] != MISSING:
         ngram = i64(slots[slot] - tag)
         if start <= ngram < start + size and records.ints[ngram << records.shift] == word:
@@ -160,24 +177,31 @@ def _probe(records: Records, start: int, size: int, word: int) -> int:
 
 
 @kernel
-def _hash_long_rows(offsets: Int32s, words: Int32s, longest_short: int, entries: Int64s) -> int:
+def _hash_long_rows(offsets: Int32s, words: Int32s, longest_short: int, size: int, entries: Int64s) -> int:
     """List the n-grams of long rows, each as its hash above its slot's value, and return their number."""
     listed = 0
     for row in range(len(offsets) - 1):
         if offsets[row + 1] - offsets[row] > longest_short:
             for ngram in range(offsets[row], offsets[row + 1]):
-                hashed = _hash(i64(offsets[row]), i64(words[ngram]))
-                entries[listed] = hashed >> 32 << 32 | _tag(hashed, len(words)) | ngram
+                hashed = _hash(i64(offsets[row]), i64(words[ngram - offsets[0]]))
+                entries[listed] = hashed >> 32 << 32 | _tag(hashed, size) | ngram
                 listed += 1
     return listed
 
 
 @kernel
-def _fill_slots(entries: Int64s, slots: Int32s) -> None:
+def _fill_slots(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool) -> int:
+    overflowed = 0
     for i in range(len(entries)):
         if i + 32 < len(entries):
-            prefetch(slots, _bucket(entries[i + 32], slots))
-        bucket = _bucket(entries[i], slots)
-        while slots[bucket + WIDTH - 1] != MISSING:
-            bucket = bucket + WIDTH if bucket + WIDTH < len(slots) else 0
-        slots[bucket + trailing_zeros(ints_within(slots, bucket, WIDTH, MISSING, 1))] = entries[i] & 0x7FFFFFFF
+            prefetch(slots, _bucket(entries[i + 32], size) - first)
+        bucket = 0 if carried else _bucket(entries[i], size) - first
+        if 0 <= bucket < len(slots):
+            while bucket < len(slots) and slots[bucket + WIDTH - 1] != MISSING:
+                bucket += WIDTH
+            if bucket < len(slots):
+                slots[bucket + trailing_zeros(ints_within(slots, bucket, WIDTH, MISSING, 1))] = entries[i] & 0x7FFFFFFF
+            else:
+                entries[overflowed] = entries[i]
+                overflowed += 1
+    return overflowed

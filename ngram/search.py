@@ -1,12 +1,17 @@
 """Find many n-grams at once in one order of a plain trie."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
 from ..runtime.arrays import Int32s
+from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.threads import pieces, run_all
 from .records import BATCH, MISSING, Queries, Records, room_for_queries, slots_for
+from .trie import Order
 
 
 class Index:
@@ -23,6 +28,17 @@ class Index:
 
         run_all(search, pieces(len(parents) if self._records.size else 0))
         return found
+
+
+def suffixes_of(orders: Sequence[Order]) -> list[Int32s]:
+    """For each order, the id of each n-gram without its first word."""
+    suffixes = [np.zeros(len(orders[0].words), np.int32), *(order.words for order in orders[1:2])]
+    for lower, order in pairwise(orders[1:]):
+        parents = np.repeat(suffixes[-1], np.diff(order.offsets))
+        suffixes.append(Index(lower.offsets, lower.words).find(parents, order.words))
+        if suffixes[-1].min(initial=0) < 0:
+            raise NgramkitError("the file is damaged: an n-gram's suffix is missing")
+    return suffixes
 
 
 @kernel

@@ -9,10 +9,10 @@ from ..corpora.corpus import refuse_long_words
 from ..corpora.readers import ARPA, Block, read_lines, text_format
 from ..corpora.spans import Spans, split
 from ..corpora.tokenizers import Tokenizer
-from ..corpora.vocabulary import sorted_vocabulary
+from ..corpora.vocabulary import Vocabulary, sorted_vocabulary
 from ..corpora.wordtable import BOS, EOS, WordCollector, WordTable
 from ..runtime.arrays import Bools, Bytes, Int32s, Int64s
-from ..runtime.errors import error_at, quoted, warn
+from ..runtime.errors import NgramkitError, error_at, quoted, warn
 from ..runtime.inputs import Input
 from ..runtime.kernels import kernel
 from ..runtime.outputs import PathName, writing
@@ -22,39 +22,44 @@ from ..runtime.threads import ordered_map
 from .building import TrieBuilder
 from .counts import CountedOrder, NgramCounts, check_total, counted_unigrams
 from .decimals import parse_count, put_integer
-from .listing import list_ngrams, put_words
+from .listing import Section, in_lines, put_words, room_for_lines
 from .records import MISSING
-from .trie import MAX_ORDER
+from .trie import MAX_ORDER, ngram_words
+
+MISPLACED = "<s> may only start an n-gram, and </s> only end one"
 
 
 def write_srilm(counts: NgramCounts, path: PathName) -> None:
-    def format_lines(values: Int64s, ngrams: Int32s, piece: slice, out: Bytes) -> int:
-        return _format(counts.vocabulary.table, ngrams, values[piece], out)
+    def lines(n: int, piece: slice) -> memoryview:
+        return format_lines(counts.vocabulary, ngram_words(counts.orders[:n], piece), columns[n - 1][piece])
 
-    if counts.tokenizer != Tokenizer():
-        warn(f"text counts cannot hold the tokenizer's settings: train from them with {counts.tokenizer.flags()}")
     columns = [counts.orders[0].counts.copy(), *(order.counts for order in counts.orders[1:])]
     columns[0][BOS] = columns[0][EOS]  # SRILM counts <s> once a sentence.
-    with writing(path) as file, progress("writing", sum(map(len, columns)), " n-grams") as advance:
-        for n, values in enumerate(columns, 1):
-            for lines, text in list_ngrams(
-                counts.vocabulary, counts.orders[:n], len(values), partial(format_lines, values)
-            ):
-                file.write(text)
-                advance(lines)
+    parts = (part for n, values in enumerate(columns, 1) for part in in_lines(len(values), partial(lines, n)))
+    write_sections(path, counts.tokenizer, sum(map(len, columns)), parts)
+
+
+def write_sections(path: PathName, tokenizer: Tokenizer, size: int, parts: Section) -> None:
+    if tokenizer != Tokenizer():
+        warn(f"text counts cannot hold the tokenizer's settings: train from them with {tokenizer.flags()}")
+    with writing(path) as file, progress("writing", size, " n-grams") as advance:
+        for lines, text in parts:
+            file.write(text)
+            advance(lines)
+
+
+def format_lines(vocabulary: Vocabulary, ngrams: Int32s, counts: Int64s) -> memoryview:
+    out = room_for_lines(vocabulary, ngrams)
+    return out[: _format(vocabulary.table, ngrams, counts, out)].data
 
 
 def read_srilm(source: Input, tokenizer: Tokenizer, encoding: str) -> NgramCounts:
     """Lines may come in any order, and repeated n-grams add up, as in SRILM."""
 
-    def parse(block: Block) -> tuple[Spans, Int32s, Int64s, Int64s]:
-        if text_format(block) == ARPA:
-            raise source.refuse("counts", ARPA)
-        return _parse(block)
-
     collector = WordCollector()
     parts: list[tuple[Any, ...]] = [
-        (collector.add(words), *rest) for words, *rest in ordered_map(parse, read_lines(source, encoding, "reading"))
+        (collector.add(words), *rest)
+        for words, *rest in ordered_map(parse_block, read_lines(source, encoding, "reading"))
     ]
     if not any(len(part[0]) for part in parts):
         raise source.refuse("counts", "empty")
@@ -72,7 +77,7 @@ def read_srilm(source: Input, tokenizer: Tokenizer, encoding: str) -> NgramCount
         entries = np.flatnonzero((lengths == n) & ((values > 0) | (n == 1)))
         ngrams = ids[starts[entries] + np.arange(n)[:, None]]
         misplaced = (ngrams[1:] == BOS).any(axis=0) | (ngrams[:-1] == EOS).any(axis=0)
-        refuse(entries, misplaced, "<s> may only start an n-gram, and </s> only end one")
+        refuse(entries, misplaced, MISPLACED)
         if n == 1:
             places = ngrams[0]
         else:
@@ -93,8 +98,10 @@ def read_srilm(source: Input, tokenizer: Tokenizer, encoding: str) -> NgramCount
     return NgramCounts(vocabulary, tokenizer, orders)
 
 
-def _parse(block: Block) -> tuple[Spans, Int32s, Int64s, Int64s]:
+def parse_block(block: Block) -> tuple[Spans, Int32s, Int64s, Int64s]:
     """The block's words, and the length, the count and the line of each of its n-grams."""
+    if text_format(block) == ARPA:
+        raise NgramkitError(f"{block.source} is {ARPA}, not counts")
     spans, offsets = split(block.text)
     refuse_long_words(block, spans, offsets)
     lines = np.flatnonzero(np.diff(offsets))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..corpora.spans import Spans, is_space
-from ..corpora.wordtable import UNK, WordTable, _find_words
+from ..corpora.wordtable import UNK, WordTable, find_words
 from ..runtime.arrays import Bytes, Int32s, Int64s
 from ..runtime.binding import builtin
 from ..runtime.kernels import Buffer, helper, kernel
@@ -27,7 +27,7 @@ STATE_BYTES = 4 * (HISTORY + MAX_ORDER)
 Step = Callable[[bytearray, bytes, bytearray], float]
 
 _RECENT_WORDS = 1 << 12
-_look_up = helper(_find_words.__wrapped__)  # type: ignore[attr-defined]
+_look_up = helper(find_words.__wrapped__)  # type: ignore[attr-defined]
 
 
 class _Trie(NamedTuple):

@@ -1,6 +1,6 @@
 """Names for the array types that kernels take."""
 
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,15 @@ T = TypeVar("T", bound=np.generic)
 
 # Ids, positions and offsets are 32-bit. The margin leaves room for a block's look-ahead.
 MAX_INDEX = 2_000_000_000
+
+
+class Sliced(Protocol):
+    """A flat array, or anything else that gives its slices as arrays."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, piece: slice, /) -> Array: ...
 
 
 def as_bytes(data: bytes) -> Bytes:

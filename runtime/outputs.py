@@ -28,7 +28,7 @@ def suffixes(path: PathName) -> tuple[str, str]:
     return (os.path.splitext(stem)[1], last) if last in _COMPRESSIONS else (last, "")
 
 
-def check_output(path: PathName, inputs: Sequence[PathName | None] = ()) -> None:
+def check_output(path: PathName, inputs: Sequence[PathName | None] = (), guard_prose: bool = True) -> None:
     """Raise now, before the long work, if `path` cannot or should not be written."""
     name = os.fspath(path)
     for source in filter(None, inputs):
@@ -40,7 +40,7 @@ def check_output(path: PathName, inputs: Sequence[PathName | None] = ()) -> None
         return
     if not os.path.basename(name) or os.path.isdir(name):
         raise NgramkitError(f"the output '{name}' must name a file, not a folder")
-    if inputs and _holds_prose(name):
+    if inputs and guard_prose and _holds_prose(name):
         raise NgramkitError(f"the output {name} already holds text, perhaps a corpus: remove it or choose another name")
     with _blaming(name):
         if os.path.exists(name) and not os.access(name, os.W_OK):

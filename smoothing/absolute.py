@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..ngram.counts import NgramCounts
-from .base import counts_of_counts
+from .evidence import Evidence
 from .interpolation import Discounting, Interpolated, warn_of_fallback
 
 _FALLBACK = 0.5
@@ -14,13 +13,14 @@ _FALLBACK = 0.5
 class Absolute(Interpolated):
     name = "absolute"
 
-    def discountings(self, counts: NgramCounts) -> Iterable[Discounting]:
+    def discountings(self, counts: Evidence) -> Iterable[Discounting]:
         discountings, fallen_back = [], []
         for n, order in enumerate(counts.orders, 1):
-            _, once, twice = counts_of_counts(order.counts, 2)
+            spectrum = counts.spectrum(n)
+            once, twice = spectrum[1:3]
             discount = once / (once + 2 * twice) if once and twice else _FALLBACK
-            if len(order.counts) and not (once and twice):
+            if any(spectrum) and not (once and twice):
                 fallen_back.append(n)
             discountings.append(Discounting(order.counts, (discount, discount, discount)))
-        warn_of_fallback(fallen_back, str(_FALLBACK))
+        warn_of_fallback(counts, fallen_back, str(_FALLBACK))
         return discountings

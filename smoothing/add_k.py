@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..ngram.counts import NgramCounts
 from ..runtime.errors import NgramkitError
-from .base import Estimate, Smoother, additive, predictable_words
+from .base import Estimate, Smoother, additive
+from .evidence import Evidence
 from .fixed_order import without_backoff
 
 K_RANGE = (1e-9, 1e9)
@@ -26,8 +26,8 @@ class Additive(Smoother):
 class AddK(Additive):
     name = "add-k"
 
-    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
-        words = predictable_words(counts)
+    def estimates(self, counts: Evidence) -> Iterator[Estimate]:
+        words = counts.predictable_words
         by_order = (additive(order, self.k, words) for order in counts.orders)
         estimates = (Estimate(probs, self.k * words / denominators) for probs, denominators in by_order)
         return without_backoff(counts, estimates, unseen=1 / words)

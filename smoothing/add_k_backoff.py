@@ -5,21 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ngram.counts import CountedOrder, NgramCounts
+from ..ngram.counts import CountedOrder
 from ..runtime.arrays import Float64s
 from .add_k import Additive
 from .backoff import back_off
-from .base import Estimate, additive, additive_unigrams, predictable_words
+from .base import Estimate, additive, additive_unigrams
+from .evidence import Evidence
 
 
 @dataclass(frozen=True)
 class AddKBackoff(Additive):
     name = "add-k-backoff"
 
-    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
-        words = predictable_words(counts)
+    def estimates(self, counts: Evidence) -> Iterator[Estimate]:
+        words = counts.predictable_words
 
-        def discount(order: CountedOrder) -> tuple[Float64s, Float64s]:
+        def discount(order: CountedOrder, _: int) -> tuple[Float64s, Float64s]:
             probs, denominators = additive(order, self.k, words)
             return probs, self.k * (words - np.diff(order.offsets)) / denominators
 

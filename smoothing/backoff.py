@@ -6,23 +6,24 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..ngram.counts import CountedOrder, NgramCounts
+from ..ngram.counts import CountedOrder
 from ..runtime.arrays import Float64s
 from .arithmetic import by_entry, row_sums
-from .base import Estimate, predictable_words
+from .base import Estimate
+from .evidence import Evidence
 
-#: Gives each n-gram's probability, and the mass that each row frees.
-Discount = Callable[[CountedOrder], tuple[Float64s, Float64s]]
+#: From an order and its n, gives each n-gram's probability, and the mass that each row frees.
+Discount = Callable[[CountedOrder, int], tuple[Float64s, Float64s]]
 
 
-def back_off(counts: NgramCounts, unigrams: Estimate, discount: Discount) -> Iterator[Estimate]:
+def back_off(counts: Evidence, unigrams: Estimate, discount: Discount) -> Iterator[Estimate]:
     yield unigrams
     lower = unigrams.probs
-    for order in counts.orders[1:]:
-        probs, freed = discount(order)
+    for n, order in enumerate(counts.orders[1:], 2):
+        probs, freed = discount(order, n)
         sizes = np.diff(order.offsets)
         unclaimed = np.maximum(1 - row_sums(order, lower[order.suffixes]), np.finfo(float).eps)
-        full = sizes == predictable_words(counts)
+        full = sizes == counts.predictable_words
         if full.any():  # No word is left to take the freed mass.
             probs /= by_entry(order, np.where(full, row_sums(order, probs), 1.0))
         yield Estimate(probs, np.where(full | (sizes == 0), 1.0, freed / unclaimed))

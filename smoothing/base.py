@@ -5,21 +5,22 @@ the sum of h's row, T(h) is its number of positive counts, and V is the vocabula
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
 from ..ngram.counts import CountedOrder, NgramCounts
 from ..ngram.levels import Table, as_records
 from ..ngram.model import LOG_ZERO, BackoffModel
-from ..runtime.arrays import Bools, Float64s, Int64s
+from ..runtime.arrays import Bools, Float64s
 from ..runtime.errors import NgramkitError
-from ..runtime.kernels import kernel
 from ..runtime.progress import progress
-from ..runtime.threads import pieces, run_all
 from .arithmetic import as_log10, by_entry, row_sums
-from .editing import above_thresholds, keep_only, normalized
+from .editing import kept_suffixes, normalized, without_entries, without_rows
+from .evidence import Evidence
+from .thresholds import Pruning, listed_in
 
 
 class Estimate(NamedTuple):
@@ -40,31 +41,40 @@ class Smoother(ABC):
     redistributes: ClassVar[bool] = False
 
     @abstractmethod
-    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+    def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         """Each order's estimate, from the unigrams up."""
 
-    def pruned_estimates(self, counts: NgramCounts, kept: list[Bools]) -> Iterator[Estimate]:
+    def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
         """The estimates for a model that will hold only the `kept` n-grams."""
         return self.estimates(counts)
 
-    def fit(self, counts: NgramCounts, prune: Sequence[int] = ()) -> BackoffModel:
-        """`prune` has, for each order, the count up to which n-grams are dropped."""
+    def tables(self, counts: Evidence, pruning: Pruning) -> tuple[list[Table], list[Bools]]:
+        """Each order's kept n-grams, with a weight for every row of the next; and, if pruning, which were kept."""
         if not counts.orders[0].counts.any():
             raise NgramkitError("there is nothing to train on: every count is zero")
-        vocabulary, training = counts.vocabulary, {"smoothing": self.name, **asdict(self)}
-        if any(prune):
-            kept = above_thresholds(counts, prune)
-            tables = _tables(counts, self.pruned_estimates(counts, kept))
-            vocabulary, tables = keep_only(vocabulary, tables, kept)
-            if self.is_distribution and not self.redistributes:
-                tables = normalized(tables)
-            training["prune"] = list(prune)
-        else:
-            tables = _tables(counts, self.estimates(counts))
-        return BackoffModel(vocabulary, counts.tokenizer, as_records(tables), training, self.is_distribution)
+        if not pruning:
+            return _tables(counts, self.estimates(counts)), []
+        kept = pruning.kept(counts)
+        tables = without_entries(_tables(counts, self.pruned_estimates(counts, kept)), kept)
+        if self.is_distribution and not self.redistributes:
+            tables = normalized(tables, kept_suffixes(counts.orders, kept))
+        return tables, kept
+
+    def fit(self, counts: NgramCounts, prune: Sequence[int] = (), allowed: Vocabulary | None = None) -> BackoffModel:
+        """`prune` has, for each order, the count up to which n-grams are dropped. Words not `allowed` go too."""
+        vocabulary = counts.vocabulary
+        pruning = Pruning(prune, None if allowed is None else listed_in(vocabulary, allowed))
+        tables, kept = self.tables(Evidence(counts.orders), pruning)
+        if kept:
+            vocabulary, tables = without_rows(vocabulary, tables, kept)
+        return BackoffModel(vocabulary, counts.tokenizer, as_records(tables), self.notes(prune), self.is_distribution)
+
+    def notes(self, prune: Sequence[int]) -> dict[str, Any]:
+        """What a model records of how it was estimated."""
+        return {"smoothing": self.name, **asdict(self)} | ({"prune": list(prune)} if any(prune) else {})
 
 
-def _tables(counts: NgramCounts, estimates: Iterator[Estimate]) -> list[Table]:
+def _tables(counts: Evidence, estimates: Iterator[Estimate]) -> list[Table]:
     log_probs, log_weights = [], []
     with progress("smoothing", counts.order, " orders") as advance:
         for estimate in estimates:
@@ -76,36 +86,11 @@ def _tables(counts: NgramCounts, estimates: Iterator[Estimate]) -> list[Table]:
     return [Table(order.offsets, order.words, *values) for order, *values in columns]
 
 
-def predictable_words(counts: NgramCounts) -> int:
-    """V."""
-    return len(counts.vocabulary) - 1
-
-
 def additive(order: CountedOrder, k: float, words: int) -> tuple[Float64s, Float64s]:
     """(c(hw) + k) / (c(h) + kV) for each n-gram, and that denominator for each row."""
     denominators = row_sums(order, order.counts) + k * words
     return (order.counts + float(k)) / by_entry(order, denominators), denominators
 
 
-def additive_unigrams(counts: NgramCounts, k: float) -> Estimate:
-    return Estimate(additive(counts.orders[0], k, predictable_words(counts))[0], np.ones(1))
-
-
-def counts_of_counts(counts: Int64s, highest: int) -> list[int]:
-    """Item r is n_r, the number of n-grams whose count is r, up to `highest`."""
-
-    def tally(piece: slice) -> Int64s:
-        bins = np.zeros((4, highest + 2), np.int64)
-        _tally_small(counts[piece], bins)
-        return bins
-
-    bins = sum(run_all(tally, pieces(len(counts))), np.zeros((4, highest + 2), np.int64))
-    return [int(n) for n in bins.sum(axis=0)[:-1]]
-
-
-@kernel
-def _tally_small(counts: Int64s, bins: Int64s) -> None:
-    """Larger counts go to the last bin. Four sets of bins keep a run of equal counts from waiting on one."""
-    last = bins.shape[1] - 1
-    for i in range(len(counts)):
-        bins[i & 3, counts[i] if counts[i] < last else last] += 1
+def additive_unigrams(counts: Evidence, k: float) -> Estimate:
+    return Estimate(additive(counts.orders[0], k, counts.predictable_words)[0], np.ones(1))

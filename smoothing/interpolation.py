@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ngram.counts import CountedOrder, NgramCounts
+from ..corpora.wordtable import UNK
+from ..ngram.counts import CountedOrder
 from ..ngram.trie import row_pieces
 from ..runtime.arrays import Bools, Float64s, Int64s
-from ..runtime.errors import warn
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.threads import run_all
 from .base import Estimate, Smoother
+from .evidence import Evidence
 
 
 class Discounting(NamedTuple):
@@ -31,19 +32,26 @@ class Interpolated(Smoother):
     redistributes = True
 
     @abstractmethod
-    def discountings(self, counts: NgramCounts) -> Iterable[Discounting]:
+    def discountings(self, counts: Evidence) -> Iterable[Discounting]:
         """One for each order, from the unigrams up."""
 
-    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+    def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         return self.pruned_estimates(counts, [np.empty(0, np.bool_)] * counts.order)
 
-    def pruned_estimates(self, counts: NgramCounts, kept: list[Bools]) -> Iterator[Estimate]:
+    def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
         """A pruned n-gram's whole count is discounted, as in `lmplz`. An empty mask keeps all."""
-        lower = np.array([1 / ((np.count_nonzero(kept[0]) or len(counts.vocabulary)) - 1)])
+        words = int(np.count_nonzero(kept[0])) - 1 if len(kept[0]) else counts.predictable_words
+        lower = np.array([self.uniform(words)])
         for order, mask, discounting in zip(counts.orders, kept, self.discountings(counts), strict=True):
             estimate = _estimate(order, mask, discounting, lower)
+            if order is counts.orders[0] and not lower[0]:
+                estimate.probs[UNK] += estimate.weights[0]
             lower = estimate.probs
             yield estimate
+
+    def uniform(self, words: int) -> float:
+        """What lies below the unigrams. With 0, all the mass that they free goes to `<unk>`."""
+        return 1 / words
 
 
 def _estimate(order: CountedOrder, kept: Bools, discounting: Discounting, lower: Float64s) -> Estimate:
@@ -57,10 +65,10 @@ def _estimate(order: CountedOrder, kept: Bools, discounting: Discounting, lower:
     return estimate
 
 
-def warn_of_fallback(orders: list[int], discounts: str) -> None:
+def warn_of_fallback(counts: Evidence, orders: list[int], discounts: str) -> None:
     if orders:
         listed = f"order{'s' * (len(orders) > 1)} {', '.join(map(str, orders))}"
-        warn(f"the text is too small or too repetitive to estimate discounts for {listed}: using {discounts}")
+        counts.warn(f"the text is too small or too repetitive to estimate discounts for {listed}: using {discounts}")
 
 
 @kernel

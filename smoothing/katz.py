@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ngram.counts import CountedOrder, NgramCounts
+from ..ngram.counts import CountedOrder
 from ..runtime.arrays import Float64s
 from .arithmetic import by_entry, row_sums
 from .backoff import back_off
-from .base import Estimate, Smoother, additive_unigrams, counts_of_counts
+from .base import Estimate, Smoother, additive_unigrams
+from .evidence import Evidence
 
 _CUTOFF = 5
 
@@ -18,8 +19,8 @@ _CUTOFF = 5
 class Katz(Smoother):
     name = "katz"
 
-    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
-        return back_off(counts, additive_unigrams(counts, 1), _discount)
+    def estimates(self, counts: Evidence) -> Iterator[Estimate]:
+        return back_off(counts, additive_unigrams(counts, 1), lambda order, n: _discount(order, counts.spectrum(n)))
 
 
 def _factors(n: list[int]) -> Float64s:
@@ -33,8 +34,8 @@ def _factors(n: list[int]) -> Float64s:
     return factors
 
 
-def _discount(order: CountedOrder) -> tuple[Float64s, Float64s]:
-    kept = order.counts * _factors(counts_of_counts(order.counts, _CUTOFF + 1)).take(order.counts, mode="clip")
+def _discount(order: CountedOrder, spectrum: list[int]) -> tuple[Float64s, Float64s]:
+    kept = order.counts * _factors(spectrum).take(order.counts, mode="clip")
     totals, freed = row_sums(order, order.counts), row_sums(order, order.counts - kept)
     # A row that frees nothing acts as if it had seen one word more.
     totals[freed == 0] += 1

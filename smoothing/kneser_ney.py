@@ -3,40 +3,45 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from ..ngram.counting import frequencies
-from ..ngram.counts import NgramCounts
-from ..runtime.arrays import Int64s
-from .base import counts_of_counts
+from .evidence import Evidence
 from .interpolation import Discounting, Interpolated, warn_of_fallback
 
-_FALLBACK = (0.5, 1.0, 1.5)
+FALLBACK = (0.5, 1.0, 1.5)
 
 
 @dataclass(frozen=True)
 class KneserNey(Interpolated):
     name = "kneser-ney"
 
-    def discountings(self, counts: NgramCounts) -> Iterable[Discounting]:
-        fallen_back = []
+    def discountings(self, counts: Evidence) -> Iterable[Discounting]:
+        fallen_back, fallback = [], self.fallback()
         for n in range(1, counts.order + 1):
-            adjusted = _adjusted_counts(counts, n)
-            discounts = _discounts(counts_of_counts(adjusted, 4))
-            if len(adjusted) and not discounts:
+            adjusted = counts.adjusted_counts(n)
+            spectrum = counts.spectrum(n, adjusted)
+            discounts = _discounts(spectrum)
+            if any(spectrum) and not discounts:
                 fallen_back.append(n)
-            yield Discounting(adjusted, discounts or _FALLBACK)
-        warn_of_fallback(fallen_back, "0.5, 1 and 1.5")
+            yield Discounting(adjusted, discounts or fallback)
+        warn_of_fallback(counts, fallen_back, "{:g}, {:g} and {:g}".format(*fallback))
+
+    def fallback(self) -> tuple[float, float, float]:
+        """The discounts for an order whose own cannot be estimated."""
+        return FALLBACK
 
 
-def _adjusted_counts(counts: NgramCounts, n: int) -> Int64s:
-    """How many distinct words precede each n-gram. Those that nothing can precede keep their raw count."""
-    raw = counts.orders[n - 1].counts
-    if n == counts.order:
-        return raw
-    adjusted = frequencies(counts.orders[n].suffixes, len(raw))
-    np.copyto(adjusted, raw, where=adjusted == 0)
-    return adjusted
+@dataclass(frozen=True)
+class Lmplz(KneserNey):
+    """With the settings that `lmplz` has."""
+
+    discount_fallback: tuple[float, float, float] = FALLBACK
+    vocab_pad: int = 0
+    interpolate_unigrams: bool = True
+
+    def fallback(self) -> tuple[float, float, float]:
+        return self.discount_fallback
+
+    def uniform(self, words: int) -> float:
+        return 1 / max(words, self.vocab_pad) if self.interpolate_unigrams else 0.0
 
 
 def _discounts(n: list[int]) -> tuple[float, float, float] | None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ngram.counts import NgramCounts
 from ..runtime.arrays import Bools
-from .base import Estimate, Smoother, additive, predictable_words
+from .base import Estimate, Smoother, additive
+from .evidence import Evidence
 from .fixed_order import without_backoff
 
 
@@ -15,15 +15,15 @@ from .fixed_order import without_backoff
 class MaximumLikelihood(Smoother):
     name = "mle"
 
-    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+    def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         return _frequencies(counts, unseen=0.0)
 
-    def pruned_estimates(self, counts: NgramCounts, kept: list[Bools]) -> Iterator[Estimate]:
+    def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
         """What is pruned needs somewhere to go, so it is spread evenly over the words that a row lacks."""
-        return _frequencies(counts, unseen=1 / predictable_words(counts))
+        return _frequencies(counts, unseen=1 / counts.predictable_words)
 
 
-def _frequencies(counts: NgramCounts, unseen: float) -> Iterator[Estimate]:
+def _frequencies(counts: Evidence, unseen: float) -> Iterator[Estimate]:
     # Backing off finds only zeros, so the weights do not matter.
     estimates = (Estimate(additive(o, 0, 0)[0], np.ones(len(o.offsets) - 1)) for o in counts.orders)
     return without_backoff(counts, estimates, unseen)

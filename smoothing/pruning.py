@@ -9,12 +9,13 @@ from ..corpora.wordtable import BOS, EOS
 from ..ngram.levels import Table, as_records, as_tables
 from ..ngram.model import BackoffModel, require_backoff
 from ..ngram.protocol import LanguageModel
+from ..ngram.search import suffixes_of
 from ..ngram.trie import parents_of
 from ..runtime.arrays import Bools, Float64s
 from ..runtime.errors import NgramkitError, require_positive
 from ..runtime.threads import using_threads
 from .arithmetic import by_entry, from_log10, row_sums
-from .editing import keep_only, normalized, probabilities, suffixes_of
+from .editing import keep_only, normalized, probabilities
 
 _ZERO = 1e-90  # ARPA's -99.
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ngram.counts import NgramCounts
 from .base import Estimate, Smoother, additive, additive_unigrams
+from .evidence import Evidence
 
 _PENALTY = 0.4
 
@@ -16,7 +16,7 @@ class StupidBackoff(Smoother):
     name = "stupid-backoff"
     is_distribution = False
 
-    def estimates(self, counts: NgramCounts) -> Iterator[Estimate]:
+    def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         yield additive_unigrams(counts, 1)
         for order in counts.orders[1:]:
             frequencies, totals = additive(order, 0, 0)

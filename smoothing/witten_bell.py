@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..ngram.counts import NgramCounts
+from .evidence import Evidence
 from .interpolation import Discounting, Interpolated
 
 
@@ -11,5 +11,5 @@ from .interpolation import Discounting, Interpolated
 class WittenBell(Interpolated):
     name = "witten-bell"
 
-    def discountings(self, counts: NgramCounts) -> Iterable[Discounting]:
+    def discountings(self, counts: Evidence) -> Iterable[Discounting]:
         return [Discounting(o.counts, (0.0, 0.0, 0.0), share=1.0) for o in counts.orders]

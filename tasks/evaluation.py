@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from ..corpora.corpus import Framing
 from ..corpora.readers import Text, name_of, read_text
 from ..ngram.protocol import Base, Scorer, nll_factor, require_scorer
 from ..runtime.errors import NgramkitError, warn
-from ..runtime.threads import using_threads
 from .scoring import Sums, perplexity_of, scored_blocks
 
 if TYPE_CHECKING:
@@ -31,31 +30,29 @@ class Perplexity:
     signature: str
 
 
-def perplexity(
-    model: Scorer,
-    text: Text,
-    *,
-    base: Base = "e",
-    cache: bool = False,
-    dev: Text | None = None,
-    keep_blank_lines: bool = False,
-    skip_symbols: bool = False,
-    encoding: str = "utf-8",
-    threads: int | None = None,
-) -> Perplexity:
-    """With `cache`, what the text has already said is mixed in, with settings tuned on `dev`."""
-    if cache != (dev is not None):
-        raise NgramkitError("a cache is tuned on held-out text: give --cache and --dev together")
-    require_distribution(model)
-    factor, framing = nll_factor(base), Framing(keep_blank_lines, skip_symbols)
-    with using_threads(threads):
-        blocks = scored_blocks(model, read_text(text, encoding, "scoring"), framing, factor, lambda scored: scored)
-        if dev is not None:
-            from .caching import tuned_cache, with_cache
+class Totals(NamedTuple):
+    """A text's number of sentences, and its `Sums` added up."""
 
-            blocks = with_cache(tuned_cache(model, dev, framing, encoding), blocks, factor)
-        result = summarize(model, (scored.sums for scored in blocks), name_of(text), framing, base)
-    return replace(result, signature=result.signature + "|cache:yes") if cache else result
+    sentences: int
+    nll: float
+    known_nll: float
+    tokens: int
+    words: int
+    oovs: int
+    zeros: int
+    fingerprint: int
+
+
+def evaluate(model: Scorer, text: Text, framing: Framing, base: Base, dev: Text | None, encoding: str) -> Perplexity:
+    """With `dev`, a cache that is tuned on it is mixed in."""
+    factor = nll_factor(base)
+    blocks = scored_blocks(model, read_text(text, encoding, "scoring"), framing, factor, lambda scored: scored)
+    if dev is not None:
+        from .caching import tuned_cache, with_cache
+
+        blocks = with_cache(tuned_cache(model, dev, framing, encoding), blocks, factor)
+    result = summarize(model, (scored.sums for scored in blocks), name_of(text), framing, base)
+    return result if dev is None else replace(result, signature=result.signature + "|cache:yes")
 
 
 def perplexities(models: Iterable[Scorer], text: Text, framing: Framing, encoding: str) -> list[float]:
@@ -82,15 +79,25 @@ def vocabulary_mark(model: Scorer) -> str:
 def summarize(
     model: Scorer, parts: Iterable[Sums], name: str, framing: Framing, base: Base, model_name: str = "the model"
 ) -> Perplexity:
-    factor = nll_factor(base)
+    return described(model, totals_of(parts), name, framing, base, model_name)
+
+
+def totals_of(parts: Iterable[Sums]) -> Totals:
     sentences, totals = 0, [0] * len(Sums._fields)
     for sums in parts:
         sentences += len(sums.nll)
         # Adding in the order of the lines makes the totals independent of where blocks end.
         totals = [np.append(total, each).cumsum()[-1].item() for total, each in zip(totals, sums, strict=True)]
+    return Totals(sentences, *totals)
+
+
+def described(
+    model: Scorer, totals: Totals, name: str, framing: Framing, base: Base, model_name: str = "the model"
+) -> Perplexity:
+    factor = nll_factor(base)
+    sentences, nll, known_nll, tokens, _, oovs, zeros, fingerprint = totals
     if not sentences:
         raise NgramkitError(f"{name} is empty: there are no sentences to score")
-    nll, known_nll, tokens, _, oovs, zeros, fingerprint = totals
     if zeros:
         warn(
             f"{zeros:,} of {tokens:,} tokens have zero probability in {model_name}, so the NLL is infinite: "

@@ -78,19 +78,23 @@ def scored_blocks(
     """`finish` of each scored block, in order. It runs in the scoring threads."""
     require_scorer(model)
 
-    def score_block(block: Block) -> tuple[int, int, R]:
-        corpus = model.corpus_of(block, framing)
-        scores = model.token_scores(corpus)
-        if scores.log10_probs.max(initial=0) > _ROUNDING:
-            warn(f"{name} gives some tokens a probability above 1: its back-off weights are wrong")
-        sums = _sums(corpus, scores.log10_probs, factor)
-        return int(sums.words.sum()), int(sums.oovs.sum()), finish(ScoredBlock(block, corpus, scores, sums))
+    def scored(block: Block) -> tuple[int, int, R]:
+        result = score_block(model, block, framing, factor, name)
+        return int(result.sums.words.sum()), int(result.sums.oovs.sum()), finish(result)
 
     words = oovs = 0
-    for block_words, block_oovs, result in ordered_map(score_block, blocks):
+    for block_words, block_oovs, result in ordered_map(scored, blocks):
         words, oovs = words + block_words, oovs + block_oovs
         yield result
     warn_of_oovs(words, oovs, name)
+
+
+def score_block(model: Scorer, block: Block, framing: Framing, factor: float, name: str = "the model") -> ScoredBlock:
+    corpus = model.corpus_of(block, framing)
+    scores = model.token_scores(corpus)
+    if scores.log10_probs.max(initial=0) > _ROUNDING:
+        warn(f"{name} gives some tokens a probability above 1: its back-off weights are wrong")
+    return ScoredBlock(block, corpus, scores, _sums(corpus, scores.log10_probs, factor))
 
 
 def warn_of_oovs(words: int, oovs: int, name: str = "the model") -> None:

@@ -1,14 +1,18 @@
+import math
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from samples import ARPA, TEXT, real_sentences
 
 import ngramkit
+from ngramkit import building
 from ngramkit.corpora import readers
 from ngramkit.ngram import listing, model
 from ngramkit.runtime import inputs, threads
+from ngramkit.shards import pipeline, recipe
 
 COMMAND = str(Path(sys.executable).with_name("ngramkit"))
 
@@ -80,3 +84,19 @@ def one_torch_thread():
     import torch
 
     torch.set_num_threads(1)
+
+
+@pytest.fixture
+def partitioned(monkeypatch):
+    """Within the block, no job fits in memory, and partitions hold about this many tokens."""
+
+    @contextmanager
+    def within(size):
+        with monkeypatch.context() as patch:
+            patch.setattr(building, "fits_in_memory", lambda *_: False)
+            patch.setattr(building.Site, "_room_for", lambda *_: math.inf)
+            patch.setattr(pipeline, "LARGEST_PARTITION", size)
+            patch.setattr(recipe, "_MOST_TEXT_ROOM", 100 * size)
+            yield
+
+    return within

@@ -1,0 +1,186 @@
+"""Run tasks on Dask, which schedules them, moves their results, and redoes what a lost worker held."""
+
+import asyncio
+import logging
+import operator
+import os
+import pickle
+import stat
+import tempfile
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import dask
+from distributed import Client, Future, KilledWorker, LocalCluster, as_completed
+from distributed.comm.core import CommClosedError
+
+from .. import __version__
+from ..corpora.readers import Text, paths_of
+from ..runtime.errors import NgramkitError
+from ..runtime.outputs import PathName
+from ..runtime.progress import progress
+from ..runtime.threads import thread_count, using_threads
+from . import parts
+from .budget import Budget
+from .parts import Part, cut, lines_in
+from .runners import Each, Runner, Stored, Task
+from .spilling import Spill
+
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 15
+#: A task's own arrays get this part of its share of a worker's memory. Dask holds its inputs and outputs.
+_SHARE = 3
+_UNLIMITED_WORKER = 8 << 30
+
+
+@dataclass(frozen=True)
+class _Remote(Stored):
+    """Values travel as pickles, so that Dask knows their size, and the arrays in them come out aligned."""
+
+    future: Any
+
+    def load(self) -> Any:
+        return pickle.loads(self.future.result())
+
+
+class _Pickled(Stored):
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    def load(self) -> Any:
+        return pickle.loads(self.content)
+
+
+def _run(call: bytes, *inputs: Any) -> list[bytes]:
+    task, arguments, places = pickle.loads(call)
+    for place, each in zip(places, inputs, strict=True):
+        arguments[place] = Each(list(map(_Pickled, each))) if isinstance(each, list) else pickle.loads(each)
+    with using_threads(1):
+        return [pickle.dumps(value, 5) for value in task(*arguments)]
+
+
+class Cluster(Runner):
+    def __init__(self, client: Any) -> None:
+        self._client, self.slots = client, 1
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except (TimeoutError, asyncio.TimeoutError):
+            raise NgramkitError("the scheduler has no workers: start some with 'dask worker'") from None
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        least = min((each["memory_limit"] or _UNLIMITED_WORKER) // each["nthreads"] for each in workers)
+        self.budget = Budget(least // _SHARE, flag="a worker's memory for each thread", scale=_SHARE)
+        self._ahead = 2 * sum(each["nthreads"] for each in workers)
+        for worker, found in client.run(metadata.version, "ngramkit", on_error="return").items():
+            if found != __version__ and not _is_lost(found):
+                raise NgramkitError(f"the worker {worker} needs ngramkit {__version__} installed")
+
+    def map(
+        self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, room: int = 0
+    ) -> Sequence[Sequence[Stored]]:
+        results = []
+        for job in jobs:
+            whole = self._submit(task, job)
+            results.append(list(map(_Remote, self._client.map(operator.getitem, [whole] * outputs, range(outputs)))))
+        with progress(action, len(jobs), " parts") as advance:
+            for future in as_completed([each[0].future for each in results]):
+                if future.status != "finished":
+                    future.result()
+                advance(1)
+        return results
+
+    def stream(self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
+        """All that the task yields for each job, in order. Only a few jobs run ahead of the reader."""
+        pending: deque[Any] = deque()
+        with progress(action, len(jobs), " parts") as advance:
+            for job in (*jobs, *[None] * self._ahead):
+                pending.append(None if job is None else self._submit(task, job))
+                if len(pending) > self._ahead and (future := pending.popleft()):
+                    yield from map(pickle.loads, future.result())
+                    advance(1)
+
+    def put(self, value: Any) -> Stored:
+        """The scheduler keeps a copy, so that no lost worker takes the value with it."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return _Remote(self._client.submit(bytes, pickle.dumps(value, 5), pure=False))
+
+    def parts(self, text: Text, encoding: str, as_text: bool = True) -> list[Part]:
+        """The parts of the files that `text` names."""
+        names = [os.fspath(path) for path in paths_of(text)[1]]
+        jobs = [(Part(self.seen_by_all(name), name), encoding, as_text, parts.PART_BYTES) for name in names]
+        found = [part for each in self.stream("opening", cut, jobs) for part in each]
+        line = 1
+        for i, lines in enumerate(list(self.stream("finding lines", lines_in, [(part,) for part in found]))):
+            line = line if found[i].start else 1
+            found[i], line = found[i]._replace(first_line=line), line + lines
+        return found
+
+    def seen_by_all(self, name: str) -> str:
+        """The file's absolute path, once every worker has found it there."""
+        path = os.path.abspath(name)
+        answers = self._client.run(os.stat, path, on_error="return")
+        answers = {worker: each for worker, each in answers.items() if not _is_lost(each)}
+        for worker, answer in answers.items():
+            if isinstance(answer, OSError):
+                raise NgramkitError(f"the worker {worker} cannot see {path}: {answer.strerror}")
+            if not stat.S_ISREG(answer.st_mode):
+                raise NgramkitError(f"workers read their own input, so {name} must be a plain file")
+        if len({answer.st_size for answer in answers.values()}) > 1:
+            raise NgramkitError(f"the workers see files of different sizes at {path}")
+        return path
+
+    def _submit(self, task: Task, job: tuple[Any, ...]) -> Future:
+        places = [i for i, each in enumerate(job) if isinstance(each, Stored | Each)]
+        inputs = [[item.future for item in job[i].items] if isinstance(job[i], Each) else job[i].future for i in places]
+        call = pickle.dumps((task, [None if i in places else each for i, each in enumerate(job)], places), 5)
+        key = f"{task.__name__.strip('_')}-{os.urandom(16).hex()}"
+        return self._client.submit(_run, call, *inputs, key=key)
+
+
+def _is_lost(answer: object) -> bool:
+    """Whether this is the failure to reach a worker, rather than its answer."""
+    return isinstance(answer, OSError) and answer.filename is None
+
+
+@contextmanager
+def connected(scheduler: Any, folder: PathName | None) -> Iterator[Cluster]:
+    """`scheduler` is a client, which is left open; an address; or "local" for a worker on each core."""
+    with ExitStack() as stack:
+        if scheduler == "local":
+            scheduler = _local(stack, folder)
+        elif not isinstance(scheduler, Client | str):
+            raise NgramkitError(f"the scheduler must be a Client, an address or 'local', not {scheduler!r}")
+        if not isinstance(scheduler, Client):
+            try:
+                scheduler = stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
+            except (OSError, ValueError, TypeError) as error:
+                cause = str(error).splitlines()[0] if not isinstance(error, OSError) else "is it running?"
+                raise NgramkitError(f"cannot reach a Dask scheduler at {scheduler}: {cause}") from None
+        try:
+            yield Cluster(scheduler)
+        except KilledWorker as error:
+            raise NgramkitError(f"{error.task} ended every worker that ran it: they may need more memory") from None
+        except (CancelledError, CommClosedError):
+            raise NgramkitError("the connection to the Dask scheduler was lost") from None
+
+
+def _local(stack: ExitStack, folder: PathName | None) -> LocalCluster:
+    Spill(folder)
+    space = stack.enter_context(tempfile.TemporaryDirectory(prefix="ngramkit-", dir=folder, ignore_cleanup_errors=True))
+    stack.enter_context(dask.config.set({"temporary-directory": space, "logging.distributed": "critical"}))
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
+    cluster = LocalCluster(
+        n_workers=thread_count(),
+        threads_per_worker=1,
+        silence_logs=logging.CRITICAL,
+        scheduler_kwargs={"dashboard": False},
+        **loopback,
+    )
+    stack.callback(cluster.close)
+    return cluster

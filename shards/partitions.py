@@ -1,0 +1,209 @@
+"""Count a partition's windows into rows, and complete the rows that it shares with its neighbours.
+
+A partition is a range of windows. All its rows are whole, but for those of its first and last window, which
+may go on in other partitions: the empty context's always does, and a frequent word's may span many. Each such
+row is summed once, and every partition that holds a part of it then gets the whole.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..corpora.sorting import PAYLOAD
+from ..ngram.counting import frequencies
+from ..ngram.counts import check_total
+from ..ngram.search import Index
+from ..runtime.arrays import Bools, Int32s, Int64s, offsets_of
+from ..runtime.kernels import kernel
+from ..runtime.primitives import i64, prefetch
+from ..smoothing.arithmetic import by_entry
+from ..smoothing.evidence import adjusted, spectrum_of
+from .records import Sorting, payload_of, sampled
+from .windows import PAD
+
+#: A context's words, from the last backwards.
+Context = tuple[int, ...]
+
+
+class Rows(NamedTuple):
+    """A partition's n-grams of one order, from 2 up."""
+
+    offsets: Int32s
+    words: Int32s
+    counts: Int64s
+    #: For each row: its context's first word, and the row of the rest of that context in the order below.
+    firsts: Int32s
+    parents: Int32s
+
+
+class Row(NamedTuple):
+    """A shared row, or one partition's part of it."""
+
+    words: Int32s
+    counts: Int64s
+    #: How many distinct words precede each n-gram. Once the row is summed, these are its adjusted counts.
+    extensions: Int64s
+
+
+class Summary(NamedTuple):
+    """What the driver learns of a partition."""
+
+    #: The contexts of its first and last window. Their suffixes are its shared rows.
+    edges: tuple[Context, Context]
+    #: For each order from 2, of the rows that are not shared: the spectra of the raw and the adjusted counts.
+    spectra: Int64s
+    #: For each order from 2: its size, and a sample of its n-grams.
+    sizes: list[int]
+    samples: list[Int32s]
+    windows: int
+
+
+def shared_contexts(edges: tuple[Context, Context]) -> list[Context]:
+    return sorted({edge[:length] for edge in edges for length in range(1, len(edge) + 1)})
+
+
+def shared_rows(edges: tuple[Context, Context], rows: Rows, length: int) -> dict[int, Context]:
+    """The shared ones of the rows whose contexts have this length, by their number."""
+    ends = zip((0, len(rows.firsts) - 1), edges, strict=True)
+    return {row: edge[:length] for row, edge in ends if len(edge) >= length}
+
+
+def count_partition(pieces: Iterable[Int32s], order: int, every: float, seed: int) -> Iterator[object]:
+    """Yields the `Summary`, the `Rows` of each order, the unigrams' `Row`, and one for each of `shared_contexts`."""
+    orders, edges, windows = _rows_of(np.concatenate(list(pieces)), order)
+    parts: dict[Context, Row] = {}
+    spectra = []
+    for length, (rows, above) in enumerate(zip(orders, [*orders[1:], None], strict=True), 1):
+        extensions = np.zeros(len(rows.words), np.int64)
+        if above is not None:
+            extensions = frequencies(suffixes_in(rows, above)[_inside(edges, above, length + 1)], len(rows.words))
+        for row, context in shared_rows(edges, rows, length).items():
+            own = slice(*rows.offsets[row : row + 2])
+            parts[context] = Row(rows.words[own], rows.counts[own], extensions[own].copy())
+        inside = _inside(edges, rows, length)
+        spectra.append(spectra_of(Row(rows.words[inside], rows.counts[inside], extensions[inside])))
+    samples = [ngrams_at(orders[:n], sampled(len(rows.words), every, seed)) for n, rows in enumerate(orders, 1)]
+    yield Summary(edges, np.array(spectra), [len(rows.words) for rows in orders], samples, windows)
+    yield orders
+    words, extensions = np.unique(orders[0].words[_inside(edges, orders[0], 1)], return_counts=True)
+    yield Row(words, np.zeros_like(extensions), extensions)
+    contexts = shared_contexts(edges)
+    yield from (parts[context] for context in contexts)
+    yield from [None] * (2 * (order - 1) - len(contexts))
+
+
+def sum_row(parts: Iterable[Row], longer: Iterable[Row], words: int, unigrams: Int64s | None) -> Iterator[object]:
+    """Yields a shared row, and its spectra. `longer` has the shared rows whose contexts are one word longer."""
+    present = np.full(words, unigrams is not None)
+    for part in parts:
+        present[part.words] = True
+    listed = np.flatnonzero(present).astype(np.int32)
+    row = Row(
+        listed, np.zeros(len(listed), np.int64) if unigrams is None else unigrams, np.zeros(len(listed), np.int64)
+    )
+    for part in parts:
+        places = part.words if unigrams is not None else np.searchsorted(listed, part.words)
+        if unigrams is None:
+            check_total([row.counts[places], part.counts])
+            row.counts[places] += part.counts
+        row.extensions[places] += part.extensions
+    for each in longer:
+        row.extensions[each.words if unigrams is not None else np.searchsorted(listed, each.words)] += 1
+    spectra = spectra_of(row)
+    yield row
+    yield spectra
+
+
+def spectra_of(row: Row) -> Int64s:
+    """This turns the row's extensions into its adjusted counts."""
+    return np.array([spectrum_of(row.counts), spectrum_of(adjusted(row.counts, row.extensions))])
+
+
+def completed(rows: Rows, whole: dict[int, Row]) -> Rows:
+    """With these rows, the first or the last, in place of the partition's own parts of them."""
+    sizes = np.diff(rows.offsets)
+    start = rows.offsets[1] if 0 in whole else 0
+    end = rows.offsets[-2] if max(whole, default=0) else rows.offsets[-1]
+    first, last = [whole[0]] if 0 in whole else [], [row for number, row in whole.items() if number]
+    for number, row in whole.items():
+        sizes[number] = len(row.words)
+    words = np.concatenate([*(row.words for row in first), rows.words[start:end], *(row.words for row in last)])
+    counts = np.concatenate([*(row.counts for row in first), rows.counts[start:end], *(row.counts for row in last)])
+    return rows._replace(offsets=offsets_of(sizes).astype(np.int32), words=words, counts=counts)
+
+
+def suffixes_in(lower: Rows, rows: Rows) -> Int32s:
+    return Index(lower.offsets, lower.words).find(by_entry(rows, rows.parents), rows.words)
+
+
+def fill_contexts(orders: Sequence[Rows], rows: Int32s, out: Int32s) -> None:
+    """Write the words of these rows of the last order into the first columns of `out`."""
+    for column, each in enumerate(reversed(orders)):
+        out[:, column] = each.firsts.take(rows)
+        if column + 1 < len(orders):
+            rows = each.parents.take(rows)
+
+
+def ngrams_at(orders: Sequence[Rows], places: Int64s) -> Int32s:
+    ngrams = np.empty((len(places), len(orders) + 1), np.int32)
+    fill_contexts(orders, (np.searchsorted(orders[-1].offsets, places, "right") - 1).astype(np.int32), ngrams)
+    ngrams[:, -1] = orders[-1].words[places]
+    return ngrams
+
+
+def _inside(edges: tuple[Context, Context], rows: Rows, length: int) -> slice:
+    """The n-grams of the rows that are not shared."""
+    first, last = (int(len(edge) >= length) for edge in edges)
+    return slice(rows.offsets[first], rows.offsets[-1 - last])
+
+
+def _rows_of(records: Int32s, order: int) -> tuple[list[Rows], tuple[Context, Context], int]:
+    # Sorting by the last word first leaves every row in that order.
+    records = records.take(Sorting(records).refine(order - 1).items & PAYLOAD, axis=0)
+    if records.shape[1] > order:
+        payloads = np.ascontiguousarray(records[:, order:]).view(np.int64)[:, 0]
+        lengths = (records[:, : order - 1] != PAD).sum(axis=1)
+        for length in range(1, order):
+            check_total([abs(payloads[lengths == length])])
+    sorting, size, orders = Sorting(records), len(records), []
+    row_at, sizes = np.zeros(size, np.int32), np.zeros(2, np.int64)
+    offsets, words, firsts, parents = np.empty((4, size + 1), np.int32)
+    room = Rows(offsets, words, np.empty(size, np.int64), firsts, parents)
+    for column in range(order - 1):
+        _emit_rows(records, order, column, sorting.refine(column).items, sorting.starts, row_at, room, sizes)
+        rows, ngrams = sizes.tolist()
+        used = (rows + 1, ngrams, ngrams, rows, rows)
+        orders.append(Rows(*(np.asarray(each)[:length].copy() for each, length in zip(room, used, strict=True))))
+    ends = records[sorting.items[[0, -1]] & PAYLOAD, : order - 1].tolist() if size else [[], []]
+    first, last = (tuple(word for word in context if word != PAD) for context in ends)
+    return orders, (first, last), size
+
+
+@kernel
+def _emit_rows(
+    records: Int32s, order: int, column: int, items: Int64s, starts: Bools, row_at: Int32s, out: Rows, sizes: Int64s
+) -> None:
+    """A row for each run of `items`, which are sorted up to `column`. `row_at` follows each item's row."""
+    rows = ngrams = 0
+    for i in range(len(items)):
+        if i + 32 < len(items):
+            prefetch(records, (items[i + 32] & PAYLOAD) * records.shape[1] + order - 1)
+        if items[i] >> 32 != PAD:
+            place = items[i] & PAYLOAD
+            word = records[place, order - 1]
+            if starts[i]:
+                out.offsets[rows], out.firsts[rows], out.parents[rows] = ngrams, items[i] >> 32, row_at[i]
+                rows += 1
+            row_at[i] = rows - 1
+            if starts[i] or word != out.words[ngrams - 1]:
+                out.words[ngrams], out.counts[ngrams] = word, 0
+                ngrams += 1
+            count = i64(1)
+            if records.shape[1] > order:
+                count = payload_of(records, place)
+                if count < 0:
+                    count = -count * (column + 2 == order or records[place, column + 1] == PAD)
+            out.counts[ngrams - 1] += count
+    out.offsets[rows] = ngrams
+    sizes[0], sizes[1] = rows, ngrams

@@ -1,0 +1,145 @@
+"""What runs the algorithm's tasks and holds their results, and the form of it that uses the local disk.
+
+A task is a generator function. Each value that it yields is stored at once, and comes back as a `Stored`.
+An argument that is a `Stored` is loaded for the task, and one that is an `Each` is loaded an item at a time.
+"""
+
+import ctypes
+import pickle
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..runtime.outputs import PathName
+from ..runtime.progress import progress
+from ..runtime.threads import ordered_map, stop_if_abandoned, thread_count, using_threads
+from .budget import Budget
+from .spilling import Spill
+
+Task = Callable[..., Iterator[Any]]
+
+
+class Stored(ABC):
+    """A value that lies elsewhere. It is freed with its last reference."""
+
+    @abstractmethod
+    def load(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Each:
+    items: Sequence[Stored]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (item.load() for item in self.items)
+
+
+@dataclass(frozen=True)
+class Nth(Sequence[Stored]):
+    """The output of this number from each of a stage's tasks."""
+
+    stage: Sequence[Sequence[Stored]]
+    number: int
+
+    def __len__(self) -> int:
+        return len(self.stage)
+
+    def __getitem__(self, task: Any) -> Any:
+        return self.stage[task][self.number]
+
+
+class Runner(ABC):
+    #: For the tasks that one machine runs at once.
+    budget: Budget
+    #: The most tasks that it runs at once.
+    slots: int
+
+    @abstractmethod
+    def map(
+        self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, room: int = 0
+    ) -> Sequence[Sequence[Stored]]:
+        """The outputs of `task` for each job's arguments. `room` is the memory that one run takes."""
+
+    def run(self, task: Task, *arguments: Any, outputs: int = 1) -> Sequence[Stored]:
+        return self.map(None, task, [arguments], outputs)[0]
+
+
+class DiskRunner(Runner):
+    def __init__(self, budget: Budget, folder: PathName | None) -> None:
+        self.budget, self.slots, self._folder = budget, budget.threads, folder
+        self._inputs: Spill | None = None
+
+    def map(
+        self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, room: int = 0
+    ) -> Sequence[Sequence[Stored]]:
+        spill, self._inputs = Spill(self._folder), None
+        at_once = min(thread_count(), max(self.budget.room // max(room, 1), 1))
+        inner = thread_count() if at_once == 1 or len(jobs) == 1 else 1
+
+        def run(job: tuple[Any, ...]) -> _Outputs:
+            places = array("q")
+            with using_threads(inner):
+                for value in task(*(each.load() if isinstance(each, Stored) else each for each in job)):
+                    stop_if_abandoned()
+                    places.append(_store(spill, value))
+                    del value
+            release_memory()
+            return _Outputs(spill, places)
+
+        results = []
+        with using_threads(at_once), progress(action, len(jobs), " parts") as advance:
+            for result in ordered_map(run, jobs):
+                results.append(result)
+                advance(1)
+        return results
+
+    def put(self, values: Iterable[Any]) -> list[Stored]:
+        """Store values that this process has made."""
+        spill = self._inputs = self._inputs or Spill(self._folder)
+        return [_OnDisk(spill, _store(spill, value)) for value in values]
+
+
+@dataclass(frozen=True)
+class _Outputs(Sequence[Stored]):
+    """There are as many outputs as pairs of partitions, so each costs only its place."""
+
+    spill: Spill
+    places: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, number: Any) -> Any:
+        return _OnDisk(self.spill, self.places[number])
+
+
+@dataclass(frozen=True)
+class _OnDisk(Stored):
+    spill: Spill
+    start: int
+
+    def load(self) -> Any:
+        (count,) = self.spill.read(self.start, 1, np.int64).tolist()
+        place, buffers = self.start + 8 * (count + 1), []
+        for size in self.spill.read(self.start + 8, count, np.int64).tolist():
+            buffers.append(self.spill.read(place, size))
+            place += size
+        return pickle.loads(buffers[0].data, buffers=[each.data for each in buffers[1:]])
+
+
+def _store(spill: Spill, value: Any) -> int:
+    """The number of buffers, their sizes, and then a pickle and its arrays."""
+    arrays: list[pickle.PickleBuffer] = []
+    buffers = [memoryview(pickle.dumps(value, 5, buffer_callback=arrays.append)), *(each.raw() for each in arrays)]
+    return spill.write(np.array([len(buffers), *(each.nbytes for each in buffers)], np.int64), *buffers)
+
+
+def release_memory() -> None:
+    """glibc keeps freed memory for each thread, and that would count against the cap."""
+    with suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,0 +1,77 @@
+"""All that a smoother reads. A partition of the counts offers the same, so the smoothers need no second form."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..ngram.counting import frequencies
+from ..ngram.counts import CountedOrder
+from ..runtime.arrays import Bools, Int32s, Int64s
+from ..runtime.errors import warn
+from ..runtime.kernels import kernel
+from ..runtime.threads import pieces, run_all
+from .arithmetic import by_entry
+
+#: A spectrum counts the n-grams that occur 0, 1 and up to this many times, and then all the others.
+HIGHEST_TALLIED = 6
+
+
+class Evidence:
+    """Whole rows of counts, with the suffix of every n-gram. Here, they are all the rows of a trie."""
+
+    def __init__(self, orders: Sequence[CountedOrder]) -> None:
+        self.orders, self.order = orders, len(orders)
+        #: V.
+        self.predictable_words = len(orders[0].words) - 1
+
+    def adjusted_counts(self, n: int) -> Int64s:
+        raw = self.orders[n - 1].counts
+        return raw if n == self.order else adjusted(raw, self.extensions(n))
+
+    def extensions(self, n: int) -> Int64s:
+        """How many distinct words precede each n-gram."""
+        return frequencies(self.orders[n].suffixes, len(self.orders[n - 1].words))
+
+    def spectrum(self, n: int, adjusted_counts: Int64s | None = None) -> list[int]:
+        """Item r is n_r, the number of n-grams in the whole order whose raw, or else adjusted, count is r."""
+        counts = self.orders[n - 1].counts if adjusted_counts is None else adjusted_counts
+        return [int(each) for each in spectrum_of(counts)]
+
+    def first_words(self, n: int) -> Int32s:
+        """The first word of each row's context, for n from 2."""
+        words = self.orders[0].words
+        for order in self.orders[1 : n - 1]:
+            words = by_entry(order, words)
+        return words
+
+    def kept_contexts(self, kept: Sequence[Bools]) -> Bools:
+        """For each row of the order after those of `kept`, whether pruning spares its context."""
+        return kept[-1]
+
+    def warn(self, message: str) -> None:
+        warn(message)
+
+
+def adjusted(raw: Int64s, extensions: Int64s) -> Int64s:
+    """Kneser-Ney's counts, in place of `extensions`. An n-gram that nothing can precede keeps its raw count."""
+    np.copyto(extensions, raw, where=extensions == 0)
+    return extensions
+
+
+def spectrum_of(counts: Int64s) -> Int64s:
+    def tally(piece: slice) -> Int64s:
+        bins = np.zeros((4, HIGHEST_TALLIED + 2), np.int64)
+        _tally_small(counts[piece], bins)
+        return bins
+
+    bins = sum(run_all(tally, pieces(len(counts))), np.zeros((4, HIGHEST_TALLIED + 2), np.int64))
+    spectrum: Int64s = bins.sum(axis=0)
+    return spectrum
+
+
+@kernel
+def _tally_small(counts: Int64s, bins: Int64s) -> None:
+    """Larger counts go to the last bin. Four sets of bins keep a run of equal counts from waiting on one."""
+    last = bins.shape[1] - 1
+    for i in range(len(counts)):
+        bins[i & 3, counts[i] if counts[i] < last else last] += 1

@@ -1,0 +1,54 @@
+"""Choose the n-grams that pruning by count keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ..corpora.vocabulary import Vocabulary
+from ..corpora.wordtable import MARKERS
+from ..runtime.arrays import Bools, Int64s
+from ..runtime.errors import NgramkitError
+from .arithmetic import by_entry
+from .evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Pruning:
+    #: For each order, the count up to which n-grams are dropped. Empty for none.
+    thresholds: Sequence[int] = ()
+    #: For each word, whether n-grams may hold it.
+    allowed: Bools | None = None
+
+    def __bool__(self) -> bool:
+        return any(self.thresholds) or self.allowed is not None
+
+    def kept_words(self, counts: Int64s) -> Bools:
+        threshold = self.thresholds[0] if self.thresholds else 0
+        kept: Bools = ((counts > threshold) | (threshold == 0)) & (True if self.allowed is None else self.allowed)
+        kept[: len(MARKERS)] = True
+        return kept
+
+    def kept(self, counts: Evidence) -> list[Bools]:
+        kept = [self.kept_words(counts.orders[0].counts)]
+        for n, order in enumerate(counts.orders[1:], 1):
+            has_parts = by_entry(order, counts.kept_contexts(kept)) & kept[-1][order.suffixes]
+            kept.append((order.counts > (self.thresholds[n] if self.thresholds else 0)) & has_parts)
+        return kept
+
+
+def listed_in(vocabulary: Vocabulary, allowed: Vocabulary) -> Bools:
+    return vocabulary.ids_in(allowed, missing=-1) >= 0
+
+
+def thresholds_for(prune: Sequence[int] | int, order: int) -> list[int]:
+    """One count threshold an order. As in `lmplz`, the last one given holds for the higher orders."""
+    given = [prune] if isinstance(prune, int) else list(prune)
+    if not all(isinstance(each, int | np.integer) and 0 <= each < 2**62 for each in given):
+        raise NgramkitError(f"pruning thresholds must be whole numbers, from 0 up, not {prune!r}")
+    if len(given) > order:
+        raise NgramkitError(f"there are {len(given)} pruning thresholds for only {order} orders")
+    if any(lower > higher for lower, higher in pairwise(given)):
+        raise NgramkitError("pruning thresholds must not fall as the order rises: a kept n-gram needs its parts")
+    return [int(each) for each in given + given[-1:] * (order - len(given))]

@@ -1,0 +1,173 @@
+"""The algorithm over partitions gives what the one in memory gives, however the counts are cut."""
+
+import random
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import SMOOTHERS, random_sentences
+
+import ngramkit
+from ngramkit import NgramkitError
+from ngramkit.ngram import records
+from ngramkit.ngram.levels import as_tables
+from ngramkit.shards import layouts, pipeline
+from ngramkit.shards.spilling import Column
+
+
+def assert_same(found, expected):
+    assert (found.vocabulary, found.describe()) == (expected.vocabulary, expected.describe())
+    for ours, theirs in zip(as_tables(found.levels), as_tables(expected.levels), strict=True):
+        assert (ours.offsets.tolist(), ours.words.tolist()) == (theirs.offsets.tolist(), theirs.words.tolist())
+        assert ours.log_probs == pytest.approx(theirs.log_probs, abs=1e-6)
+        assert ours.backoffs == pytest.approx(theirs.backoffs, abs=1e-6)
+
+
+def with_warnings(work):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        return work(), sorted(str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize("smoothing", SMOOTHERS)
+@pytest.mark.parametrize("seed", range(10))
+def test_any_partitioning_gives_the_model_in_memory(smoothing, seed, partitioned, tiny_pieces):
+    rng = random.Random(f"{smoothing}{seed}")
+    text, order = [*random_sentences(rng.random()), ""], rng.choice([1, 2, 3, 3, 4, 5, 7])
+    settings = {
+        "prune": sorted(rng.choices([0, 1, 2], k=rng.randint(1, order))) if seed % 2 else [],
+        "keep_blank_lines": rng.random() < 0.5,
+        "threads": rng.choice([1, 2]),
+        **rng.choice([{}, {}, {"min_count": 3}, {"max_vocab": 2}, {"vocab": ["w0", "w2", "absent"]}]),
+    }
+    expected, said = with_warnings(lambda: ngramkit.train(text, order, smoothing, **settings))
+    tokens = sum(len(line.split()) + 1 for line in text)
+    with partitioned(max(tokens // rng.choice([1, 2, 5, 16]), 1)):
+        found, also_said = with_warnings(lambda: ngramkit.train(text, order, smoothing, **settings))
+    assert found.archive
+    assert_same(found, expected)
+    assert also_said == said
+
+
+@pytest.mark.parametrize("name", ["m.ngk", "compact.ngk", "m.arpa", "m.arpa.gz"])
+@pytest.mark.parametrize("prune", [[], [1, 1, 2]])
+def test_every_model_format_comes_out_the_same(name, prune, partitioned, real_text, monkeypatch):
+    settings = {"order": 4, "prune": prune, "compact": "compact" in name, "lowercase": True}
+    _, said = with_warnings(lambda: ngramkit.train("train.txt", output="memory-" + name, **settings))
+    monkeypatch.setattr("ngramkit.runtime.threads.PIECE", 1000)
+    with partitioned(7000):
+        assert with_warnings(lambda: ngramkit.train("train.txt", output=name, **settings)) == (None, said)
+    assert_same(ngramkit.load(name), ngramkit.load("memory-" + name))
+    if not name.endswith(".gz"):
+        assert Path(name).read_bytes() == Path("memory-" + name).read_bytes()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_hash_table_that_is_filled_in_parts_finds_every_ngram(seed):
+    """Some of these tables are crowded at their end, so that entries overflow into the first part."""
+    rng = np.random.default_rng(seed)
+    offsets = np.array([0, 150], np.int32)
+    hashes = records.long_row_entries(np.array([0, 4000], np.int32), np.arange(4000, dtype=np.int32), 0, 150)
+    crowded = np.argsort(hashes.view(np.uint64))[-400 * (seed + 1) :]
+    words = np.sort(rng.choice(crowded, 150, replace=False)).astype(np.int32)
+    entries, slots = Column(np.int64, None), Column(np.int32, None)
+    entries.append(records.long_row_entries(offsets, words, 0, len(words)))
+    layouts._fill(slots, entries, 2 * records.WIDTH)
+    index = ngramkit.ngram.search.Index(offsets, words)
+    index._records = index._records._replace(slots=slots[:])
+    assert slots[:][0] != records.MISSING
+    assert index.find(np.zeros(150, np.int32), words).tolist() == list(range(150))
+
+
+@pytest.mark.parametrize("name", ["c.counts", "c.txt"])
+@pytest.mark.parametrize("order", [1, 4])
+def test_counts_come_out_the_same(name, order, partitioned):
+    text = random_sentences(1, 80, 30)
+    ngramkit.count(text, order, vocab=["w1", "w0", "absent"], output="memory-" + name)
+    with partitioned(40):
+        ngramkit.count(text, order, vocab=["w1", "w0", "absent"], output=name)
+        returned = ngramkit.count(text, order)
+    assert Path(name).read_bytes() == Path("memory-" + name).read_bytes()
+    assert (returned.matrix(order) != ngramkit.count(text, order).matrix(order)).nnz == 0
+
+
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "katz"])
+@pytest.mark.parametrize("settings", [{}, {"order": 2, "min_count": 4}, {"prune": [0, 1]}])
+def test_text_and_every_form_of_counts_add_up(smoothing, settings, partitioned, tiny_pieces):
+    texts = [random_sentences(seed, 20, 4 + 5 * seed) for seed in range(4)]
+    ngramkit.count(texts[0], 4).save("first.counts")
+    ngramkit.count(texts[1], 3).save("second.txt.gz")
+    counts = ["first.counts", "second.txt.gz", ngramkit.count(texts[2], 5)]
+    expected = ngramkit.train([line for text in texts for line in text], smoothing=smoothing, **settings)
+    with partitioned(60):
+        assert_same(ngramkit.train(texts[3], smoothing=smoothing, counts=counts, **settings), expected)
+
+
+def test_counts_that_were_read_whole_follow_a_text_that_does_not_fit(monkeypatch):
+    first, second = random_sentences(1, 20, 12), random_sentences(2, 20, 30)
+    expected, counts = ngramkit.train(first + second), ngramkit.count(first)
+    monkeypatch.setattr(ngramkit.building, "fits_in_memory", lambda *_: False)
+    assert_same(ngramkit.train(second, counts=counts), expected)
+
+
+def test_counts_whose_rare_ngrams_were_cut_off_keep_their_own_values(partitioned):
+    ngramkit.count(random_sentences(1, 80, 12), 3).save("all.txt")
+    lines = Path("all.txt").read_text().splitlines(True)
+    Path("cut.txt").write_text("".join(each for each in lines if each.count(" ") < 2 or not each.endswith("\t1\n")))
+    expected = ngramkit.train(counts="cut.txt")
+    with partitioned(25):
+        assert_same(ngramkit.train(counts="cut.txt"), expected)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("a 1,b 1,c 1,a b 1,a b c 1", "write all the orders"),
+        ("a 1,b 1,c 1,b c 1,a b c 1", "write all the orders"),
+        ("a 1,a b 1", "write all the orders"),
+        ("b 1,a b 1", "write all the orders"),
+        ("a 1,a <s> 1", "line 2: <s> may only start"),
+        ("a 1,</s> 1,</s> a 1", "line 3: <s> may only start"),
+        ("a 0", "every count is zero"),
+        ("", "is empty"),
+        (",".join(["a 1", *["a a 900000000000000000"] * 12]), "add up to more than"),
+    ],
+)
+def test_bad_counts_are_refused_in_partitions_as_in_memory(lines, cause, partitioned):
+    Path("bad.txt").write_text(lines.replace(",", "\n"))
+    with pytest.raises(NgramkitError, match=cause):
+        ngramkit.train(counts="bad.txt")
+    with partitioned(2), pytest.raises(NgramkitError, match=cause):
+        ngramkit.train(counts="bad.txt")
+
+
+@pytest.mark.parametrize("smoothing", ["add-k", "add-k-backoff"])
+@pytest.mark.parametrize("settings", [{"order": 1}, {"order": 3}, {"order": 3, "prune": [2]}])
+def test_k_is_chosen_as_in_memory(smoothing, settings, partitioned):
+    text, dev = random_sentences(1, 60, 30), random_sentences(2, 20, 34)
+    expected = ngramkit.train(text, smoothing=smoothing, dev=dev, **settings)
+    with partitioned(100):
+        assert_same(ngramkit.train(text, smoothing=smoothing, dev=dev, **settings), expected)
+
+
+@pytest.mark.parametrize("text", [["a a a a a a a"] * 300, [f"the w{i} the x" for i in range(500)], ["a b " * 1200]])
+def test_a_frequent_word_or_ngram_is_split_among_partitions(text, partitioned, monkeypatch):
+    sizes, count = [], pipeline.count_partition
+
+    def watched(*arguments):
+        summary, *rest = count(*arguments)
+        sizes.append(summary.windows)
+        return iter([summary, *rest])
+
+    expected = ngramkit.train(text, 3)
+    monkeypatch.setattr(pipeline, "count_partition", watched)
+    with partitioned(200):
+        assert_same(ngramkit.train(text, 3), expected)
+    assert len(sizes) >= 12
+    assert max(sizes) <= 2 * 200
+
+
+def test_an_empty_text_is_refused(partitioned):
+    with partitioned(5), pytest.raises(NgramkitError, match="the text is empty"):
+        ngramkit.train(["", " "])
