@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .clusters import cluster_at
 from .corpora.corpus import Framing, collect_corpus
-from .corpora.readers import Block, LongLineError, Text, name_of, read_text
+from .corpora.readers import BLOCK_BYTES, Block, LongLineError, Text, name_of, read_text
 from .corpora.selection import Selection
 from .corpora.tokenizers import Tokenizer
 from .ngram.counting import count_ngrams, selected
@@ -111,6 +111,8 @@ class Site:
         longest = self.budget.room // cost if self.budget.flag == "--memory" else None
         try:
             for block in read_text(text, reading.encoding, "reading", reading.edit is None, longest):
+                if block and len(block.text) > 2 * BLOCK_BYTES and self.budget.flag == "-S":
+                    self.budget.require(len(block.text) * cost, f"a line near {block.source}, line {block.first_line}")
                 yield reading.edit(block) if block and reading.edit else block
         except LongLineError as error:
             self.budget.require(

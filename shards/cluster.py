@@ -88,7 +88,7 @@ class Cluster(Runner):
             whole = self._submit(task, job)
             results.append(list(map(_Remote, self._client.map(operator.getitem, [whole] * outputs, range(outputs)))))
         with progress(action, len(jobs), " parts") as advance:
-            for future in as_completed([each[0].future for each in results]):
+            for future in as_completed([each[0].future for each in results], loop=self._client.loop):
                 if future.status != "finished":
                     future.result()
                 advance(1)

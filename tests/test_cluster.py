@@ -1,0 +1,208 @@
+"""Real `dask scheduler` and `dask worker` processes, on loopback."""
+
+import gzip
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import astuple
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client
+from samples import random_sentences
+
+import ngramkit
+from ngramkit import NgramkitError
+from ngramkit.corpora import readers
+from ngramkit.shards import cluster, parts, pipeline
+
+DASK = str(Path(sys.executable).with_name("dask"))
+
+
+class Processes:
+    def __init__(self, folder):
+        self._folder, self.workers = folder, {}
+        self._file = folder / "scheduler.json"
+        flags = ["--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        self._scheduler = self._start("scheduler", *flags)
+        self.client = Client(scheduler_file=str(self._file), timeout=120, set_as_default=False)
+        self.address = self.client.scheduler.address
+
+    def add_worker(self):
+        name = f"worker{len(self.workers)}"
+        flags = ["--no-nanny", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        self.workers[name] = self._start("worker", *flags, "--name", name, "--local-directory", self._folder)
+
+    def close(self):
+        self.client.close()
+        for process in (*self.workers.values(), self._scheduler):
+            process.kill()
+            process.wait()
+
+    def _start(self, *line):
+        command = [DASK, *line, "--host", "127.0.0.1", "--scheduler-file", self._file]
+        environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(self._folder), "OMP_NUM_THREADS": "1"}
+        return subprocess.Popen(command, cwd=self._folder, env=environment, stderr=subprocess.DEVNULL)
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    processes = Processes(tmp_path_factory.mktemp("dask"))
+    try:
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(NgramkitError, match="has no workers"):
+            patch.setattr(cluster, "WORKER_SECONDS", 0.1)
+            ngramkit.count(__file__, scheduler=processes.client)
+        processes.add_worker()
+        processes.add_worker()
+        processes.client.wait_for_workers(2, timeout=120)
+        yield processes
+    finally:
+        processes.close()
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 80_000)
+    monkeypatch.setattr(pipeline, "LARGEST_PARTITION", 20_000)
+
+
+def same_bytes(first, second):
+    return Path(first).read_bytes() == Path(second).read_bytes()
+
+
+@pytest.mark.parametrize(
+    "settings", [{"order": 4}, {"smoothing": "katz", "prune": [1, 1], "min_count": 2, "tokenizer": "words"}]
+)
+def test_a_model_from_workers_is_the_model_from_memory(settings, dask, real_text):
+    Path("more.txt.gz").write_bytes(gzip.compress(Path("test.txt").read_bytes()))
+    texts = [Path("train.txt"), Path("more.txt.gz")]
+    ngramkit.train(texts, output="expected.ngk", **settings)
+    ngramkit.train(texts, output="found.ngk", scheduler=dask.client, **settings)
+    assert same_bytes("found.ngk", "expected.ngk")
+
+
+def test_counts_are_made_and_read_by_workers(dask, real_text, cli):
+    cli(f"count train.txt -o found.counts --scheduler {dask.address}")
+    ngramkit.count("train.txt", output="expected.counts")
+    assert same_bytes("found.counts", "expected.counts")
+    ngramkit.count("test.txt", output="more.txt")
+    ngramkit.train(counts=["found.counts", "more.txt"], output="found.arpa", scheduler=dask.address)
+    ngramkit.train([Path("train.txt"), Path("test.txt")], output="expected.arpa")
+    assert same_bytes("found.arpa", "expected.arpa")
+
+
+def test_a_worker_that_is_killed_in_mid_run_changes_nothing(dask, real_text, monkeypatch):
+    """The victim is a worker that holds counted partitions, which must then be made again from the text."""
+    run, lost = cluster.Cluster.map, []
+
+    def killing(self, action, *rest):
+        results = run(self, action, *rest)
+        if action == "counting":
+            (address, *_), *_ = dask.client.who_has([results[0][1].future]).values()
+            lost.append(dask.workers[dask.client.scheduler_info()["workers"][address]["name"]])
+            lost[0].kill()
+        return results
+
+    monkeypatch.setattr(cluster.Cluster, "map", killing)
+    ngramkit.train("train.txt", 4, output="found.ngk", scheduler=dask.client)
+    dask.add_worker()
+    assert lost[0].wait() == -9
+    ngramkit.train("train.txt", 4, output="expected.ngk")
+    assert same_bytes("found.ngk", "expected.ngk")
+    dask.client.wait_for_workers(2, timeout=120)
+
+
+@pytest.mark.parametrize("name", ["m.ngk", "m.arpa"])
+def test_perplexity_is_the_same(name, dask, real_text):
+    ngramkit.train("test.txt", lowercase=True, output=name)
+    model = ngramkit.load(name, tokenizer="words")
+    found, expected = (ngramkit.perplexity(model, "train.txt", scheduler=each) for each in (dask.client, None))
+    assert astuple(found)[:-1] == pytest.approx(astuple(expected)[:-1], rel=1e-12)
+    assert found.signature == expected.signature
+
+
+@pytest.mark.parametrize("settings", [{"max_perplexity": 300}, {"keep_best": 0.3, "add_score": True}, {"against": 1}])
+def test_filter_keeps_the_same_bytes(settings, dask, real_text):
+    lines = [json.dumps({"text": line}) + "\r\n" for line in real_text[0]]
+    lines[3000] = "{broken\n"
+    Path("in.jsonl").write_text("\ufeff" + "".join(lines).rstrip(), "utf-8")
+    model = ngramkit.train("test.txt")
+    settings = settings | {"field": "text"} | ({"against": ngramkit.train("train.txt", 1)} if "against" in settings else {})
+    found = ngramkit.filter(model, "in.jsonl", "found", scheduler=dask.client, skip_bad=True, **settings)
+    assert found == ngramkit.filter(model, "in.jsonl", "expected", skip_bad=True, **settings)
+    assert 0 < found.kept < found.records
+    assert same_bytes("found", "expected")
+    with pytest.raises(NgramkitError, match=r"^in\.jsonl, line 3001"):
+        ngramkit.filter(model, "in.jsonl", "found", scheduler=dask.client, **settings)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_parts_of_any_size_hold_every_line_once(seed, monkeypatch):
+    monkeypatch.setattr(readers, "BLOCK_BYTES", 11)
+    ending = ["\n", "\r\n", "\n\n", "\r"][seed % 4]
+    text = "\ufeff" * (seed % 3 == 0) + ending.join(random_sentences(seed, 9)) + ending * (seed % 5 > 0)
+    Path("t").write_bytes(text.encode())
+    (found,) = parts.cut(parts.Part("t", "t"), "utf-8", True, seed + 4)
+    expected = b"".join(block.text for block in readers.read_text("t", "utf-8", None))
+    assert b"".join(block.text for part in found for block in part.blocks("utf-8")) == expected
+    assert (len(found) > 1) == (ending != "\r")
+
+
+def test_what_workers_cannot_read_is_refused(dask, real_text, cli):
+    model = ngramkit.train("test.txt")
+    with open("train.txt", "ab") as file:
+        file.write(b"caf\xe9\n")
+    with pytest.raises(NgramkitError, match=f"^train.txt, line {len(real_text[0]) + 1}: byte 0xe9"):
+        ngramkit.train("train.txt", scheduler=dask.client)
+    with pytest.raises(NgramkitError, match=r"worker tcp://127.0.0.1:\d+ cannot see /.*missing.txt"):
+        ngramkit.perplexity(model, "missing.txt", scheduler=dask.client)
+    with pytest.raises(NgramkitError, match="must be a plain file"):
+        ngramkit.count(".", scheduler=dask.client)
+    with pytest.raises(NgramkitError, match="process's memory"):
+        ngramkit.train(["a sentence"], scheduler=dask.client)
+    with pytest.raises(NgramkitError, match="cannot cap a cluster"):
+        ngramkit.train("test.txt", scheduler=dask.client, memory="1G")
+    model.save("m.ngk")
+    stale = ngramkit.load("m.ngk")
+    ngramkit.train("test.txt", 2, output="m.ngk")
+    with pytest.raises(NgramkitError, match="sees another model"):
+        ngramkit.perplexity(stale, "test.txt", scheduler=dask.client)
+    assert "not standard input" in cli.error("filter m.ngk --keep-best 0.5 --scheduler local")
+
+
+def test_an_unreachable_scheduler_gets_a_clear_error(files, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        for address in (f"tcp://127.0.0.1:{reserved.getsockname()[1]}", "nonsense://127.0.0.1"):
+            with pytest.raises(NgramkitError, match=f"cannot reach a Dask scheduler at {address}"):
+                ngramkit.count("train.txt", scheduler=address)
+
+
+def test_a_local_cluster_listens_on_loopback_only_and_leaves_nothing(files, cli):
+    os.mkdir("temporary")
+    hosts, children = set(), set()
+
+    def watch(process):
+        while process.poll() is None:
+            try:
+                children.update(psutil.Process(process.pid).children(recursive=True))
+                for each in (psutil.Process(process.pid), *children):
+                    hosts.update(one.laddr.ip for one in each.net_connections() if one.status == "LISTEN")
+            except psutil.Error:
+                pass
+            time.sleep(0.1)
+
+    with cli.start("train train.txt -o found.ngk --scheduler local --threads 2 --temp-dir temporary") as process:
+        threading.Thread(target=watch, args=(process,), daemon=True).start()
+        _, err = process.communicate(timeout=200)
+    assert process.returncode == 0, err
+    assert hosts == {"127.0.0.1"}
+    assert same_bytes("found.ngk", "model.ngk")
+    assert not os.listdir("temporary")
+    assert [each for each in psutil.wait_procs(children, 20)[1] if each.status() != "zombie"] == []
