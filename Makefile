@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := runtime corpora ngram smoothing tasks shards neural rasp cli
 KENLM := build/kenlm/bin
 
-.PHONY: demo test test-peers lint fuzz bench bench-large bench-neural clean
+.PHONY: demo test test-peers lint fuzz bench bench-large bench-neural bench-pipelines bench-partitions clean
 
 demo: .venv/.core
 	$(BIN)/python docs/demo.py
@@ -32,6 +32,12 @@ bench: .venv/.bench $(KENLM)/lmplz
 
 bench-large: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/python -m benchmarks.large $(ARGS)
+
+bench-pipelines: .venv/.dev $(KENLM)/lmplz
+	$(BIN)/python -m benchmarks.pipelines $(ARGS)
+
+bench-partitions: .venv/.dev $(KENLM)/lmplz
+	$(BIN)/python -m benchmarks.partitions $(ARGS)
 
 bench-neural: .venv/.dev
 	$(BIN)/python -m benchmarks.networks $(or $(PTB),$(error name the corpus: PTB=FOLDER)) $(ARGS)

@@ -82,6 +82,8 @@ def run() -> None:
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     # NumPy's linear algebra is not used here, and its idle threads would spin on our cores at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # PyTorch's threads spin for long while they wait, which makes it many times slower on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO)
     warnings.simplefilter("default", NgramkitWarning)

@@ -44,12 +44,12 @@ class Budget:
 
     @classmethod
     def within(cls, cap: int | None, flag: str = "--memory") -> "Budget":
-        """For a cap on the whole process's resident memory, in bytes."""
+        """For a cap on the whole process's resident memory, in bytes. One above what is available is no cap."""
         resident, available = psutil.Process().memory_info().rss, available_memory()
         room = available * 9 // 10 - _RESERVE
-        if cap is None:
+        if cap is None or cap - resident - _RESERVE > max(room, _LEAST_ROOM):
             return cls(max(room, _LEAST_ROOM), resident + _RESERVE)
-        budget = cls(min(cap - resident - _RESERVE, max(room, _LEAST_ROOM)), resident + _RESERVE, flag)
+        budget = cls(cap - resident - _RESERVE, resident + _RESERVE, flag)
         budget.require(_LEAST_ROOM, "any work")
         return budget
 

@@ -168,7 +168,7 @@ class Pipeline:
             shared = Each([self._rows[context] for context in contexts])
             jobs.append((counted[1], self._rows[()], shared, self._allowed, place, *more))
             ngrams = self.totals.words + sum(summary.sizes) + sum(self._row_sizes[context] for context in contexts)
-            room = max(room, ngrams * self.recipe.bytes_an_ngram + self._room(max(summary.sizes)))
+            room = max(room, ngrams * self.recipe.bytes_an_ngram + self._room(max(summary.sizes)) // 2)
         self._runner.budget.require(room, "the words that follow the most frequent ones")
         return self._runner.map(action, task, jobs, outputs, room)
 

@@ -38,8 +38,8 @@ class Recipe:
         """What smoothing takes at its peak, with the counts. Pruning and backing off make more temporaries."""
         is_interpolated = self.smoother is None or self.smoother.redistributes
         if any(self.thresholds) or self.allowed:
-            return 70 if is_interpolated else 130
-        return 56 if is_interpolated else 80
+            return 70 if is_interpolated else 100
+        return 56 if is_interpolated else 70
 
 
 def text_room(room: int) -> int:

@@ -132,7 +132,9 @@ def test_filter_keeps_the_same_bytes(settings, dask, real_text):
     lines[3000] = "{broken\n"
     Path("in.jsonl").write_text("\ufeff" + "".join(lines).rstrip(), "utf-8")
     model = ngramkit.train("test.txt")
-    settings = settings | {"field": "text"} | ({"against": ngramkit.train("train.txt", 1)} if "against" in settings else {})
+    settings = (
+        settings | {"field": "text"} | ({"against": ngramkit.train("train.txt", 1)} if "against" in settings else {})
+    )
     found = ngramkit.filter(model, "in.jsonl", "found", scheduler=dask.client, skip_bad=True, **settings)
     assert found == ngramkit.filter(model, "in.jsonl", "expected", skip_bad=True, **settings)
     assert 0 < found.kept < found.records

@@ -11,6 +11,7 @@ import click
 import pytest
 
 import ngramkit
+from ngramkit.cli.lmplz import parser
 from ngramkit.cli.main import COMMANDS, main
 
 ROOT = Path(__file__).parent.parent
@@ -24,7 +25,10 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda page: page.name)
 def test_examples_run(page, real_text):
     shutil.copy("test.txt", "valid.txt")
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    env = os.environ | {
+        "OMP_NUM_THREADS": "1",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
     for command in (
         ["bash", "-eo", "pipefail", "-c", blocks(page, "sh")],
         [sys.executable, "-c", blocks(page, "python")],
@@ -41,11 +45,12 @@ def test_the_demo_ranks_the_smoothers():
 
 def test_every_command_flag_and_public_name_is_documented():
     commands, functions = ((ROOT / "docs" / name).read_text("utf-8") for name in ("commands.md", "python.md"))
+    assert [flag for flag in parser()._option_string_actions if flag not in commands] == ["-h", "--help"]
     for name in COMMANDS:
         assert f"## {name}\n" in commands
         for option in main.get_command(None, name).params:
             assert not isinstance(option, click.Option) or any(flag in commands for flag in option.opts), option
-    for name in ngramkit.__all__:
+    for name in ngramkit._HOMES:
         assert getattr(ngramkit, name).__name__ == name
         assert f"`{name}" in functions
 

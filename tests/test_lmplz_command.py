@@ -20,13 +20,19 @@ def entries(flags, text=TEXT):
 
 
 def unigrams(flags, text=TEXT):
-    return {ngram[0]: 10**value for ngram, (value, _) in oracle.arpa_entries(entries(flags, text).decode()).items() if len(ngram) == 1}
+    return {
+        ngram[0]: 10**value
+        for ngram, (value, _) in oracle.arpa_entries(entries(flags, text).decode()).items()
+        if len(ngram) == 1
+    }
 
 
 def test_a_recipe_changes_by_one_word(cli):
     os.mkdir("temporary")
     buffers = "--minimum_block 8K --sort_block 64M --block_count 2 --vocab_estimate 1000 --renumber"
-    out, err = cli(f"lmplz -o3 -S 10M -T temporary/lm --prune 0 0 1 --discount_f {buffers}", f"{TEXT}\n{TEXT}a".encode())
+    out, err = cli(
+        f"lmplz -o3 -S 10M -T temporary/lm --prune 0 0 1 --discount_f {buffers}", f"{TEXT}\n{TEXT}a".encode()
+    )
     ngramkit.train([*TEXT.splitlines() * 2, "", "a"], prune=[0, 0, 1], keep_blank_lines=True, output="expected.arpa")
     assert out == Path("expected.arpa").read_text("utf-8")
     assert "Warning: -S is too small for any work: using" in err

@@ -101,7 +101,10 @@ def test_a_cap_too_small_names_one_that_works(cli, files, large):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("\n".join(f"word{i}" for i in range(300_000)), "a vocabulary of"), ("a b " * MEGABYTE, "4,194,304 bytes at t, line 1")],
+    [
+        ("\n".join(f"word{i}" for i in range(300_000)), "a vocabulary of"),
+        ("a b " * MEGABYTE, "4,194,304 bytes at t, line 1"),
+    ],
     ids=["words", "line"],
 )
 def test_what_must_be_held_whole_names_a_workable_cap_or_raises_that_of_lmplz(text, cause):

@@ -106,13 +106,21 @@ def test_pruning_by_count_equals_lmplz(order, thresholds, text):
 def test_our_lmplz_command_equals_the_real_one(flags, spilled, text, partitioned):
     odd = b"the form\x0cfeed and\x0btab caf\xe9 and\0nul\r\n" + b"a <s> b <unk> c </s> d\n" * ("skip" in flags)
     usual = Path("train.txt").read_bytes()
-    Path("train.txt").write_bytes(b"a b c\n\na d\n" if "fallback" in flags else usual.replace(b"the zzz", odd + b"the zzz"))
+    Path("train.txt").write_bytes(
+        b"a b c\n\na d\n" if "fallback" in flags else usual.replace(b"the zzz", odd + b"the zzz")
+    )
     line = [*flags.split(), "-S", "90%", "-T", ".", "--text", "train.txt", "--arpa"]
-    subprocess.run([KENLM / "lmplz", *(each.replace("90%", "100M") for each in line), "theirs"], check=True, capture_output=True)
+    subprocess.run(
+        [KENLM / "lmplz", *(each.replace("90%", "100M") for each in line), "theirs"], check=True, capture_output=True
+    )
     with partitioned(9000) if spilled else nullcontext():
         assert CliRunner().invoke(main, ["lmplz", *line, "ours"], catch_exceptions=False).exit_code == 0
     ours, theirs = (
-        Path(name).read_bytes().decode("ascii", "backslashreplace").translate({11: "VT", 12: "FF"}).partition("\\data\\")
+        Path(name)
+        .read_bytes()
+        .decode("ascii", "backslashreplace")
+        .translate({11: "VT", 12: "FF"})
+        .partition("\\data\\")
         for name in ("ours", "theirs")
     )
     assert ours[0].splitlines()[1:] == theirs[0].splitlines()[1:]
