@@ -9,7 +9,7 @@ demo: .venv/.core
 	$(BIN)/python docs/demo.py
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-peers: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/pytest tests/peers

@@ -117,7 +117,7 @@ class Site:
         except LongLineError as error:
             self.budget.require(
                 error.size * _ROOM_A_LINE_BYTE * self.budget.most_threads,
-                f"the line of {error.size:,} bytes at {error.place}",
+                f"lines of up to {error.size:,} bytes, from {error.place}",
             )
             raise
 

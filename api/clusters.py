@@ -23,7 +23,7 @@ def cluster_at(scheduler: Any, inputs: Iterable[Any], temp_dir: PathName | None 
             given = "standard input" if names else "something in this process's memory"
             raise NgramkitError(f"workers read their own input, so it must be files that they can see, not {given}")
     import_extra("distributed", "cluster")
-    from .shards.cluster import connected
+    from .shards.connecting import connected
 
     with connected(scheduler, temp_dir) as cluster:
         yield cluster

@@ -8,6 +8,8 @@ import hashlib
 import json
 import logging
 import time
+from bisect import bisect
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ import ngramkit
 from ngramkit.neural.settings import ARCHITECTURES, PRESETS, settings_for
 from ngramkit.runtime.threads import thread_count
 
-from .measuring import describe_machine, row, table, verdict
+from .measuring import NGRAMKIT, describe_machine, row, run, table, verdict
 from .texts import FOLDER
 
 _TARGETS = {"feedforward": 120, "cbow": 400, "conv": 110, "lstm": 112, "gru": 112, "rmn": 112, "transformer": 116}
@@ -28,7 +30,10 @@ def main() -> None:
     parser.add_argument("--preset", choices=PRESETS, default=PRESETS[0])
     parser.add_argument("--arch", choices=ARCHITECTURES, nargs="+", default=ARCHITECTURES)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--small-corpus", action="store_true", help="three epochs on 100,000 tokens instead")
     options = parser.parse_args()
+    if options.small_corpus:
+        return _small_corpus(options)
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     counted = ngramkit.train(options.corpus / "train.txt", 5)
     results = {arch: _result(arch, counted, options) for arch in options.arch}
@@ -59,6 +64,24 @@ def main() -> None:
     outcome = verdict(f"target {goal}", figure <= goal)
     print(f"\nThreads: {', '.join(sorted({str(each['threads']) for each in results.values()}))}.")
     print(f"The best on validation is `{arch}`: {figure:.1f} {'mixed' if is_small else 'alone'} ({outcome}).")
+
+
+def _small_corpus(options: argparse.Namespace) -> None:
+    """The whole command is timed, with no flag but --epochs."""
+    train, valid, model = (FOLDER / "networks" / name for name in ("small.txt", "valid.txt", "small.ngk"))
+    train.parent.mkdir(parents=True, exist_ok=True)
+    for name, path, tokens in (("train", train, 100_000), ("valid", valid, 20_000)):
+        lines = (options.corpus / f"{name}.txt").read_bytes().splitlines(True)
+        path.write_bytes(b"".join(lines[: bisect(list(accumulate(len(line.split()) + 1 for line in lines)), tokens)]))
+    test = options.corpus / "test.txt"
+    unigram = ngramkit.perplexity(ngramkit.train(train, 1), test).perplexity
+    describe_machine()
+    table("Model", "Seconds", "Test", f"Below the unigram's {unigram:.1f}", "Target")
+    for arch in options.arch:
+        seconds = run(NGRAMKIT, "train", train, "--arch", arch, "--dev", valid, "--epochs", 3, "-o", model).seconds
+        found = run(NGRAMKIT, "perplexity", model, test).number(r"\nperplexity ")
+        target = verdict("120 s, 10%", seconds < 120 and found <= 0.9 * unigram)
+        row(f"`{arch}`", f"{seconds:.0f}", f"{found:.1f}", f"{1 - found / unigram:.0%}", target)
 
 
 def _result(arch: str, counted: ngramkit.BackoffModel, options: argparse.Namespace) -> Any:

@@ -119,7 +119,7 @@ def _on_dask(text: Path, workers: int) -> None:
         received, sent = map(sum, zip(*client.run(moved).values(), strict=True))
     _require_same_model()
     result = result._replace(output=result.output.replace(",", ""))
-    partitions = (f"{result.number('counted in'):.0f}", f"{result.number('the largest of') / 1e6:.1f} M")
+    partitions = (f"{result.number('partitions:'):.0f}", f"{result.number('the largest:') / 1e6:.1f} M")
     row(workers, spread([result]), f"{received / 1e9:.1f} GB", f"{(sent - received) / 1e9:.1f} GB", *partitions)
 
 

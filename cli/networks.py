@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..neural.settings import ARCHITECTURES, PRESETS
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, notices
 
 _WHOLE = click.IntRange(1)
 _FLAGS: dict[str, tuple[Any, str]] = {
@@ -45,6 +45,10 @@ def train_and_save(texts: Any, output: str, compact: bool, settings: dict[str, A
         if not hasattr(error, "best"):
             raise
         model, failure = error.best, error
+    except BaseException:
+        if checkpoint and os.path.exists(checkpoint):
+            notices.info("the same command resumes from %s", checkpoint)
+        raise
     if model:
         model.save(output, compact=compact)
     if checkpoint:

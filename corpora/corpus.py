@@ -114,7 +114,9 @@ def collect_corpus(
     total = 0
     for words, local_ids, offsets in ordered_map(read, while_fitting()):
         if total + len(local_ids) > MAX_INDEX:
-            raise NgramkitError(f"the text is over the limit of {MAX_INDEX:,} tokens: count it in parts")
+            raise NgramkitError(
+                f"the text is over the limit of {MAX_INDEX:,} tokens that can be held at once: split it"
+            )
         parts.append((collector.add(words), local_ids))
         ends.append(offsets[1:] + total)
         total += len(local_ids)

@@ -39,8 +39,10 @@ class Block(NamedTuple):
 
 
 class LongLineError(NgramkitError):
+    """`size` is that of the file's longest line from `place` on."""
+
     def __init__(self, place: str, size: int) -> None:
-        super().__init__(f"{place}: a line of {size:,} bytes is too long for the memory")
+        super().__init__(f"{place}: lines of up to {size:,} bytes are too long for the memory")
         self.place, self.size = place, size
 
 
@@ -125,17 +127,17 @@ def read_lines(
     partial: list[bytes] = []
     partial_size = 0
     try:
-        for chunk in _with_lf_endings(_as_utf8(_chunks(source, action), encoding)):
+        chunks = _with_lf_endings(_as_utf8(_chunks(source, action), encoding))
+        for chunk in chunks:
             if chunk is None:
                 yield None
                 continue
             end = chunk.rfind(b"\n") + 1
             size = partial_size + (chunk.find(b"\n") if end else len(chunk))
-            if longest and longest < size <= MAX_LINE_BYTES:
-                partial, partial_size = [], size  # Read on, only to learn its length.
-                if end:
-                    break
-                continue
+            if longest and size > longest:
+                size = _longest_line(partial_size, filter(None, chain([chunk], chunks)))
+                if size <= MAX_LINE_BYTES:
+                    raise LongLineError(f"{source.name}, line {line}", size)
             if size > MAX_LINE_BYTES:
                 raise error_at(source.name, line, f"the line is over the limit of {MAX_LINE_BYTES:,} bytes")
             if end:
@@ -147,10 +149,20 @@ def read_lines(
             partial_size += len(chunk) - end
     except _Undecodable as error:
         raise error_at(source.name, line, f"{error}: {advice}") from None
-    if longest and partial_size > longest:
-        raise LongLineError(f"{source.name}, line {line}", partial_size)
     if partial_size:
         yield block_of(b"".join([*partial, b"\n"]))
+
+
+def _longest_line(begun: int, chunks: Iterable[bytes]) -> int:
+    """Of those that span chunks. The first has `begun` bytes already."""
+    longest = 0
+    for chunk in chunks:
+        end = chunk.rfind(b"\n") + 1
+        longest = max(longest, begun + (chunk.find(b"\n") if end else len(chunk)))
+        begun = len(chunk) - end if end else begun + len(chunk)
+        if longest > MAX_LINE_BYTES:
+            break
+    return longest
 
 
 def count_lines(text: bytes) -> int:

@@ -1,6 +1,7 @@
 """List n-grams as lines of text, for ARPA files and for SRILM's counts."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, starmap
 
 import numpy as np
 
@@ -13,18 +14,42 @@ from ..runtime.threads import ordered_map, pieces
 from .decimals import NUMBER_BYTES
 
 _LINES_AT_ONCE = 1 << 15
+_BYTES_AT_ONCE = 1 << 23
 
 #: Lines of text in parts, each with its number of lines.
 Section = Iterator[tuple[int, memoryview]]
 
 
+class _TooMuchText(Exception):
+    pass
+
+
 def in_lines(size: int, format_lines: Callable[[slice], memoryview]) -> Section:
-    return ordered_map(lambda piece: (piece.stop - piece.start, format_lines(piece)), pieces(size, _LINES_AT_ONCE))
+    """`format_lines` writes a range of lines into `room_for_lines`. A range of very long lines is halved."""
+
+    def attempt(piece: slice) -> tuple[slice, memoryview | None]:
+        try:
+            return piece, format_lines(piece)
+        except _TooMuchText:
+            return piece, None
+
+    def parts(piece: slice, text: memoryview | None) -> Section:
+        if text is None:
+            middle = (piece.start + piece.stop) // 2
+            yield from parts(*attempt(slice(piece.start, middle)))
+            yield from parts(*attempt(slice(middle, piece.stop)))
+        else:
+            yield piece.stop - piece.start, text
+
+    return chain.from_iterable(starmap(parts, ordered_map(attempt, pieces(size, _LINES_AT_ONCE))))
 
 
 def room_for_lines(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
     """For n-grams, one a column, with up to two numbers each."""
-    return np.empty(_text_size(vocabulary.table.offsets, ngrams.ravel()) + 2 * NUMBER_BYTES * ngrams.shape[1], np.uint8)
+    size, lines = _text_size(vocabulary.table.offsets, ngrams.ravel()), ngrams.shape[1]
+    if size > _BYTES_AT_ONCE and lines > 1:
+        raise _TooMuchText
+    return np.empty(size + 2 * NUMBER_BYTES * lines, np.uint8)
 
 
 @helper

@@ -16,7 +16,7 @@ Size = int | str
 _MEGABYTE = 1 << 20
 #: Kept for what is loaded later: modules, and numba when a kernel has to be compiled.
 _RESERVE = 190 * _MEGABYTE
-_LEAST_ROOM = 64 * _MEGABYTE
+LEAST_ROOM = 64 * _MEGABYTE
 _ROOM_A_THREAD = 64 * _MEGABYTE
 _UNITS = "bkmgtpezy"
 _PROC, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -47,10 +47,10 @@ class Budget:
         """For a cap on the whole process's resident memory, in bytes. One above what is available is no cap."""
         resident, available = psutil.Process().memory_info().rss, available_memory()
         room = available * 9 // 10 - _RESERVE
-        if cap is None or cap - resident - _RESERVE > max(room, _LEAST_ROOM):
-            return cls(max(room, _LEAST_ROOM), resident + _RESERVE)
+        if cap is None or cap - resident - _RESERVE > max(room, LEAST_ROOM):
+            return cls(max(room, LEAST_ROOM), resident + _RESERVE)
         budget = cls(cap - resident - _RESERVE, resident + _RESERVE, flag)
-        budget.require(_LEAST_ROOM, "any work")
+        budget.require(LEAST_ROOM, "any work")
         return budget
 
     def require(self, room: int, purpose: str) -> None:

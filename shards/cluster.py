@@ -1,42 +1,34 @@
 """Run tasks on Dask, which schedules them, moves their results, and redoes what a lost worker held."""
 
 import asyncio
-import logging
 import operator
 import os
 import pickle
 import stat
-import tempfile
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-import dask
-from distributed import Client, Future, KilledWorker, LocalCluster, as_completed
-from distributed.comm.core import CommClosedError
+from distributed import Future, as_completed
 
 from .. import __version__
 from ..corpora.readers import Text, paths_of
 from ..runtime.errors import NgramkitError
-from ..runtime.outputs import PathName
 from ..runtime.progress import progress
-from ..runtime.threads import thread_count, using_threads
+from ..runtime.threads import using_threads
 from . import parts
-from .budget import Budget
+from .budget import LEAST_ROOM, Budget
 from .parts import Part, cut, lines_in
 from .runners import Each, Runner, Stored, Task
-from .spilling import Spill
 
-CONNECT_SECONDS = 5
 WORKER_SECONDS = 15
 #: A task's own arrays get this part of its share of a worker's memory. Dask holds its inputs and outputs.
 _SHARE = 3
 _UNLIMITED_WORKER = 8 << 30
+_IDLE_WORKER = 300 << 20
 
 
 @dataclass(frozen=True)
@@ -73,8 +65,10 @@ class Cluster(Runner):
         except (TimeoutError, asyncio.TimeoutError):
             raise NgramkitError("the scheduler has no workers: start some with 'dask worker'") from None
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        least = min((each["memory_limit"] or _UNLIMITED_WORKER) // each["nthreads"] for each in workers)
-        self.budget = Budget(least // _SHARE, flag="a worker's memory for each thread", scale=_SHARE)
+        rooms = (((each["memory_limit"] or _UNLIMITED_WORKER) - _IDLE_WORKER, each["nthreads"]) for each in workers)
+        free, threads = min(rooms, key=lambda pair: pair[0] / pair[1])
+        self.budget = Budget(free // (_SHARE * threads), _IDLE_WORKER, "a worker's --memory-limit", _SHARE * threads)
+        self.budget.require(LEAST_ROOM, "any work")
         self._ahead = 2 * sum(each["nthreads"] for each in workers)
         for worker, found in client.run(metadata.version, "ngramkit", on_error="return").items():
             if found != __version__ and not _is_lost(found):
@@ -146,41 +140,3 @@ class Cluster(Runner):
 def _is_lost(answer: object) -> bool:
     """Whether this is the failure to reach a worker, rather than its answer."""
     return isinstance(answer, OSError) and answer.filename is None
-
-
-@contextmanager
-def connected(scheduler: Any, folder: PathName | None) -> Iterator[Cluster]:
-    """`scheduler` is a client, which is left open; an address; or "local" for a worker on each core."""
-    with ExitStack() as stack:
-        if scheduler == "local":
-            scheduler = _local(stack, folder)
-        elif not isinstance(scheduler, Client | str):
-            raise NgramkitError(f"the scheduler must be a Client, an address or 'local', not {scheduler!r}")
-        if not isinstance(scheduler, Client):
-            try:
-                scheduler = stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
-            except (OSError, ValueError, TypeError) as error:
-                cause = str(error).splitlines()[0] if not isinstance(error, OSError) else "is it running?"
-                raise NgramkitError(f"cannot reach a Dask scheduler at {scheduler}: {cause}") from None
-        try:
-            yield Cluster(scheduler)
-        except KilledWorker as error:
-            raise NgramkitError(f"{error.task} ended every worker that ran it: they may need more memory") from None
-        except (CancelledError, CommClosedError):
-            raise NgramkitError("the connection to the Dask scheduler was lost") from None
-
-
-def _local(stack: ExitStack, folder: PathName | None) -> LocalCluster:
-    Spill(folder)
-    space = stack.enter_context(tempfile.TemporaryDirectory(prefix="ngramkit-", dir=folder, ignore_cleanup_errors=True))
-    stack.enter_context(dask.config.set({"temporary-directory": space, "logging.distributed": "critical"}))
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
-    cluster = LocalCluster(
-        n_workers=thread_count(),
-        threads_per_worker=1,
-        silence_logs=logging.CRITICAL,
-        scheduler_kwargs={"dashboard": False},
-        **loopback,
-    )
-    stack.callback(cluster.close)
-    return cluster

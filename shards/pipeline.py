@@ -60,7 +60,7 @@ class Pipeline:
         self._spectra: Int64s = self._sum_shared_rows(counts)
         if self._summaries:
             largest = max(summary.windows for summary in self._summaries)
-            notices.info("counted in %d partitions, the largest of %s tokens", len(self._summaries), f"{largest:,}")
+            notices.info("partitions: %d; tokens in the largest: %s", len(self._summaries), f"{largest:,}")
 
     def listing(self, whole: bool) -> Listing:
         """Unless `whole`, its runs hold only each n-gram's last word."""

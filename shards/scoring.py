@@ -1,9 +1,8 @@
 """Perplexity and filtering on a cluster. Workers read the text, and open the model's file too if it has one."""
 
 import os
-import pickle
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,19 +24,19 @@ from .runners import Each, Stored
 
 Loader = Callable[[str], Any]
 
-_MODELS_KEPT = 2
-_opened: dict[bytes, Scorer] = {}
+_opened: dict[bytes, list[Any]] = {}
 
 
-def sent(cluster: Cluster, model: Scorer, load: Loader) -> tuple[bytes, Each]:
-    """What `_received` takes. An `Each` is not loaded until it is asked for, which is once for each worker."""
-    archive = getattr(model, "archive", None)
-    stored: Stored
-    if archive and archive.path and os.path.isfile(archive.path):
-        stored = cluster.put(_File(load, cluster.seen_by_all(archive.path), archive.checksum, model.tokenizer))
-    else:
-        stored = cluster.put(model)
-    return os.urandom(16), Each([stored])
+def _sent(cluster: Cluster, load: Loader, *models: Scorer | None) -> tuple[bytes, Each]:
+    """What `_received` takes: a key to remember the models by, and the models or the files that hold them."""
+
+    def stored(model: Scorer) -> Stored:
+        archive = getattr(model, "archive", None)
+        if archive and archive.path and os.path.isfile(archive.path):
+            return cluster.put(_File(load, cluster.seen_by_all(archive.path), archive.checksum, model.tokenizer))
+        return cluster.put(model)
+
+    return os.urandom(16), Each([stored(model) for model in models if model is not None])
 
 
 @dataclass(frozen=True)
@@ -55,27 +54,24 @@ class _File:
         return model
 
 
-def _received(key: bytes | None, stored: Each) -> Any:
-    if key is None:
-        return None
-    if (model := _opened.get(key)) is None:
-        (content,) = stored
-        model = _opened[key] = content.open() if isinstance(content, _File) else content
-        for old in list(_opened)[:-_MODELS_KEPT]:
-            _opened.pop(old, None)
-    return model
+def _received(key: bytes, stored: Each) -> list[Any]:
+    """A worker opens a job's models once, and keeps those of its latest job."""
+    if (models := _opened.get(key)) is None:
+        _opened.clear()
+        models = _opened[key] = [each.open() if isinstance(each, _File) else each for each in stored]
+    return models
 
 
 def totals_on(
     cluster: Cluster, model: Scorer, load: Loader, text: Text, framing: Framing, factor: float, encoding: str
 ) -> Totals:
-    parts, ticket = cluster.parts(text, encoding), sent(cluster, model, load)
+    parts, ticket = cluster.parts(text, encoding), _sent(cluster, load, model)
     found = cluster.stream("scoring", _totals, [(*ticket, part, framing, factor, encoding) for part in parts])
     return Totals(*map(sum, zip(*found, strict=True)))
 
 
 def _totals(key: bytes, stored: Each, part: Part, framing: Framing, factor: float, encoding: str) -> Iterator[Totals]:
-    model = _received(key, stored)
+    (model,) = _received(key, stored)
     yield totals_of(score_block(model, block, framing, factor).sums for block in part.blocks(encoding))
 
 
@@ -103,14 +99,12 @@ class FilteringOn(Filtering):
 
     def _jobs(self, text: Text, encoding: str, *more: Any) -> list[tuple[Any, ...]]:
         parts, judge = self.cluster.parts(text, encoding), self.judge
-        tickets: tuple[Any, ...] = (*sent(self.cluster, judge.model, self.load), None, None)
-        if judge.against is not None:
-            tickets = (*tickets[:2], *sent(self.cluster, judge.against, self.load))
         if judge.format.field is None:
             for head in self.cluster.stream(None, _head, [(part, encoding) for part in parts if not part.start]):
                 warn_of_json(head)
-        bare = pickle.dumps(replace(judge, model=None, against=None))  # type: ignore[arg-type]
-        return [(part, encoding, bare, *tickets, *more) for part in parts]
+        rules = (judge.format, judge.framing, judge.limits, judge.factor, judge.skip_bad)
+        models = _sent(self.cluster, self.load, judge.model, judge.against)
+        return [(part, encoding, *models, rules, *more) for part in parts]
 
 
 def _head(part: Part, encoding: str) -> Iterator[object]:
@@ -119,20 +113,22 @@ def _head(part: Part, encoding: str) -> Iterator[object]:
         return
 
 
-def _judge(bare: bytes, *tickets: Any) -> Judge:
-    judge: Judge = replace(pickle.loads(bare), model=_received(*tickets[:2]), against=_received(*tickets[2:]))
-    return judge
+def _judge(key: bytes, stored: Each, rules: tuple[Any, ...]) -> Judge:
+    model, *against = _received(key, stored)
+    return Judge(model, against[0] if against else None, *rules)
 
 
-def _kept(part: Part, encoding: str, *rest: Any) -> Iterator[tuple[bytes, int, Tally]]:
-    judge, writer = _judge(*rest[:-1]), rest[-1]
+def _kept(
+    part: Part, encoding: str, key: bytes, stored: Each, rules: tuple[Any, ...], writer: Writer
+) -> Iterator[tuple[bytes, int, Tally]]:
+    judge = _judge(key, stored, rules)
     for block in part.blocks(encoding, validate=False):
         scores, passed, tally = judge(block)
         yield bytes(writer(block.text, scores, passed)), int(passed.sum()), tally
 
 
-def _verdicts(part: Part, encoding: str, *rest: Any) -> Iterator[list[Verdicts]]:
-    yield list(map(_judge(*rest), part.blocks(encoding, validate=False)))
+def _verdicts(part: Part, encoding: str, key: bytes, stored: Each, rules: tuple[Any, ...]) -> Iterator[list[Verdicts]]:
+    yield list(map(_judge(key, stored, rules), part.blocks(encoding, validate=False)))
 
 
 def _written(part: Part, encoding: str, writer: Writer, scores: Float64s, kept: Bools) -> Iterator[bytes]:

@@ -78,7 +78,9 @@ def add_counts_file(source: Input, runner: DiskRunner, path: PathName, encoding:
     with reading(path) as file:
         if file.kind == COUNTS:
             if file.size is None or os.fspath(path) == "-":
-                raise NgramkitError(f"to be read in parts, {file.name} must be a file, and not compressed")
+                raise NgramkitError(
+                    f"{file.name} may not fit in the memory, and cannot be read in parts: decompress it into a file"
+                )
             add_saved_counts(source, runner, os.fspath(path), file.name)
             return
         if file.kind:

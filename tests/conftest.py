@@ -29,6 +29,7 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr(readers, "BLOCK_BYTES", 61)
     monkeypatch.setattr(inputs, "HEAD_BYTES", 19)
     monkeypatch.setattr(listing, "_LINES_AT_ONCE", 17)
+    monkeypatch.setattr(listing, "_BYTES_AT_ONCE", 90)
     monkeypatch.setattr(model, "_SCORED_AT_ONCE", 29)
 
 

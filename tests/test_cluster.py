@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from samples import random_sentences
 import ngramkit
 from ngramkit import NgramkitError
 from ngramkit.corpora import readers
-from ngramkit.shards import cluster, parts, pipeline
+from ngramkit.shards import cluster, connecting, parts, pipeline
 
 DASK = str(Path(sys.executable).with_name("dask"))
 
@@ -178,7 +179,7 @@ def test_what_workers_cannot_read_is_refused(dask, real_text, cli):
 
 
 def test_an_unreachable_scheduler_gets_a_clear_error(files, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(connecting, "CONNECT_SECONDS", 0.3)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{reserved.getsockname()[1]}", "nonsense://127.0.0.1"):
@@ -206,5 +207,18 @@ def test_a_local_cluster_listens_on_loopback_only_and_leaves_nothing(files, cli)
     assert process.returncode == 0, err
     assert hosts == {"127.0.0.1"}
     assert same_bytes("found.ngk", "model.ngk")
+    assert not os.listdir("temporary")
+    assert [each for each in psutil.wait_procs(children, 20)[1] if each.status() != "zombie"] == []
+
+
+def test_ctrl_c_at_a_terminal_stops_a_local_cluster_quietly(files, cli):
+    os.mkdir("temporary")
+    line = "train train.txt -o found.ngk --scheduler local --threads 2 --temp-dir temporary"
+    with cli.start(line, start_new_session=True) as process:
+        while len(children := psutil.Process(process.pid).children()) < 3:
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGINT)
+        _, err = process.communicate(timeout=100)
+    assert (process.returncode, err) == (-signal.SIGINT, b"")
     assert not os.listdir("temporary")
     assert [each for each in psutil.wait_procs(children, 20)[1] if each.status() != "zombie"] == []

@@ -45,7 +45,7 @@ def test_the_demo_ranks_the_smoothers():
 
 def test_every_command_flag_and_public_name_is_documented():
     commands, functions = ((ROOT / "docs" / name).read_text("utf-8") for name in ("commands.md", "python.md"))
-    assert [flag for flag in parser()._option_string_actions if flag not in commands] == ["-h", "--help"]
+    assert [flag for flag in parser()._option_string_actions if flag not in commands + "-h --help"] == []
     for name in COMMANDS:
         assert f"## {name}\n" in commands
         for option in main.get_command(None, name).params:

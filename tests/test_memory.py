@@ -15,6 +15,7 @@ import ngramkit
 from ngramkit import NgramkitError, NgramkitWarning
 from ngramkit.corpora.corpus import Framing, read_sentences
 from ngramkit.corpora.tokenizers import Tokenizer
+from ngramkit.ngram.arpa_writer import sections_of
 from ngramkit.shards import budget, recipe
 from ngramkit.shards.budget import Budget, parse_size
 
@@ -103,7 +104,7 @@ def test_a_cap_too_small_names_one_that_works(cli, files, large):
     ("text", "cause"),
     [
         ("\n".join(f"word{i}" for i in range(300_000)), "a vocabulary of"),
-        ("a b " * MEGABYTE, "4,194,304 bytes at t, line 1"),
+        ("a b " * MEGABYTE + "\nc\n" + "a b " * 2 * MEGABYTE, "8,388,608 bytes, from t, line 1"),
     ],
     ids=["words", "line"],
 )
@@ -115,6 +116,14 @@ def test_what_must_be_held_whole_names_a_workable_cap_or_raises_that_of_lmplz(te
     assert ngramkit.train("t", memory=Budget(room, 0, "--memory")).order == 3
     with pytest.warns(NgramkitWarning, match="-S is too small for"):
         assert ngramkit.train("t", memory=Budget(20 * MEGABYTE, 0, "-S")).order == 3
+
+
+def test_long_words_are_written_a_few_lines_at_a_time():
+    words = [f"{i:02000}" for i in range(300)]
+    model = ngramkit.train([[words[i] for i in row] for row in np.random.default_rng(0).integers(0, 300, (300, 10))])
+    parts = [(lines, len(text)) for section in sections_of(model, True) for lines, text in section]
+    assert sum(lines for lines, _ in parts) == sum(model.ngram_counts)
+    assert max(size for _, size in parts) < 9 * MEGABYTE < sum(size for _, size in parts) / 2
 
 
 def test_a_full_disk_gets_a_clear_message_and_leaves_the_old_model(cli, files, large):
