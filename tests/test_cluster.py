@@ -104,6 +104,7 @@ def test_a_worker_that_is_killed_in_mid_run_changes_nothing(dask, real_text, mon
     def killing(self, action, *rest):
         results = run(self, action, *rest)
         if action == "counting":
+            results[0][1].load()  # A stage waits only for each task's first output.
             (address, *_), *_ = dask.client.who_has([results[0][1].future]).values()
             lost.append(dask.workers[dask.client.scheduler_info()["workers"][address]["name"]])
             lost[0].kill()
