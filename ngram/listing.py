@@ -1,7 +1,7 @@
 """List n-grams as lines of text, for ARPA files and for SRILM's counts."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, starmap
+from functools import partial
 
 import numpy as np
 
@@ -26,22 +26,24 @@ class _TooMuchText(Exception):
 
 def in_lines(size: int, format_lines: Callable[[slice], memoryview]) -> Section:
     """`format_lines` writes a range of lines into `room_for_lines`. A range of very long lines is halved."""
+    for piece, text in ordered_map(partial(_attempt, format_lines), pieces(size, _LINES_AT_ONCE)):
+        yield from _parts(format_lines, piece, text)
 
-    def attempt(piece: slice) -> tuple[slice, memoryview | None]:
-        try:
-            return piece, format_lines(piece)
-        except _TooMuchText:
-            return piece, None
 
-    def parts(piece: slice, text: memoryview | None) -> Section:
-        if text is None:
-            middle = (piece.start + piece.stop) // 2
-            yield from parts(*attempt(slice(piece.start, middle)))
-            yield from parts(*attempt(slice(middle, piece.stop)))
-        else:
-            yield piece.stop - piece.start, text
+def _attempt(format_lines: Callable[[slice], memoryview], piece: slice) -> tuple[slice, memoryview | None]:
+    try:
+        return piece, format_lines(piece)
+    except _TooMuchText:
+        return piece, None
 
-    return chain.from_iterable(starmap(parts, ordered_map(attempt, pieces(size, _LINES_AT_ONCE))))
+
+def _parts(format_lines: Callable[[slice], memoryview], piece: slice, text: memoryview | None) -> Section:
+    if text is None:
+        middle = (piece.start + piece.stop) // 2
+        for half in (slice(piece.start, middle), slice(middle, piece.stop)):
+            yield from _parts(format_lines, *_attempt(format_lines, half))
+    else:
+        yield piece.stop - piece.start, text
 
 
 def room_for_lines(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:

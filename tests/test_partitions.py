@@ -1,7 +1,9 @@
 """The algorithm over partitions gives what the one in memory gives, however the counts are cut."""
 
+import gc
 import random
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -171,3 +173,29 @@ def test_a_frequent_word_or_ngram_is_split_among_partitions(text, partitioned, m
 def test_an_empty_text_is_refused(partitioned):
     with partitioned(5), pytest.raises(NgramkitError, match="the text is empty"):
         ngramkit.train(["", " "])
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("m.arpa", {"prune": [0, 1]}),
+        ("m.ngk", {"smoothing": "add-k", "dev": "train.txt"}),
+        ("m.ngk", {"smoothing": "katz", "compact": True}),
+        ("c.txt", None),
+        ("c.counts", None),
+    ],
+)
+def test_no_array_waits_for_the_cycle_collector(name, settings, partitioned, files, tiny_pieces):
+    """It runs when there are many objects, however large they are, so such arrays would pile up past a cap."""
+    work = partial(ngramkit.count if settings is None else ngramkit.train, "train.txt", output=name, **settings or {})
+    with partitioned(20):
+        with_warnings(work)  # Compiling makes cycles.
+        gc.collect()
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        try:
+            with_warnings(work)
+            gc.collect()
+        finally:
+            gc.set_debug(0)
+            garbage, gc.garbage[:] = gc.garbage[:], []
+    assert [each.shape for each in gc.get_referents(*garbage) if isinstance(each, np.ndarray)] == []
