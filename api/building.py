@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .clusters import cluster_at
@@ -13,6 +14,7 @@ from .corpora.corpus import Framing, collect_corpus
 from .corpora.readers import BLOCK_BYTES, Block, LongLineError, Text, name_of, read_text
 from .corpora.selection import Selection
 from .corpora.tokenizers import Tokenizer
+from .corpora.vocabulary import room_to_sort
 from .ngram.counting import count_ngrams, selected
 from .ngram.counts import NgramCounts, sum_counts
 from .runtime.errors import NgramkitError
@@ -76,8 +78,8 @@ class Site:
         recipe_for: Callable[[list[Facts]], Recipe],
     ) -> tuple[Recipe, "NgramCounts | Pipeline"]:
         """The summed counts of the text and the saved counts. The recipe may depend on what the latter hold."""
-        room = self.budget.room - sum(map(self._room_for, counts))
-        if self.cluster or room < self.budget.room / 2:
+        recipe_for, counts_room = partial(self._paid_for, recipe_for), sum(map(self._room_for, counts))
+        if self.cluster or counts_room > self.budget.room / 2:
             from .spreading import count_in_parts
 
             return count_in_parts(self, text, counts, reading, recipe_for)
@@ -86,7 +88,7 @@ class Site:
             [(name, part.order, part.tokenizer) for name, part in zip(names_of(counts), parts, strict=True)]
         )
         if text is not None:
-            blocks = Lookahead(self.blocks(text, reading))
+            blocks, room = Lookahead(self.blocks(text, reading)), self.budget.room - counts_room
             first = [collect_corpus(blocks, recipe.tokenizer, reading.framing, text_room(int(room)))]
             if blocks.has_more() or not fits_in_memory(first[0], recipe, room / (3 if parts else 1)):
                 from .spreading import go_on_in_parts
@@ -131,6 +133,16 @@ class Site:
         with tempfile.TemporaryDirectory(prefix="ngramkit-", dir=self.temp_dir, ignore_cleanup_errors=True) as folder:
             self.write(pipeline, os.path.join(folder, "result"), False, open_)
             return open_(os.path.join(folder, "result"))
+
+    def _paid_for(self, recipe_for: Callable[[list[Facts]], Recipe], facts: list[Facts]) -> Recipe:
+        """A recipe's word list and held-out text are read whole, and kept."""
+        recipe = recipe_for(facts)
+        dev = recipe.dev.vocabulary if recipe.dev else None
+        for name, words in (("word list", recipe.selection.listed), ("held-out text", dev)):
+            if words:
+                self.budget.require(room_to_sort(len(words), len(words.table.text)), f"the {name}'s words")
+                self.budget.hold(sum(each.nbytes for each in words.table))
+        return recipe
 
     def _room_for(self, counts: Counted) -> float:
         """To sum and smooth counts in memory. An n-gram takes at least 12 bytes of a file, unless compressed."""

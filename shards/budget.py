@@ -66,6 +66,10 @@ class Budget:
         else:
             raise NgramkitError(f"the available memory is too small for {purpose}: this needs {workable}")
 
+    def hold(self, size: int) -> None:
+        """Set room aside for something that stays to the end."""
+        self.room, self.overhead = self.room - size, self.overhead + size
+
     @property
     def threads(self) -> int:
         return min(self.most_threads, max(self.room // _ROOM_A_THREAD, 1))

@@ -104,9 +104,10 @@ class Pipeline:
         """In windows. Smoothing takes the most memory: for all the unigrams, and for each order of a window."""
         budget, recipe = self._runner.budget, self.recipe
         # The rows that a partition shares may add as many n-grams as there are words, though seldom half that.
-        fixed = self.totals.words * recipe.bytes_an_ngram * 3 // 2
+        fixed = self.totals.words * recipe.bytes_an_ngram * 3 // 2 + recipe.dev_room
         each = _UNEVEN * (recipe.order * self.recipe.bytes_an_ngram + self._room(1))
-        budget.require(fixed + int(each * _SMALLEST_PARTITION), f"a vocabulary of {self.totals.words:,} words")
+        purpose = f"a vocabulary of {self.totals.words:,} words" + " and the held-out text" * bool(recipe.dev)
+        budget.require(fixed + int(each * _SMALLEST_PARTITION), purpose)
         slots = min(self._runner.slots, max(budget.room // max(2 * fixed, int(each * _SMALLEST_PARTITION)), 1))
         return min(int((budget.room / slots - fixed) / each), LARGEST_PARTITION)
 
@@ -169,6 +170,7 @@ class Pipeline:
             jobs.append((counted[1], self._rows[()], shared, self._allowed, place, *more))
             ngrams = self.totals.words + sum(summary.sizes) + sum(self._row_sizes[context] for context in contexts)
             room = max(room, ngrams * self.recipe.bytes_an_ngram + self._room(max(summary.sizes)) // 2)
+        room += self.recipe.dev_room
         self._runner.budget.require(room, "the words that follow the most frequent ones")
         return self._runner.map(action, task, jobs, outputs, room)
 

@@ -41,6 +41,11 @@ class Recipe:
             return 70 if is_interpolated else 100
         return 56 if is_interpolated else 70
 
+    @property
+    def dev_room(self) -> int:
+        """For one task to score the held-out text."""
+        return len(self.dev.ids) * (24 * self.order + 40) if self.dev else 0
+
 
 def text_room(room: int) -> int:
     """For the text that is read at once. The rest is for blocks on their way."""
@@ -54,8 +59,8 @@ def room_a_window(order: int) -> int:
 
 def fits_in_memory(corpus: Corpus, recipe: Recipe, room: float) -> bool:
     """Whether it can be counted, smoothed and saved at once."""
-    words, tokens = len(corpus.vocabulary), len(corpus.ids)
-    room -= 16 * tokens + 2 * len(corpus.vocabulary.table.text) + (60 + recipe.bytes_an_ngram) * words
+    words, tokens = len(corpus.vocabulary) + len(recipe.selection.listed or ()), len(corpus.ids)
+    room -= 16 * tokens + 2 * len(corpus.vocabulary.table.text) + (60 + recipe.bytes_an_ngram) * words + recipe.dev_room
     most = (recipe.order - 1) * tokens
     return room > 0 and (
         recipe.bytes_an_ngram * most < room or recipe.bytes_an_ngram * _distinct(corpus.ids, recipe.order) < room

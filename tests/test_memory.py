@@ -118,6 +118,20 @@ def test_what_must_be_held_whole_names_a_workable_cap_or_raises_that_of_lmplz(te
         assert ngramkit.train("t", memory=Budget(20 * MEGABYTE, 0, "-S")).order == 3
 
 
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [({"vocab": "words.txt"}, "the word list"), ({"smoothing": "add-k", "dev": "long.txt"}, "the held-out text")],
+)
+def test_a_word_list_and_held_out_text_count_against_the_cap(settings, cause, files):
+    Path("words.txt").write_text("\n".join(f"word{i}" for i in range(200_000)))
+    Path("long.txt").write_text("a b c d\n" * 40_000)
+    assert ngramkit.train("train.txt", memory=Budget(10 * MEGABYTE, 0, "--memory")).order == 3
+    with pytest.raises(NgramkitError, match=f"too small for .*{cause}") as caught:
+        ngramkit.train("train.txt", memory=Budget(10 * MEGABYTE, 0, "--memory"), **settings)
+    workable = Budget(parse_size(str(caught.value).split()[-1]), 0, "--memory")
+    assert ngramkit.train("train.txt", memory=workable, **settings).order == 3
+
+
 def test_long_words_are_written_a_few_lines_at_a_time():
     words = [f"{i:02000}" for i in range(300)]
     model = ngramkit.train([[words[i] for i in row] for row in np.random.default_rng(0).integers(0, 300, (300, 10))])
