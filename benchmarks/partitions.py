@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ngramkit.shards.budget import parse_size
+from ngramkit.smoothing.methods import NAMES
 
 from .measuring import (
     NGRAMKIT,
@@ -48,6 +49,7 @@ def main() -> None:
         ("GCIDE", "Linux"), (gcide()[0], linux()), ("500M", "2G"), options.repeats, strict=True
     ):
         _fixed_memory(name, text, cap, repeats)
+    _every_smoother(gcide()[0], "500M")
     table(
         "Workers",
         "Linux to `.ngk`, and the client's peak",
@@ -62,8 +64,15 @@ def main() -> None:
         path.unlink()
 
 
-def _capped(text: Path, output: Path, cap: str) -> Run:
-    return run(NGRAMKIT, "train", text, "-n", 5, "-o", fresh(output), "--memory", cap, "--temp-dir", FOLDER)
+def _capped(text: Path, output: Path, cap: str, *flags: str) -> Run:
+    return run(NGRAMKIT, "train", text, "-n", 5, "-o", fresh(output), "--memory", cap, "--temp-dir", FOLDER, *flags)
+
+
+def _every_smoother(text: Path, cap: str) -> None:
+    runs = [_capped(text, output, cap, "--smoothing", name) for name in NAMES for output in (_ARPA, _MODEL)]
+    _ARPA.unlink()
+    outcome = verdict("within the cap", peak(runs) <= parse_size(cap))
+    print(f"\nEvery smoother, to both formats, on GCIDE under {cap}: at most {peak(runs) / 1e9:.2f} GB ({outcome})")
 
 
 def _fixed_memory(name: str, text: Path, cap: str, repeats: int) -> None:
