@@ -25,8 +25,10 @@ from .records import splitters_of
 from .runners import Each, Nth, Runner, Stored, Task
 from .windows import Tokens, route_windows, sample_windows
 
-#: The most windows in a partition. Larger ones only fall out of the processor's caches.
-LARGEST_PARTITION = 3_000_000
+#: The windows in a partition, where memory allows. Larger ones fall out of the processor's caches.
+USUAL_PARTITION = 3_000_000
+#: Beyond this many, partitions grow as far as memory allows, since an exchange has a piece for each pair of them.
+MANY_PARTITIONS = 500
 _SMALLEST_PARTITION = 20_000
 _SAMPLES_A_PARTITION = 400
 #: How far chance may take a partition beyond its intended size.
@@ -36,7 +38,7 @@ _NO_SPECTRA = np.zeros((2, HIGHEST_TALLIED + 2), np.int64)
 
 def shard_size(runner: Runner, order: int) -> int:
     """How many windows one task may route."""
-    return min(int(runner.budget.room / runner.slots / _UNEVEN / room_a_window(order)), 2 * LARGEST_PARTITION)
+    return min(int(runner.budget.room / runner.slots / _UNEVEN / room_a_window(order)), 2 * USUAL_PARTITION)
 
 
 class Pipeline:
@@ -50,7 +52,7 @@ class Pipeline:
         if self.totals.is_empty:
             raise NgramkitError("there is nothing to train on: every count is zero")
         self._vocabulary, counts, self._allowed = merged[1], merged[2], merged[3]
-        self._size = self._partition_size()
+        self._size = self._partition_size(sum(shard.size for shard in source.shards))
         self._counted = (
             self._count(source, [merged[4 + i] for i in range(len(source.words))]) if recipe.order > 1 else []
         )
@@ -100,7 +102,7 @@ class Pipeline:
             except TooLittleMemory as need:
                 budget.require(need.room, need.purpose)
 
-    def _partition_size(self) -> int:
+    def _partition_size(self, windows: int) -> int:
         """In windows. Smoothing takes the most memory: for all the unigrams, and for each order of a window."""
         budget, recipe = self._runner.budget, self.recipe
         # The rows that a partition shares may add as many n-grams as there are words, though seldom half that.
@@ -109,7 +111,7 @@ class Pipeline:
         purpose = f"a vocabulary of {self.totals.words:,} words" + " and the held-out text" * bool(recipe.dev)
         budget.require(fixed + int(each * _SMALLEST_PARTITION), purpose)
         slots = min(self._runner.slots, max(budget.room // max(2 * fixed, int(each * _SMALLEST_PARTITION)), 1))
-        return min(int((budget.room / slots - fixed) / each), LARGEST_PARTITION)
+        return min(int((budget.room / slots - fixed) / each), max(USUAL_PARTITION, windows // MANY_PARTITIONS))
 
     def _room(self, windows: int) -> int:
         return int(windows * _UNEVEN * room_a_window(self.recipe.order))

@@ -96,7 +96,7 @@ def partitioned(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(building, "fits_in_memory", lambda *_: False)
             patch.setattr(building.Site, "_room_for", lambda *_: math.inf)
-            patch.setattr(pipeline, "LARGEST_PARTITION", size)
+            patch.setattr(pipeline, "USUAL_PARTITION", size)
             patch.setattr(recipe, "_MOST_TEXT_ROOM", 100 * size)
             yield
 

@@ -69,7 +69,7 @@ def dask(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr(parts, "PART_BYTES", 80_000)
-    monkeypatch.setattr(pipeline, "LARGEST_PARTITION", 20_000)
+    monkeypatch.setattr(pipeline, "USUAL_PARTITION", 20_000)
 
 
 def same_bytes(first, second):

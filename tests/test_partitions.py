@@ -170,6 +170,15 @@ def test_a_frequent_word_or_ngram_is_split_among_partitions(text, partitioned, m
     assert max(sizes) <= 2 * 200
 
 
+def test_partitions_grow_rather_than_become_too_many(partitioned, monkeypatch, caplog):
+    text = [f"the w{i} the x" for i in range(500)]
+    expected = ngramkit.train(text, 3)
+    monkeypatch.setattr(pipeline, "MANY_PARTITIONS", 4)
+    with partitioned(200), caplog.at_level("INFO", pipeline.notices.name):
+        assert_same(ngramkit.train(text, 3), expected)
+    assert "partitions: 4;" in caplog.text
+
+
 def test_an_empty_text_is_refused(partitioned):
     with partitioned(5), pytest.raises(NgramkitError, match="the text is empty"):
         ngramkit.train(["", " "])
