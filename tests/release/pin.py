@@ -1,0 +1,185 @@
+"""Record a release's pickles, files and public surface in tests/saved/pickles-NAME.
+
+With the release installed, run this from tests/, and commit the new folder:
+
+    python -m release.pin NAME ../build/kenlm/bin/build_binary
+
+First add the release's new objects here, and its new methods and outputs to `surface.py`. Never remake an old folder.
+"""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+from shutil import copytree, ignore_patterns
+
+import sentencepiece
+from samples import SMOOTHERS, TEXT
+
+import ngramkit
+from ngramkit import kenlm, rasp
+
+from . import surface
+from .values import PROBES, SENTENCES, observe
+
+ARCHITECTURES = ["feedforward", "cbow", "conv", "lstm", "gru", "rmn", "transformer"]
+TINY_NETWORK = {"width": 4, "layers": 1, "epochs": 2, "threads": 1, "dev": SENTENCES[:2]}
+REVERSE = "mirror = select(indices, length - 1 - indices, ==); reverse = aggregate(mirror, tokens);"
+
+
+def write_files(build_binary):
+    """Write the files that the pickles name, the commands read, or a later release must resume from."""
+    Path("text.txt").write_text(TEXT, "utf-8")
+    Path("records.jsonl").write_text("".join(json.dumps({"text": each}) + "\n" for each in PROBES))
+    model = ngramkit.train(SENTENCES)
+    model.save("model.ngk")
+    model.save("model.arpa")
+    subprocess.run([build_binary, "model.arpa", "model.bin"], check=True, capture_output=True)
+    ngramkit.count(SENTENCES).save("text.counts")
+    ngramkit.mix([model, ngramkit.train(SENTENCES, 2, "katz")], [0.75, 0.25]).save("mixture.ngk")
+    ngramkit.train(SENTENCES, arch="lstm", checkpoint="network.checkpoint", **TINY_NETWORK).save("network.ngk")
+    rasp.table(["reverse"], folder="rasp-table", **surface.TINY_EXPERIMENT)
+
+
+def subword_tokenizers():
+    sentencepiece.SentencePieceTrainer.train(
+        input="text.txt", model_prefix="scratch", vocab_size=36, normalization_rule_name="identity", minloglevel=2
+    )
+    pieces = ["<unk>", *sorted(set("".join(TEXT.split()))), "th", "the"]
+    bpe = {"type": "BPE", "vocab": {piece: i for i, piece in enumerate(pieces)}, "merges": ["t h", "th e"]}
+    settings = {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}}
+    Path("scratch.json").write_text(json.dumps(settings | {"model": bpe | {"unk_token": "<unk>"}}))
+    return {"sentencepiece": "scratch.model", "huggingface": "scratch.json"}
+
+
+def models():
+    """Yield a name, a kind from `values.py`, and a model that has not been used yet."""
+    for smoothing in SMOOTHERS:
+        yield f"backoff-{smoothing}", "backoff", ngramkit.train(SENTENCES, 3, smoothing)
+    yield "backoff-lowercase", "backoff", ngramkit.train(SENTENCES, tokenizer="words", lowercase=True, min_count=2)
+    for library, path in subword_tokenizers().items():
+        yield f"backoff-{library}", "backoff", ngramkit.train(SENTENCES, 2, tokenizer=path)
+    ngramkit.convert("model.ngk", "scratch.ngk", compact=True)
+    yield "backoff-compact", "backoff", ngramkit.load("scratch.ngk")
+    yield "backoff-loaded", "backoff", ngramkit.load("model.ngk")
+    yield "backoff-arpa", "backoff", ngramkit.load("model.arpa")
+    yield "backoff-pruned", "backoff", ngramkit.prune(ngramkit.load("model.ngk"), size=30)
+    yield "mixture", "mixture", ngramkit.mix([ngramkit.train(SENTENCES[:3]), ngramkit.train(SENTENCES[2:])], dev=PROBES)
+    yield "mixture-loaded", "mixture", ngramkit.load("mixture.ngk")
+    members = [ngramkit.load("network.ngk"), ngramkit.load("model.ngk")]
+    yield "mixture-with-network", "mixture", ngramkit.mix(members, [0.5, 0.5])
+    for arch in ARCHITECTURES:
+        yield f"network-{arch}", "network", ngramkit.train(SENTENCES, arch=arch, **TINY_NETWORK)
+    yield "network-loaded", "network", ngramkit.load("network.ngk")
+
+
+def results():
+    model, network = ngramkit.load("model.ngk"), ngramkit.load("network.ngk")
+    yield "counts", "counts", ngramkit.count(SENTENCES)
+    yield "counts-loaded", "counts", ngramkit.load_counts("text.counts")
+    yield "vocabulary", "vocabulary", ngramkit.train(SENTENCES).vocabulary
+    yield "corpus", "corpus", ngramkit.encode(model, PROBES)
+    yield "token-scores", "token_scores", model.token_scores(ngramkit.encode(model, PROBES))
+    yield "score", "scores", ngramkit.score(model, PROBES, base=2, per_token=True)
+    yield "perplexity", "perplexity", ngramkit.perplexity(model, PROBES)
+    yield "crosscheck", "crosscheck", ngramkit.crosscheck(model, "text.txt")
+    records = [*Path("records.jsonl").read_text().splitlines(), "no JSON"]
+    Path("scratch.jsonl").write_text("\n".join(records))
+    kept = ngramkit.filter(model, "scratch.jsonl", "scratch.out", field="text", keep_best=0.5, skip_bad=True)
+    yield "filter", "filtered", kept
+    yield "complete", "suggestions", ngramkit.complete(model, "the", top=2)
+    yield "fill", "suggestions", ngramkit.fill(model, "the ___ bus", top=2)
+    yield "neighbors", "neighbors", ngramkit.neighbors(network, "bus", top=2)
+    yield "report", "report", ngramkit.report({"counts": model, "network": network}, {"probes": PROBES[:2]})
+    yield "sweep", "report", ngramkit.sweep(SENTENCES, PROBES[:1], [2, 3], ["kneser-ney"])
+    yield "error", "exception", ngramkit.NgramkitError("the text is empty")
+    yield "warning", "exception", ngramkit.NgramkitWarning("most words are unknown")
+    try:
+        ngramkit.train(SENTENCES, arch="lstm", **TINY_NETWORK | {"learning_rate": 1e30, "epochs": 5})
+    except ngramkit.NgramkitError as error:
+        yield "error-diverged", "exception", error
+
+
+def kenlm_objects():
+    """Both kinds of model pickle as an absolute path, which is made relative here so that it opens anywhere."""
+    binary = ngramkit.load("model.bin", lowercase=True)
+    binary._path = "model.bin"
+    yield "kenlm-binary", "scorer", binary
+    model, start, state = kenlm.Model("model.ngk"), kenlm.State(), kenlm.State()
+    model.path = b"model.ngk"
+    model.BeginSentenceWrite(start)
+    yield "kenlm-model", "kenlm_model", model
+    yield "kenlm-score", "kenlm_score", model.BaseFullScore(start, "the", state)
+    yield "kenlm-state", "kenlm_state", state
+    yield "kenlm-config", "kenlm_config", kenlm.Config()
+
+
+def rasp_objects():
+    """Functions that are defined in RASP do not pickle, so there are none here."""
+    mirror = rasp.select(rasp.indices, rasp.length - 1 - rasp.indices, "==").named("mirror")
+    reverse = rasp.aggregate(mirror, rasp.tokens).named("reverse")
+    same = rasp.select(rasp.tokens, rasp.tokens, "==")
+    programs = {
+        "tokens": rasp.tokens,
+        "tokens-str": rasp.tokens_str,
+        "reverse": reverse,
+        "selector": mirror | ~same & rasp.full_s,
+        "width": rasp.selector_width(same),
+        "sort": rasp.sort(rasp.tokens, rasp.tokens),
+        "where": rasp.where(rasp.tokens.isin(["a"]), round(rasp.indices / 2), rasp.maximum(-rasp.indices, -1)),
+        "lookup": rasp.lookup({"a": 1, "b": 2, "c": 3}, rasp.tokens[0]),
+        "executed": rasp.execute(REVERSE)["reverse"],
+    }
+    for name, program in programs.items():
+        yield f"rasp-{name}", "rasp_program", program
+    try:
+        rasp.execute("broken = 1 / (indices - indices);")["broken"]("ab")
+    except ngramkit.NgramkitError as error:
+        yield "rasp-error", "exception", error
+    yield "rasp-architecture", "rasp_architecture", rasp.compile(reverse)
+    yield "rasp-drawing", "rasp_drawing", rasp.draw(reverse, "ab")
+    yield "rasp-result", "rasp_result", rasp.train(reverse, ablate=True, **surface.TINY_EXPERIMENT)
+    yield "rasp-table", "rasp_table", rasp.table(["reverse"], folder="rasp-table", **surface.TINY_EXPERIMENT)
+
+
+def write_pickles():
+    """Pickle each object, and again after use if that changes it. Return each file's kind and values."""
+    expected = {}
+    for source in (models, results, kenlm_objects, rasp_objects):
+        for name, kind, thing in source():
+            fresh = pickle.dumps(thing, 4)
+            values, used = observe(kind, thing), pickle.dumps(thing, 4)
+            for file, content in {name: fresh, **({f"{name}-used": used} if used != fresh else {})}.items():
+                Path(f"{file}.pickle").write_bytes(content)
+                expected[file] = {"kind": kind, "values": values}
+    return expected
+
+
+def write_json(path, entries):
+    """Write a dict with a line for each entry."""
+    lines = (f"{json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in entries.items())
+    Path(path).write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+
+
+def pin(name, build_binary):
+    folder = Path(__file__).resolve().parents[1] / "saved" / f"pickles-{name}"
+    build_binary = os.path.abspath(build_binary)
+    warnings.simplefilter("ignore", ngramkit.NgramkitWarning)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        write_files(build_binary)
+        write_json("values.json", write_pickles())
+        names = surface.public_names()
+        write_json("functions.json", {name: surface.describe_name(name, names[name]) for name in sorted(names)})
+        write_json("commands.json", surface.describe_commands())
+        write_json("outputs.json", {line: surface.output_fields(line) for line in surface.COMMAND_LINES})
+        copytree(".", folder, ignore=ignore_patterns("scratch.*", "saved-again.*", "out.*", "pruned.ngk"))
+        os.chdir(folder)
+
+
+if __name__ == "__main__":
+    pin(*sys.argv[1:])
