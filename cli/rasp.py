@@ -1,3 +1,5 @@
+"""The `rasp` group of commands, and those that need no training: `run`, `compile` and `draw`."""
+
 import click
 
 from ..runtime.jsontext import strict_json
@@ -5,19 +7,19 @@ from ..runtime.outputs import check_output
 from . import options, rasp_repl, rasp_train
 
 # An input such as -1 or -ab is not a flag.
-_FREE_INPUT = {"ignore_unknown_options": True}
+_ALLOW_DASHED_INPUT = {"ignore_unknown_options": True}
 
 
 @click.group("rasp")
 def command() -> None:
-    """Run RASP programs, and train the transformers that they describe.
+    """Run RASP programs, and train their transformers.
 
     FILE is a .rasp file, or a shipped program such as reverse. NAME is an s-op in it.
     INPUT is text, with a token for each character, or a JSON list.
     """
 
 
-@command.command("run", context_settings=_FREE_INPUT)
+@command.command("run", context_settings=_ALLOW_DASHED_INPUT)
 @click.argument("file")
 @click.argument("name", type=options.TEXT)
 @click.argument("given", metavar="INPUT", type=options.TEXT)
@@ -30,12 +32,13 @@ def run(file: str, name: str, given: str, form: str) -> None:
 
     tokens = read_tokens(given)
     program = find_program(file, name)[0]
-    output = program(tokens)
     if form == "json":
-        architecture = compile(program)
+        output, architecture = program(tokens), compile(program)
         click.echo(strict_json({"output": output, "layers": architecture.layers, "heads": architecture.heads}))
+    elif isinstance(program, Selector):
+        click.echo(display.grid(tokens, program(tokens)))
     else:
-        click.echo(display.grid(tokens, output) if isinstance(program, Selector) else display.sequence(output))
+        click.echo(display.sequence(program(tokens)))
 
 
 @command.command("compile")
@@ -51,13 +54,16 @@ def compile_program(file: str, name: str, form: str) -> None:
     click.echo(strict_json(architecture.to_dict()) if form == "json" else architecture)
 
 
-@command.command("draw", context_settings=_FREE_INPUT)
+@command.command("draw", context_settings=_ALLOW_DASHED_INPUT)
 @click.argument("file")
 @click.argument("name", type=options.TEXT)
 @click.argument("given", metavar="[INPUT]", type=options.TEXT, required=False)
 @click.option("-o", "--output", metavar="FILE", default="-", help="An .svg or .html. [default: print SVG]")
 def draw_program(file: str, name: str, given: str | None, output: str) -> None:
-    """Picture a program's flow on an input, or on the file's example."""
+    """Picture a program's layers on an input.
+
+    Without INPUT, it uses the file's example.
+    """
     from ..rasp import draw
     from ..rasp.evaluation import read_tokens
     from ..rasp.interpreter import find_program

@@ -1,3 +1,5 @@
+"""The `rasp repl` command: the terminal's side of the REPL, with its prompts, history and Ctrl-C."""
+
 import io
 import os
 import signal
@@ -16,10 +18,13 @@ _GREETING = 'RASP. End a statement with ; and leave with exit. To change the run
 @click.command("repl")
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 def command(files: tuple[str, ...]) -> None:
-    """Try statements on a running example, after loading any FILEs."""
-    from ..rasp.session import Session
+    """Try statements on a running example.
 
-    session, terminal = Session(click.echo), sys.stdin.isatty()
+    Any FILEs are loaded first.
+    """
+    from ..rasp.session import Repl
+
+    session, terminal = Repl(click.echo), sys.stdin.isatty()
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8" if terminal else "utf-8-sig", errors="replace")
     if terminal:
@@ -27,13 +32,13 @@ def command(files: tuple[str, ...]) -> None:
     for file in files:
         session.load(file)
     with _line_editing(terminal):
-        going = True
-        while going:
+        running = True
+        while running:
             try:
                 try:
-                    going = session.enter(input((".. " if session.pending else ">> ") if terminal else ""))
+                    running = session.enter(input((".. " if session.pending else ">> ") if terminal else ""))
                 except EOFError:
-                    going = False
+                    running = False
                     click.echo(nl=terminal)
                     session.finish()
             except NgramkitError as error:

@@ -1,3 +1,5 @@
+"""The commands that train encoders: `rasp train` and `rasp table`."""
+
 from typing import Any
 
 import click
@@ -8,22 +10,23 @@ from . import options
 
 
 def _training_options(function: options.F) -> options.F:
+    """Add the flags that `train` and `table` share."""
     for option in (
         options.report_format("text", "json"),
         options.threads,
-        click.option("--seed", type=int, help="For the data and the weights. [default: 0]"),
+        click.option("--seed", type=int, help="The seed for the data and the weights. [default: 0]"),
         click.option(
-            "--attention-loss", type=float, help="Pull attention toward the selectors, this hard. [default: 0]"
+            "--attention-loss", type=float, help="Weight of a loss that pulls attention to the selectors. [default: 0]"
         ),
-        click.option("--learning-rate", type=float, help="[default: the preset's]"),
-        click.option("--batch-size", type=int, help="[default: 64]"),
+        click.option("--learning-rate", type=float, help="The peak learning rate. [default: the preset's]"),
+        click.option("--batch-size", type=int, help="Inputs per training step. [default: 64]"),
         click.option("--epochs", type=int, help="The most passes over the examples. [default: the preset's]"),
-        click.option("--width", type=int, help="Of the encoder. [default: the preset's]"),
+        click.option("--width", type=int, help="The encoder's width. [default: the preset's]"),
         click.option("--examples", type=int, help="How many inputs to train on. [default: 50000]"),
         click.option("--max-length", type=int, help="The longest input. [default: the preset's]"),
         click.option(
             "--preset",
-            type=click.Choice(["quick", "paper"]),
+            metavar="[quick|paper]",
             default="quick",
             show_default=True,
             help="quick is width 64 and length 16. paper is width 256, length 100 and 100 epochs.",
@@ -49,8 +52,8 @@ def train(
     from ..rasp import sources
     from ..rasp.evaluation import read_tokens
     from ..rasp.experiments import run_experiment
+    from ..rasp.file_suffixes import format_of
     from ..rasp.interpreter import find_program
-    from ..rasp.results import format_of
     from ..rasp.settings import choose_settings
 
     if output is not None:
@@ -71,8 +74,11 @@ def train(
 @click.option("-o", "--output", "folder", metavar="FOLDER", help="Keep each program's report here, and resume from it.")
 @_training_options
 def table(programs: tuple[str, ...], form: str, **settings: Any) -> None:
-    """Train and ablate the shipped programs, and print a table."""
-    from .. import rasp
+    """Train the shipped programs, and print a table.
 
-    result = rasp.table(programs, **settings)
+    Each PROGRAM is also trained with a layer fewer and with a head fewer. The default is all eight.
+    """
+    from ..rasp import table as make_table
+
+    result = make_table(programs, **settings)
     click.echo(strict_json(result.rows) if form == "json" else result)

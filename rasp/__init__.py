@@ -1,6 +1,7 @@
-"""RASP: write a program, and get the transformer that computes it.
+"""RASP, a language whose programs describe transformers: run a program, list its layers, and train its encoder.
 
-The names in `__all__` are public. Only `load` and `execute` need lark, and only `train` and `table` need PyTorch.
+The names in `__all__` are public. Only `load`, `execute` and `table` need lark, and only `train` and `table` need
+PyTorch.
 """
 
 from .architecture import Architecture
@@ -46,7 +47,20 @@ from .tables import table
 
 
 def compile(program: SOp | Selector) -> Architecture:
-    """The layers and heads that `program` needs, and what each computes."""
+    """Return the layers and heads that a program needs, and what each of them computes.
+
+    Args:
+        program: An s-op or a selector.
+
+    Returns:
+        An `Architecture`, which has `layers`, `heads` and `to_dict()`, and prints as a listing.
+
+    Example:
+        >>> from ngramkit import rasp
+        >>> architecture = rasp.compile(rasp.sort(rasp.tokens, rasp.tokens))
+        >>> architecture.layers, architecture.heads
+        (2, [2, 1])
+    """
     return Architecture(program)
 
 

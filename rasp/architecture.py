@@ -12,6 +12,8 @@ from .nodes import SELECTOR_OPS, heads_of, plan
 
 @dataclass(frozen=True)
 class Definition:
+    """A named value in a listing: its step in the plan, its name, and its formula in RASP."""
+
     step: int
     name: str
     formula: str
@@ -20,25 +22,45 @@ class Definition:
         return f"{self.name} = {self.formula}"
 
     def fields(self) -> dict[str, str]:
+        """Return the definition as the JSON listing holds it."""
         return {"name": self.name, "formula": self.formula}
 
 
 @dataclass(frozen=True)
 class Head:
+    """An attention head: one selector, and the aggregates of its layer that use it."""
+
     selector: Definition
     aggregates: list[Definition] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Layer:
-    """Attention, and then what is computed at each position. Layer 0 is the embedding, and has no heads."""
+    """A layer's heads, and the elementwise values computed after them. Layer 0 is the embedding, with no heads."""
 
     heads: list[Head]
     elementwise: list[Definition] = field(default_factory=list)
 
 
 class Architecture:
-    """`layers` is a number and `heads` has a number for each layer. `str` lists what each computes."""
+    """The transformer that a program describes, as `compile` returns it. `str` lists what each layer computes.
+
+    Args:
+        program: An s-op or a selector.
+
+    Attributes:
+        layers: The number of layers.
+        heads: The number of heads in each layer.
+
+    Example:
+        >>> from ngramkit import rasp
+        >>> print(rasp.compile(rasp.length))
+        length: 1 layer, with 1 head
+        layer 1
+          head 1        full_s = select(1, 1, ==)
+                        one_over_length = aggregate(full_s, indicator(indices == 0))
+          feed-forward  length = round(1 / one_over_length)
+    """
 
     def __init__(self, program: Expression) -> None:
         if not isinstance(program, Expression):
@@ -62,6 +84,7 @@ class Architecture:
                 self._stages[step.depth].elementwise.append(definition)
 
     def summary(self) -> str:
+        """Return one line with the program's name, its layers and their heads."""
         if not self.layers:
             return f"{self._output.name}: no layers"
         heads = f"{', '.join(map(str, self.heads))} head{'s' * (self.heads != [1])}"
@@ -78,7 +101,7 @@ class Architecture:
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `rasp compile --format json` prints."""
+        """Return `layers`, `heads`, `embedding` and `flow`, which are what the JSON listing holds."""
         stages = [
             {
                 "heads": [
@@ -96,4 +119,5 @@ class Architecture:
 
 
 def _labelled(label: str, definitions: list[Definition]) -> list[str]:
+    """Return a line of the listing for each definition, with `label` beside the first."""
     return [f"  {'' if i else label:<14}{definition}" for i, definition in enumerate(definitions)]

@@ -1,6 +1,7 @@
-"""Operations on a batch of inputs of one length. S-ops are (inputs, n) and selectors (inputs, queries, keys).
+"""RASP's operations on NumPy arrays that hold a batch of inputs of one length, n.
 
-Booleans, floats and small integers have NumPy's own types. Anything else is an array of Python objects.
+An s-op's values have the shape (inputs, n), and a selector's (inputs, queries, keys). Booleans, floats and small
+integers have NumPy's own types. Anything else is an array of Python objects.
 """
 
 import operator
@@ -18,8 +19,8 @@ from .atoms import COMPARISONS, Atom, calculate, shorten, show
 Array = NDArray[Any]
 
 # No sum or product of two integers below this overflows, and each is exact as a float.
-_SMALL = 1 << 31
-_ON_NUMBERS: dict[str, Callable[..., Array]] = {
+_SMALL_INTEGER = 1 << 31
+_NUMPY_OPERATIONS: dict[str, Callable[..., Array]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -35,59 +36,66 @@ _ON_NUMBERS: dict[str, Callable[..., Array]] = {
 
 
 def pack(atoms: Array) -> Array:
-    """An array of objects in the fastest type that holds them. Integers among floats become floats."""
+    """Convert an array of objects to the fastest type that holds them. Integers among floats become floats."""
     types = set(map(type, atoms.flat))
     if types == {bool}:
         return atoms.astype(bool)
-    if types == {float} or (types <= {int, float} and np.abs(atoms).max() < _SMALL):
+    if types == {float} or (types <= {int, float} and np.abs(atoms).max() < _SMALL_INTEGER):
         return atoms.astype(np.float64 if float in types else np.int64)
     return atoms
 
 
 def constant(atom: Atom, shape: tuple[int, ...]) -> Array:
+    """Return a read-only array that has `atom` everywhere."""
     return np.broadcast_to(pack(np.array([atom], object)), shape)
 
 
-def each(function: Callable[..., Atom], *operands: Array) -> Array:
+def map_atoms(function: Callable[..., Atom], *operands: Array) -> Array:
+    """Apply a Python function at each position of the operands, and pack the results."""
     with np.errstate(all="ignore"):
         return pack(np.frompyfunc(function, len(operands), 1)(*operands))
 
 
 def elementwise(op: str, *operands: Array) -> Array:
+    """Apply the operator `op` at each position, with the results and errors of `atoms.calculate`."""
     if op in COMPARISONS:
         return compare(op, *operands)
-    if op in _ON_NUMBERS and all(values.dtype != object for values in operands):
-        # After a failure, the slow way finds the position at fault and words the message.
+    if op in _NUMPY_OPERATIONS and all(values.dtype != object for values in operands):
+        # If NumPy fails, the atom-by-atom path below finds the position at fault and words the error.
         with suppress(FloatingPointError), np.errstate(all="raise", under="ignore"):
-            result = _ON_NUMBERS[op](*(values + 0 if values.dtype == bool else values for values in operands))
-            large = result.dtype == np.int64 and not -_SMALL < result.min() <= result.max() < _SMALL
+            result = _NUMPY_OPERATIONS[op](*(values + 0 if values.dtype == bool else values for values in operands))
+            large = result.dtype == np.int64 and not -_SMALL_INTEGER < result.min() <= result.max() < _SMALL_INTEGER
             return result.astype(object) if large else result
-    return each(partial(calculate, op), *operands)
+    return map_atoms(partial(calculate, op), *operands)
 
 
 def compare(op: str, left: Array, right: Array) -> Array:
+    """Compare two arrays that broadcast together, and return booleans."""
     try:
         return np.asarray(COMPARISONS[op](left, right), bool)
     except TypeError:
-        return each(partial(calculate, op), left, right)
+        return map_atoms(partial(calculate, op), left, right)
 
 
 def choose(condition: Array, chosen: Array, otherwise: Array) -> Array:
+    """Take `chosen` where `condition` is true and `otherwise` elsewhere, keeping each atom's type."""
     if chosen.dtype == otherwise.dtype != object:
         return np.where(condition.astype(bool), chosen, otherwise)
     return pack(np.where(condition.astype(bool), chosen.astype(object), otherwise.astype(object)))
 
 
 def aggregate(marks: Array, values: Array, default: Atom) -> Array:
+    """Return, for each row of `marks`, the mean of the marked values, the only marked value, or `default`."""
     counts = marks.sum(-1)
     result = np.take_along_axis(values, marks.argmax(-1), -1)
     if (several := counts > 1).any():
-        means = _totals(marks, values, several) / np.maximum(counts, 1)
+        means = _row_sums(marks, values, several) / np.maximum(counts, 1)
         result = np.where(several, means, result) if values.dtype.kind in "if" else choose(several, means, result)
     return result if counts.all() else choose(counts, result, constant(default, counts.shape))
 
 
-def _totals(marks: Array, values: Array, several: Array) -> Array:
+def _row_sums(marks: Array, values: Array, several: Array) -> Array:
+    """Sum the values that each row marks. Raise if a row in `several` marks values that cannot be averaged."""
     if values.dtype.kind not in "if":
         averaged = (marks & several[..., None]).any(-2)
         for atom in values[averaged].tolist():

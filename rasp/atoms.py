@@ -1,9 +1,12 @@
-"""Atoms, and what each operation means for them. Arrays of atoms must give the same results."""
+"""Atoms (booleans, integers, floats and strings): how they are checked and written, and what each operator does.
+
+This is the definition of the operators. Their versions for arrays must give the same results.
+"""
 
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,22 +27,30 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 _KINDS = {bool: "a boolean", int: "an integer", float: "a float", str: "a string", list: "a list", dict: "a dict"}
 
 
+class LanguageObject:
+    """A value of the language that is not an atom, a list or a dict: an s-op, a selector or a function."""
+
+    #: What messages call it, such as "an s-op".
+    _kind: ClassVar[str]
+
+
 def kind_of(value: object) -> str:
-    """What a message calls a value."""
-    return next((kind for type_, kind in _KINDS.items() if isinstance(value, type_)), None) or str(
-        getattr(value, "_kind", None) or f"a Python {type(value).__name__}"
-    )
+    """Return what messages call the type of `value`, such as "an integer" or "a selector"."""
+    if isinstance(value, LanguageObject):
+        return value._kind
+    known = (kind for type_, kind in _KINDS.items() if isinstance(value, type_))
+    return next(known, f"a Python {type(value).__name__}")
 
 
 def show(atom: Atom) -> str:
-    """As a program would write it."""
+    """Write an atom as it would stand in a program."""
     if isinstance(atom, float):
         return np.format_float_positional(atom, trim="0")
     return f'"{printable(atom)}"' if isinstance(atom, str) else str(atom)
 
 
 def label(atom: Atom) -> str:
-    """For a cell of a grid, where room is short."""
+    """Write an atom briefly, for a cell of a grid."""
     if isinstance(atom, bool):
         return "T" if atom else "F"
     if isinstance(atom, float):
@@ -48,18 +59,21 @@ def label(atom: Atom) -> str:
 
 
 def shorten(text: str, most: int = 40) -> str:
+    """Cut `text` to at most `most` characters, ending in an ellipsis if it was longer."""
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def as_atom(value: object, role: str) -> Atom:
+    """Return a caller's value as an atom, or raise an error that calls it `role`."""
     if isinstance(value, np.generic):
         value = value.item()
     if not isinstance(value, Atom):
         raise NgramkitError(f"{role} must be a number, a boolean or a string, not {kind_of(value)}")
-    return checked(value)
+    return within_limits(value)
 
 
-def checked(atom: Atom) -> Atom:
+def within_limits(atom: Atom) -> Atom:
+    """Return `atom`, or raise if it is too long, too large or not finite."""
     if isinstance(atom, str):
         limits.require(len(atom), limits.STRING_CHARACTERS, "a string", "characters")
     elif isinstance(atom, int):
@@ -70,8 +84,9 @@ def checked(atom: Atom) -> Atom:
 
 
 def calculate(op: str, *atoms: Atom) -> Atom:
+    """Apply the operator `op` to one or two atoms. If that fails, the error shows the formula and the cause."""
     try:
-        return checked(_FUNCTIONS[op](*atoms))
+        return within_limits(_FUNCTIONS[op](*atoms))
     except NgramkitError:
         raise
     except ZeroDivisionError:
@@ -88,6 +103,7 @@ def calculate(op: str, *atoms: Atom) -> Atom:
 
 
 def look_up(table: Sequence[Any] | Mapping[Atom, Any], key: Atom) -> Any:
+    """Return `table[key]` for a list, a string or a dict, with an error in RASP's terms if there is no such item."""
     if isinstance(table, Mapping):
         if key not in table:
             raise NgramkitError(f"the dict has no key {shorten(show(key))}")
@@ -102,6 +118,7 @@ def look_up(table: Sequence[Any] | Mapping[Atom, Any], key: Atom) -> Any:
 
 
 def _multiply(left: Any, right: Any) -> Any:
+    """Multiply two numbers, or repeat a string a whole number of times."""
     for text, times in ((left, right), (right, left)):
         if isinstance(text, str) and isinstance(times, int | float) and times == int(times):
             limits.require(len(text) * times, limits.STRING_CHARACTERS, "a string", "characters")
@@ -110,12 +127,14 @@ def _multiply(left: Any, right: Any) -> Any:
 
 
 def _remainder(left: Any, right: Any) -> Any:
+    """Return `left % right`, for numbers only."""
     if isinstance(left, str):  # Python would format it.
         raise TypeError
     return left % right
 
 
 def _power(base: Any, exponent: Any) -> Any:
+    """Raise `base` to `exponent`. A result that would be too large is refused before it is computed."""
     if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1:
         limits.require(exponent * (abs(base).bit_length() - 1), limits.INTEGER_BITS, "this power", "bits")
     result = base**exponent
@@ -124,10 +143,12 @@ def _power(base: Any, exponent: Any) -> Any:
     return result
 
 
-def _reader(name: str, convert: Callable[[Any], Atom], wanted: str) -> Callable[[Atom], Atom]:
+def _token_converter(name: str, convert: Callable[[Any], Atom], wanted: str) -> Callable[[Atom], Atom]:
+    """Return the function behind the s-op `name`. It converts a token, or says that the token is not `wanted`."""
+
     def read(token: Atom) -> Atom:
         try:
-            return checked(convert(token))
+            return within_limits(convert(token))
         except ValueError:
             raise NgramkitError(f"{name} cannot read the token {shorten(show(token))} as {wanted}") from None
 
@@ -150,8 +171,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": round,
     "indicator": lambda atom: int(bool(atom)),
     "tokens_str": str,
-    "tokens_int": _reader("tokens_int", int, "an integer"),
-    "tokens_float": _reader("tokens_float", float, "a number"),
+    "tokens_int": _token_converter("tokens_int", int, "an integer"),
+    "tokens_float": _token_converter("tokens_float", float, "a number"),
     "tokens_bool": bool,
     "tokens_asis": lambda token: token,
 }

@@ -1,48 +1,70 @@
-"""The values of the language's expressions. A method has the name of its rule in grammar.lark."""
+"""The half of the interpreter that computes the values of expressions."""
 
 from collections.abc import Callable
 from typing import Any
 
 from ..runtime.errors import NgramkitError
 from . import limits, operators
-from .atoms import COMPARISONS, Atom, as_atom, checked, kind_of
-from .evaluation import as_tokens, work
+from .atoms import COMPARISONS, Atom, as_atom, kind_of, within_limits
+from .evaluation import as_tokens, cost
 from .expressions import Expression, Selector, SOp, select, where
-from .machine import Machine, Task
+from .machine import Task, TaskStack
 from .nodes import plan
 from .parsing import place
-from .predefined import SYNTAX, Function
+from .predefined import RESERVED_FUNCTIONS, Function
 from .scopes import Scope
 
 # Nodes whose second child is the operator, which is the place to point at.
 _INFIX = ("binary", "conditional", "index")
 
 
-class Defined(Function):
-    """A program's own function. `start` gives the task that runs it."""
+class DefinedFunction(Function):
+    """A function that a program defines with `def`. `start(*arguments)` returns the task that runs its body."""
 
-    def __init__(self, name: str, parameters: list[str], start: Callable[..., Task], machine: Machine) -> None:
-        super().__init__(name, parameters, lambda *arguments: machine.run(None, start(*arguments)))
+    def __init__(self, name: str, parameters: list[str], start: Callable[..., Task], stack: TaskStack) -> None:
+        super().__init__(name, parameters, lambda *arguments: stack.run(None, start(*arguments)))
         self.start = start
 
 
 class Grid(list[Any]):
-    """A selector's rows on an input, which the REPL shows beside them."""
+    """The rows that a selector gave on an input, with that input's `tokens`, which the REPL shows beside them."""
 
     tokens: list[Atom]
 
 
-class Calculator(Machine):
+class ExpressionInterpreter(TaskStack):
+    """Computes the value of an expression from its syntax tree, with a method for each rule in grammar.lark."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        #: The method for each rule of the grammar. It takes the scope and the rule's children.
+        self._rules: dict[str, Callable[..., Task]] = {
+            "literal": self._literal,
+            "variable": self._variable,
+            "unary": self._unary,
+            "binary": self._binary,
+            "conditional": self._conditional,
+            "index": self._index,
+            "select": self._select,
+            "call": self._call,
+            "list": self._list,
+            "dict": self._dict,
+            "list_for": self._list_for,
+            "dict_for": self._dict_for,
+        }
+
     def task(self, tree: Any, scope: Scope) -> tuple[str, Task]:
+        """Return the place of `tree` in its file, and the task that interprets it."""
         at = tree.children[1] if tree.data in _INFIX else tree.meta
-        return place(scope.file, at.line, at.column), getattr(self, "_" + tree.data)(scope, *tree.children)
+        return place(scope.file, at.line, at.column), self._rules[tree.data](scope, *tree.children)
 
     def _literal(self, scope: Scope, token: Any) -> Task:
+        """Read a number, a string, `True` or `False`."""
         yield from ()
         if token.type == "NUMBER":
             limits.require(len(token), limits.INTEGER_BITS, "this number", "digits")
-            return checked(float(token) if "." in token else int(token))
-        return checked(token[1:-1]) if token.type == "STRING" else token.type == "TRUE"
+            return within_limits(float(token) if "." in token else int(token))
+        return within_limits(token[1:-1]) if token.type == "STRING" else token.type == "TRUE"
 
     def _variable(self, scope: Scope, name: str) -> Task:
         yield from ()
@@ -52,16 +74,18 @@ class Calculator(Machine):
         return operators.unary("not" if op == "not" else f"unary {op}", (yield self.task(operand, scope)))
 
     def _binary(self, scope: Scope, left: Any, op: str, right: Any) -> Task:
+        """Compute `left op right`, counting extra steps for long lists and strings."""
         sides = (yield self.task(left, scope)), (yield self.task(right, scope))
         for side in sides:
             if op in COMPARISONS and isinstance(side, list | dict):
-                self.spend(operators.require_plain(side) // 4)
-        self._spend_on(*(sides if op == "in" else ()))
+                self.count_steps(operators.count_items(side) // 4)
+        self._count_items(*(sides if op == "in" else ()))
         result = operators.binary(str(op), *sides)
-        self.spend(len(result) // 200 if isinstance(result, list | str) else 0)
+        self.count_steps(len(result) // 200 if isinstance(result, list | str) else 0)
         return result
 
     def _conditional(self, scope: Scope, chosen: Any, _: str, condition: Any, otherwise: Any) -> Task:
+        """Compute `chosen if condition else otherwise`."""
         test = yield self.task(condition, scope)
         if isinstance(test, SOp):
             return where(test, (yield self.task(chosen, scope)), (yield self.task(otherwise, scope)))
@@ -69,37 +93,41 @@ class Calculator(Machine):
         return (yield self.task(chosen if operators.truth(test) else otherwise, scope))
 
     def _index(self, scope: Scope, indexed: Any, _: str, index: Any) -> Task:
+        """Compute `indexed[index]`."""
         container, key = (yield self.task(indexed, scope)), (yield self.task(index, scope))
         if isinstance(key, SOp):
-            self._spend_on(container)
+            self._count_items(container)
         return operators.index(container, key)
 
     def _select(self, scope: Scope, keys: Any, queries: Any, op: str) -> Task:
         return select((yield self.task(keys, scope)), (yield self.task(queries, scope)), str(op))
 
     def _call(self, scope: Scope, callee: Any, given: Any) -> Task:
+        """Call a function, or run an s-op or a selector on an input."""
         function = yield self.task(callee, scope)
         if callee.data == "variable" and not isinstance(function, Function):
-            function = SYNTAX.get(callee.children[0], function)
+            function = RESERVED_FUNCTIONS.get(callee.children[0], function)
         arguments = yield from self._list(scope, given)
-        if isinstance(function, Expression):
+        if isinstance(function, SOp | Selector):
             return self._apply(function, arguments)
         if not isinstance(function, Function):
             raise NgramkitError(f"only a function, an s-op or a selector can be called, not {kind_of(function)}")
-        if isinstance(function, Defined):
+        if isinstance(function, DefinedFunction):
             function.check(len(arguments))
             return (yield from function.start(*arguments))
         result = function(*arguments)
-        self.spend(len(result) // 10 if isinstance(result, list) else 20 * isinstance(result, Expression))
+        self.count_steps(len(result) // 10 if isinstance(result, list) else 20 * isinstance(result, Expression))
         return result
 
     def _list(self, scope: Scope, values: Any) -> Task:
+        """Compute the items of a list, or the arguments of a call."""
         results = []
         for value in values.children if values else ():
             results.append((yield self.task(value, scope)))
         return results
 
     def _dict(self, scope: Scope, *parts: Any) -> Task:
+        """Compute a dict from `parts`, in which keys and values alternate."""
         result = {}
         for key, value in zip(parts[::2], parts[1::2], strict=True):
             atom = as_atom((yield self.task(key, scope)), "a dict's key")
@@ -107,14 +135,19 @@ class Calculator(Machine):
         return result
 
     def _list_for(self, scope: Scope, value: Any, names: Any, source: Any) -> Task:
-        return (yield from self._comprehend(scope, names, source, lambda inner: self.task(value, inner)))
+        """Compute `[value for names in source]`."""
+        return (yield from self._comprehension(scope, names, source, lambda inner: self.task(value, inner)))
 
     def _dict_for(self, scope: Scope, key: Any, value: Any, names: Any, source: Any) -> Task:
+        """Compute `{key: value for names in source}`."""
         here = self.task(key, scope)[0]
-        entries = yield from self._comprehend(scope, names, source, lambda inner: (here, self._dict(inner, key, value)))
+        entries = yield from self._comprehension(
+            scope, names, source, lambda inner: (here, self._dict(inner, key, value))
+        )
         return dict(entry.popitem() for entry in entries)
 
-    def _comprehend(self, scope: Scope, names: Any, source: Any, part: Callable[[Scope], Any]) -> Task:
+    def _comprehension(self, scope: Scope, names: Any, source: Any, part: Callable[[Scope], Any]) -> Task:
+        """Run the task that `part` makes for each item of `source`, in a new scope, and return the values."""
         inner, results = scope.inner(), []
         for item in operators.items((yield self.task(source, scope))):
             self._bind(inner, names, item)
@@ -122,25 +155,28 @@ class Calculator(Machine):
         return results
 
     def _bind(self, scope: Scope, names: Any, value: Any) -> None:
-        """For a loop. Its variable is a poor name for an s-op, so the s-op keeps its own."""
+        """Set a loop's variables. Unlike an assignment, this does not rename an s-op after the variable."""
         scope.names.update(zip(map(str, names.children), operators.unpack(value, len(names.children)), strict=True))
 
-    def _apply(self, expression: Expression, arguments: list[Any]) -> list[Any]:
+    def _apply(self, expression: SOp | Selector, arguments: list[Any]) -> list[Any]:
+        """Run an s-op or a selector on the one input in `arguments`."""
         if len(arguments) != 1:
             raise NgramkitError(f"{kind_of(expression)} is called with one input, not {len(arguments)}")
         tokens = as_tokens(arguments[0])
-        self._spend_on_running(expression, tokens)
+        self._count_evaluation(expression, tokens)
         if not isinstance(expression, Selector):
             return expression(tokens)
-        self.spend(len(tokens) ** 2 // 50)
+        self.count_steps(len(tokens) ** 2 // 50)
         grid = Grid(expression(tokens))
         grid.tokens = tokens
         return grid
 
-    def _spend_on_running(self, expression: Expression, tokens: list[Atom]) -> None:
+    def _count_evaluation(self, expression: Expression, tokens: list[Atom]) -> None:
+        """Count the work of running `expression` on `tokens` against the limit on steps."""
         steps = plan(expression._node)
-        positions, pairs = work(steps, len(tokens))
-        self.spend(10 * len(steps) + positions // 50 + pairs // 1000)
+        positions, pairs = cost(steps, len(tokens))
+        self.count_steps(10 * len(steps) + positions // 50 + pairs // 1000)
 
-    def _spend_on(self, *values: Any) -> None:
-        self.spend(sum(len(value) // 4 for value in values if isinstance(value, list | dict | str)))
+    def _count_items(self, *values: Any) -> None:
+        """Count a pass over any lists, dicts and strings in `values` against the limit on steps."""
+        self.count_steps(sum(len(value) // 4 for value in values if isinstance(value, list | dict | str)))

@@ -8,22 +8,40 @@ from . import limits, svg
 from .architecture import Architecture, Definition, Head, Layer
 from .atoms import shorten
 from .evaluation import Input, as_tokens, evaluate_one
-from .expressions import Expression
-from .results import format_of
+from .expressions import Selector, SOp
+from .file_suffixes import format_of
 
-_HEADS_ABREAST = 3
+_HEADS_PER_ROW = 3
 _ATTENTION, _ELEMENTWISE, _LAYER = "#dfeaf7", "#fdf0dc", "#f3f4f6"
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """`svg` is the picture's source. A notebook shows it."""
+    """A picture of a program's layers on one input, as `draw` returns it. A notebook shows it.
+
+    Attributes:
+        title: The program's name, with its layers and heads.
+        svg: The picture's SVG source.
+
+    Example:
+        >>> from ngramkit import rasp
+        >>> rasp.draw(rasp.length, "abc").svg[:4]
+        '<svg'
+    """
 
     title: str
     svg: str
 
     def save(self, path: PathName) -> None:
-        """As .svg, or as a page (.html). `-` is SVG on standard output."""
+        """Write the picture to a file.
+
+        Args:
+            path: A name that ends in `.svg`, or in `.html` for a page. `-` writes SVG to standard output.
+
+        Example:
+            >>> from ngramkit import rasp
+            >>> rasp.draw(rasp.length, "abc").save("length.html")
+        """
         text = self.svg
         if not is_standard_output(path) and format_of(path, ".svg", ".html") == ".html":
             text = svg.page(self.title, f'<div class="scroll">{text}</div>')
@@ -34,12 +52,27 @@ class Drawing:
         return self.svg
 
 
-def draw(program: Expression, tokens: Input) -> Drawing:
-    """The flow of `program` on one input."""
+def draw(program: SOp | Selector, tokens: Input) -> Drawing:
+    """Picture a program on one input: each layer's heads with their matrices, and the values between them.
+
+    Args:
+        program: An s-op or a selector.
+        tokens: The input: a string, with a token for each character, or a list of atoms. At most 64 tokens.
+
+    Returns:
+        A `Drawing`, which has `svg` and `save(path)`, and shows in a notebook.
+
+    Example:
+        >>> from ngramkit import rasp
+        >>> rasp.draw(rasp.length, "abc").title
+        'length: 1 layer, with 1 head'
+    """
     return _Painter(Architecture(program), tokens).paint()
 
 
 class _Painter:
+    """Runs a program on an input, and lays out the values of its definitions as shapes."""
+
     def __init__(self, architecture: Architecture, given: Input) -> None:
         self._architecture, self._tokens = architecture, as_tokens(given)
         n = len(self._tokens)
@@ -53,6 +86,7 @@ class _Painter:
         self._values = {step: array.tolist() for step, array in values.items()}
 
     def paint(self) -> Drawing:
+        """Stack the input, the layers and the output, with arrows between them."""
         architecture = self._architecture
         embedding, *layers = architecture._stages
         given = svg.value_rows([("tokens", self._tokens), ("indices", range(len(self._tokens)))])
@@ -70,8 +104,9 @@ class _Painter:
         return Drawing(title, whole.document(title))
 
     def _layer(self, number: int, layer: Layer) -> list[svg.Shape]:
+        """Return a layer's parts from top to bottom: its heading, rows of heads, and feed-forward values."""
         heads = [self._head(place, head) for place, head in enumerate(layer.heads, 1)]
-        rows = [svg.beside(heads[i : i + _HEADS_ABREAST], 8) for i in range(0, len(heads), _HEADS_ABREAST)]
+        rows = [svg.beside(heads[i : i + _HEADS_PER_ROW], 8) for i in range(0, len(heads), _HEADS_PER_ROW)]
         after = [self._elementwise(layer, "feed-forward")] if layer.elementwise else []
         return [_heading(f"layer {number}"), *rows, *after]
 
@@ -83,9 +118,11 @@ class _Painter:
         return svg.boxed(svg.below([_heading(title), self._definitions(layer.elementwise, 100)], 4), _ELEMENTWISE)
 
     def _definitions(self, definitions: list[Definition], wrap: int) -> svg.Shape:
+        """Draw each formula, wrapped at `wrap` characters, above its value."""
         return svg.below([svg.below([svg.paragraph(str(d), wrap), self._value(d, "")], 3) for d in definitions], 9)
 
     def _value(self, definition: Definition, name: str | None = None) -> svg.Shape:
+        """Draw a selector as a matrix, or an s-op as a row of cells labelled `name` (by default, its own name)."""
         values = self._values[definition.step]
         if self._architecture._is_selector(definition):
             return svg.matrix(self._tokens, values, svg.BLUE)

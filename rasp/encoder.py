@@ -1,4 +1,4 @@
-"""A transformer encoder that gives a class at each position."""
+"""The transformer encoder that learns a program's outputs."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ from .arrays import Array
 
 
 class Encoder(nn.Module):
-    """Learned token and position embeddings, a block for each number in `heads`, and a linear read-out."""
+    """A transformer encoder that predicts a class at each position.
+
+    It has learned token and position embeddings, a block for each number in `heads`, and a linear read-out.
+    """
 
     def __init__(self, tokens: int, positions: int, classes: int, width: int, heads: Sequence[int]) -> None:
         super().__init__()
@@ -19,7 +22,7 @@ class Encoder(nn.Module):
         self.read_out = nn.Linear(width, classes)
 
     def forward(self, inputs: Array) -> tuple[Tensor, list[Tensor]]:
-        """Scores (inputs, positions, classes), and each layer's attention. `inputs` is -1 past an end."""
+        """Return the scores (inputs, positions, classes) and each layer's attention. `inputs` is padded with -1."""
         numbers = torch.from_numpy(inputs).long()
         x = self.tokens(numbers.clamp(min=0)) + self.positions.weight[: numbers.shape[1]]
         x, attention, _ = self.stack(x, (numbers >= 0)[:, None, None, :])

@@ -1,4 +1,4 @@
-"""Run a plan's steps on inputs, each step once."""
+"""Read a program's input, and run the steps of its plan on it, computing each step once."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Set
@@ -16,7 +16,7 @@ Input = str | Iterable[Atom]
 
 
 def as_tokens(given: object) -> list[Atom]:
-    """A string's characters, or a list's atoms."""
+    """Return an input's tokens: a string's characters, or a list's atoms."""
     if not isinstance(given, Iterable) or isinstance(given, Mapping | Set | bytes):
         raise NgramkitError(f"an input must be a string or a list, not {kind_of(given)}")
     tokens: list[Atom] = []
@@ -27,9 +27,9 @@ def as_tokens(given: object) -> list[Atom]:
 
 
 def read_tokens(text: str) -> list[Atom]:
-    """A command's argument: a JSON list, or else a token for each character.
+    """Return the tokens of a command's argument, which is a JSON list or else has a token for each character.
 
-    Text of brackets alone, such as `[]` or `[[]]`, is text, since that is what a Dyck program is given.
+    Text made only of brackets, such as `[]` or `[[]]`, is not read as JSON, since it is a Dyck program's input.
     """
     if text.lstrip().startswith("[") and text.strip("[]{}"):
         try:
@@ -44,15 +44,15 @@ def read_tokens(text: str) -> list[Atom]:
     return as_tokens(text)
 
 
-def work(steps: list[Step], length: int) -> tuple[int, int]:
-    """How many positions, and how many pairs of them, one input needs."""
+def cost(steps: list[Step], length: int) -> tuple[int, int]:
+    """Return how many values, and how many cells of selectors, the steps compute on an input of this length."""
     matrices = sum(step.op in SELECTOR_OPS or step.op == "aggregate" for step in steps)
     return len(steps) * length, matrices * length**2
 
 
 def evaluate(steps: list[Step], inputs: Array, wanted: Collection[int]) -> dict[int, Array]:
-    """The values of the `wanted` steps on `inputs`, an array of objects with a row for each input."""
-    positions, pairs = work(steps, inputs.shape[1])
+    """Return the values of the `wanted` steps on `inputs`, an array of objects with a row for each input."""
+    positions, pairs = cost(steps, inputs.shape[1])
     limits.require(positions, limits.POSITION_WORK, "this program on this input", "values")
     limits.require(pairs, limits.PAIR_WORK, "this program on this input", "cells of selectors")
     last_use = {operand: number for number, step in enumerate(steps) for operand in step.operands}
@@ -70,12 +70,14 @@ def evaluate(steps: list[Step], inputs: Array, wanted: Collection[int]) -> dict[
 
 
 def evaluate_one(steps: list[Step], tokens: list[Atom], wanted: Collection[int]) -> dict[int, Array]:
+    """Return the values of the `wanted` steps on a single input."""
     if not tokens:
         return {number: np.empty(0) for number in wanted}
     return {number: batch[0] for number, batch in evaluate(steps, np.array([tokens], object), wanted).items()}
 
 
 def _compute(step: Step, operands: list[Array], inputs: Array) -> Array:
+    """Return the value of one step, given the values of its operands."""
     match step.op:
         case "constant":
             return arrays.constant(step.detail, inputs.shape)
@@ -84,9 +86,9 @@ def _compute(step: Step, operands: list[Array], inputs: Array) -> Array:
         case "if":
             return arrays.choose(*operands)
         case "in":
-            return arrays.each(frozenset(step.detail).__contains__, *operands)
+            return arrays.map_atoms(frozenset(step.detail).__contains__, *operands)
         case "look up":
-            return arrays.each(partial(look_up, step.detail), *operands)
+            return arrays.map_atoms(partial(look_up, step.detail), *operands)
         case "select":
             return arrays.compare(step.detail, operands[0][:, None, :], operands[1][:, :, None])
         case "selector and":

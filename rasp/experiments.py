@@ -1,4 +1,4 @@
-"""Test a program's claim: train an encoder of its shape, and smaller ones."""
+"""One experiment: train an encoder with a program's layers and heads, and smaller ones to compare it with."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -24,11 +24,34 @@ _PICTURED_TOKENS = 16
 def train(
     program: SOp, *, ablate: bool = False, preset: str = "quick", threads: int | None = None, **settings: Any
 ) -> Result:
-    """Train an encoder of the program's shape on its outputs. The settings are the flags of `rasp train`."""
+    """Train an encoder with a program's layers and heads on the program's outputs, and test it on unseen inputs.
+
+    Args:
+        program: An s-op that uses attention.
+        ablate: Whether to train twice more: without the last layer, and with a head fewer.
+        preset: "quick", or "paper" for the sizes of the RASP paper. It sets the defaults of `settings`.
+        threads: How many threads PyTorch uses. None keeps its present number.
+        **settings: `symbols` or `brackets` (what inputs are made of), `start` (a token before each input),
+            `max_length`, `examples`, `width`, `epochs`, `batch_size`, `learning_rate`, `attention_loss` and `seed`.
+            docs/rasp-experiments.md describes each.
+
+    Returns:
+        A `Result`, with the accuracies and each head's agreement with its selector.
+
+    Example:
+        >>> from ngramkit import rasp
+        >>> previous = rasp.shift(rasp.tokens, 1, "-")
+        >>> result = rasp.train(previous, max_length=4, width=16, examples=2000, epochs=1, threads=1)
+        >>> result.compiled.heads
+        [1]
+        >>> result.compiled.token_accuracy > result.baseline_accuracy
+        True
+    """
     return run_experiment(program, choose_settings(None, preset, settings), ablate, threads)
 
 
 def run_experiment(program: Expression, settings: Settings, ablate: bool, threads: int | None) -> Result:
+    """Do the work of `train`, with settings that are already chosen."""
     if not isinstance(program, SOp):
         raise NgramkitError(f"only an s-op can be trained, not {kind_of(program)}")
     require_positive(threads=threads)
@@ -36,19 +59,19 @@ def run_experiment(program: Expression, settings: Settings, ablate: bool, thread
     name, heads = architecture._output.name, architecture.heads
     if not heads:
         raise NgramkitError(f"{name} uses no attention, so it has no layers to train")
-    _require_room(heads, settings)
+    _check_memory(heads, settings)
     import_extra("torch", "neural")
     from .training import fit, torch_settings
 
     data = Dataset(architecture._steps, settings)
 
     def smaller(shape: list[int] | None, title: str) -> Run | None:
-        # A smaller network has no program to follow, so nothing pulls its attention.
+        # The program's selectors do not fit a smaller encoder, so it gets no attention loss.
         return fit(data, shape, settings, 0, f"{name}, {title}")[1] if ablate and shape else None
 
     with torch_settings(threads):
         encoder, compiled = fit(data, heads, settings, settings.attention_loss, name)
-        attention, example = _inspect(encoder, data, architecture)
+        attention, example = _compare_attention(encoder, data, architecture)
         return Result(
             name=name,
             settings=settings,
@@ -65,8 +88,8 @@ def run_experiment(program: Expression, settings: Settings, ablate: bool, thread
         )
 
 
-def _require_room(heads: list[int], settings: Settings) -> None:
-    """Refuse, before any work, what would end with the process killed for its memory."""
+def _check_memory(heads: list[int], settings: Settings) -> None:
+    """Refuse, before any work is done, an encoder and batch so large that memory would run out."""
     n, width = settings.max_length + 1, settings.width
     weights = 8 * width**2 * len(heads)
     activations = min(settings.batch_size, settings.examples) * n * (width * len(heads) + n * sum(heads))
@@ -74,13 +97,15 @@ def _require_room(heads: list[int], settings: Settings) -> None:
 
 
 def one_head_fewer(heads: Sequence[int]) -> list[int] | None:
-    """In the first of the widest layers, unless that would leave it none."""
+    """Return `heads` with a head taken from the first of the widest layers, or None if that would empty it."""
     widest = heads.index(max(heads))
     return [count - (layer == widest) for layer, count in enumerate(heads)] if heads[widest] > 1 else None
 
 
-def _inspect(encoder: "Encoder", data: Dataset, architecture: Architecture) -> tuple[list[HeadResult], Example]:
-    """The agreements, and the attention on the first test input of a good size to picture."""
+def _compare_attention(
+    encoder: "Encoder", data: Dataset, architecture: Architecture
+) -> tuple[list[HeadResult], Example]:
+    """Compare each learned head with its selector, and pick a test input of a good length to picture them on."""
     from .training import match_heads, predict
 
     lengths = (data.test.inputs >= 0).sum(1)

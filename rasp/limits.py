@@ -1,4 +1,7 @@
-"""What keeps a mistaken program from running for ever or filling memory. docs/rasp.md states each."""
+"""The limits that keep a mistaken program from running for ever or filling memory.
+
+docs/rasp-language.md and docs/rasp-experiments.md state them for users.
+"""
 
 from ..runtime.errors import NgramkitError
 
@@ -18,5 +21,6 @@ TRAINING_NUMBERS = 250_000_000
 
 
 def require(amount: float, limit: int, subject: str, unit: str) -> None:
+    """Raise an error about `subject` if `amount` is greater than `limit`. Both are counted in `unit`."""
     if amount > limit:
         raise NgramkitError(f"{subject} is past the limit of {limit:,} {unit}")

@@ -1,6 +1,6 @@
-"""A program as a graph of operations, and that graph as a list of distinct steps."""
+"""A program's graph of operations, and its plan: the same graph as an ordered list of distinct steps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,12 +19,21 @@ class LocatedError(NgramkitError):
 
 
 def located(error: NgramkitError, place: str | None) -> NgramkitError:
+    """Return `error` with `place` in front of its message, unless it already has a place."""
     return error if place is None or isinstance(error, LocatedError) else LocatedError(f"{place}: {error}")
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Node:
-    """`detail` is a constant's value, a select's comparison, an aggregate's default, or a table."""
+    """One operation in a program's graph.
+
+    Attributes:
+        op: The operation, such as "+", "select" or "aggregate".
+        operands: The nodes that it is applied to.
+        detail: A constant's value, a select's comparison, an aggregate's default, or a table.
+        name: What listings call it, if the program named it.
+        place: Where it stands in the source, for error messages.
+    """
 
     op: str
     operands: tuple["Node", ...] = ()
@@ -35,7 +44,7 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """A node whose operands are the numbers of earlier steps."""
+    """A node in a plan. Its operands are the numbers of earlier steps, and `depth` is the layer that computes it."""
 
     op: str
     operands: tuple[int, ...]
@@ -46,7 +55,7 @@ class Step:
 
 
 def plan(root: Node) -> list[Step]:
-    """The steps that compute `root`, which is the last. Nodes that are written alike share a step."""
+    """Return the steps that compute `root`, which is the last of them. Nodes that are written alike share a step."""
     steps: list[Step] = []
     by_node: dict[Node, int] = {}
     by_form: dict[tuple[str, tuple[int, ...], str], int] = {}
@@ -67,7 +76,7 @@ def plan(root: Node) -> list[Step]:
 
 
 def heads_of(steps: list[Step]) -> list[list[int]]:
-    """For each layer, the steps of the distinct selectors that it aggregates."""
+    """Return, for each layer, the step numbers of the distinct selectors that it aggregates."""
     layers: list[dict[int, None]] = [{} for _ in range(steps[-1].depth)]
     for step in steps:
         if step.op == "aggregate":
@@ -75,8 +84,8 @@ def heads_of(steps: list[Step]) -> list[list[int]]:
     return [list(layer) for layer in layers]
 
 
-def _operands_first(root: Node) -> Iterable[Node]:
-    """Without recursion, since a loop can build a chain of any length."""
+def _operands_first(root: Node) -> Iterator[Node]:
+    """Yield each node once, after its operands. It does not recurse, since a chain can be of any length."""
     seen: set[Node] = set()
     stack = [(root, False)]
     while stack:

@@ -1,4 +1,4 @@
-"""The language's operators, on every kind of value that exists while a program is being built."""
+"""The language's operators on every kind of value: atoms, lists, dicts, s-ops and selectors."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from .expressions import Selector, SOp, elementwise, lookup
 
 
 def unary(op: str, value: Any) -> Any:
+    """Apply a unary operator. An atom gives an atom at once, and an s-op gives a new s-op."""
     if op == "not" and isinstance(value, Selector):
         return ~value
     if op == "not" and isinstance(value, list | dict):
@@ -17,6 +18,7 @@ def unary(op: str, value: Any) -> Any:
 
 
 def binary(op: str, left: Any, right: Any) -> Any:
+    """Apply a binary operator. Two atoms give an atom at once, and an s-op on either side gives a new s-op."""
     if op == "in":
         return _contains(right, left)
     if op in ("and", "or"):
@@ -29,6 +31,7 @@ def binary(op: str, left: Any, right: Any) -> Any:
 
 
 def index(container: Any, key: Any) -> Any:
+    """Return `container[key]`, where either may be an s-op."""
     if isinstance(container, SOp):
         return container[key]
     if not isinstance(container, list | str | dict):
@@ -37,19 +40,21 @@ def index(container: Any, key: Any) -> Any:
 
 
 def truth(value: Any) -> bool:
+    """Return whether an atom, a list or a dict counts as true."""
     if not isinstance(value, Atom | list | dict):
         raise NgramkitError(f"a condition must be an atom or an s-op, not {kind_of(value)}")
     return bool(value)
 
 
 def items(value: Any) -> list[Any]:
-    """What a loop runs over."""
+    """Return the items that a `for` runs over: a list's values, or a dict's keys."""
     if not isinstance(value, list | dict):
         raise NgramkitError(f"'for' runs over a list or a dict, not {kind_of(value)}")
     return list(value)
 
 
 def unpack(value: Any, names: int) -> list[Any]:
+    """Split `value` into one part for each of `names` variables."""
     if names == 1:
         return [value]
     if not isinstance(value, list | str | dict):
@@ -59,8 +64,11 @@ def unpack(value: Any, names: int) -> list[Any]:
     return list(value)
 
 
-def require_plain(value: Any) -> int:
-    """How many items lists and dicts of atoms hold. Lists that share their parts can be vast, so it stops early."""
+def count_items(value: Any) -> int:
+    """Count the items in nested lists and dicts, and raise if one is not an atom.
+
+    Lists that share their parts can be vast, so it stops as soon as the count passes the limit.
+    """
     pending, seen = [(value, 0)], 0
     while pending:
         item, depth = pending.pop()
@@ -75,6 +83,7 @@ def require_plain(value: Any) -> int:
 
 
 def _combine(op: str, left: Any, right: Any) -> Any:
+    """Apply `and` or `or` to two selectors, to s-ops, or to plain values as Python does."""
     if isinstance(left, Selector) and isinstance(right, Selector):
         return left & right if op == "and" else left | right
     if isinstance(left, Selector) or isinstance(right, Selector):
@@ -85,6 +94,7 @@ def _combine(op: str, left: Any, right: Any) -> Any:
 
 
 def _contains(container: Any, item: Any) -> Any:
+    """Return the value of `item in container`."""
     if isinstance(container, list | dict):
         if isinstance(item, SOp):
             return item.isin(container)
@@ -99,6 +109,7 @@ def _contains(container: Any, item: Any) -> Any:
 
 
 def _on_lists(op: str, left: Any, right: Any) -> Any:
+    """Join, repeat or compare lists, or compare dicts."""
     if op == "+" and isinstance(left, list) and isinstance(right, list):
         limits.require(len(left) + len(right), limits.LIST_ITEMS, "a list", "items")
         return left + right

@@ -1,4 +1,7 @@
-"""Muon for the blocks' matrices, and Adam for the rest. These tasks then need far fewer steps than with Adam alone."""
+"""The encoder's optimiser: Muon for the blocks' matrices, and Adam for the rest.
+
+RASP's tasks need far fewer steps with it than with Adam alone.
+"""
 
 import torch
 from torch import Tensor
@@ -14,7 +17,7 @@ _QUINTIC = (3.4445, -4.775, 2.0315)
 
 
 class Optimizer:
-    """The rate rises at first, holds, and falls to 0 at `steps`."""
+    """Updates an encoder's weights. The learning rate warms up to `rate`, holds, and falls to 0 at `steps`."""
 
     def __init__(self, encoder: Encoder, rate: float, steps: int) -> None:
         self._encoder, self._rate, self._steps, self._done = encoder, rate, steps, 0
@@ -24,6 +27,7 @@ class Optimizer:
         self._velocities = [torch.zeros_like(weights) for weights in self._matrices]
 
     def step(self, loss: Tensor) -> None:
+        """Compute the gradients of `loss`, clip them, and update the weights once."""
         self._encoder.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(self._encoder.parameters(), 1.0, foreach=True)
@@ -40,6 +44,7 @@ class Optimizer:
 
 
 def _orthogonalize(matrix: Tensor) -> Tensor:
+    """Return `matrix` with its singular values moved close to 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalize(matrix.T).T
     a, b, c = _QUINTIC

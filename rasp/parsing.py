@@ -1,4 +1,4 @@
-"""Source text to a syntax tree, or to a message with the line, the column and the cause."""
+"""Parse source text into a syntax tree, and explain a syntax error with its line, column and cause."""
 
 import re
 from functools import cache
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lark import Lark, Tree
 
 # Of the tokens that could come next, the first here is the one that most likely mends the program.
-_WANTED = {
+_EXPECTED = {
     "DEF": "a statement",
     "RETURN": "'return', with which a function ends",
     "NUMBER": "a value",
@@ -31,11 +31,13 @@ _WANTED = {
     "NAME": "a name",
     "STRING": "a name in double quotes",
 }
+# What to say when a keyword starts a statement where it cannot.
 _NOT_STATEMENTS = {
     "return": "'return' comes once in a function, as its last statement",
     "if": "RASP has no if statement: write x = a if condition else b;",
     "while": "RASP has no while loop: 'for' runs over a list",
 }
+# What to say of a character that the language does not have.
 _ADVICE = {
     **dict.fromkeys("'‘’“”", 'strings stand between plain double quotes, as in "a"'),
     '"': "this string has no closing quote on its line",
@@ -49,10 +51,11 @@ _ADVICE = {
 
 
 class UnfinishedError(LocatedError):
-    """The source is right so far, but stops inside a statement."""
+    """A syntax error that more text could mend: the source stops inside a statement."""
 
 
 def parse(source: str, name: str) -> "Tree[Any]":
+    """Return the syntax tree of `source`. Errors call the source `name`."""
     limits.require(len(source), limits.SOURCE_BYTES, name, "bytes")
     parser = _parser()
     from lark import UnexpectedCharacters, UnexpectedToken
@@ -64,7 +67,7 @@ def parse(source: str, name: str) -> "Tree[Any]":
         cause = f"unexpected {quoted(error.char)}" + (f": {advice}" if advice else "")
         raise LocatedError(f"{place(name, error.line, error.column)}: {cause}") from None
     except UnexpectedToken as error:
-        token, wanted = error.token, _wanted(error.accepts)
+        token, wanted = error.token, _expected(error.accepts)
         if token.type == "$END":
             where = place(name, token.end_line, token.end_column)
             raise UnfinishedError(f"{where}: expected {wanted}, but the text ends") from None
@@ -74,24 +77,30 @@ def parse(source: str, name: str) -> "Tree[Any]":
 
 
 def place(name: str, line: int, column: int) -> str:
+    """Write a position in a file as error messages show it."""
     return f"{name}, line {line}, column {column}"
 
 
 @cache
 def _parser() -> "Lark":
+    """Build the parser from grammar.lark, once."""
     grammar = files(__package__).joinpath("grammar.lark").read_text("utf-8")
     parser: Lark = import_extra("lark", "rasp").Lark(grammar, parser="lalr", propagate_positions=True)
     return parser
 
 
-def _wanted(accepted: set[str]) -> str:
+def _expected(accepted: set[str]) -> str:
+    """Name the most likely of the tokens that the parser would have accepted."""
     if accepted == {"COMMA", "IN"}:
         return "'in'"
-    return next((word for kind, word in _WANTED.items() if kind in accepted), "something else")
+    return next((word for kind, word in _EXPECTED.items() if kind in accepted), "something else")
 
 
 def _misplaced_keyword(before: str, accepted: set[str]) -> str | None:
-    """Out of its place, a keyword is read as a name, and what follows it gets the blame."""
+    """Return advice if the text before a syntax error ends in a misplaced `return`, `if` or `while`.
+
+    The parser reads such a keyword as a name, and so blames the token after it.
+    """
     if accepted == {"RBRACE"}:
         return _NOT_STATEMENTS["return"]
     return _NOT_STATEMENTS.get(re.split(r"\W", before.rstrip()[-7:])[-1]) if "EQUAL" in accepted else None

@@ -1,4 +1,4 @@
-"""The names that a program starts with."""
+"""The names that every program starts with: the input s-ops, the built-in functions and the library."""
 
 import inspect
 from collections.abc import Callable
@@ -6,12 +6,14 @@ from typing import Any
 
 from ..runtime.errors import NgramkitError
 from . import expressions, library, limits, operators
-from .atoms import Atom, kind_of
-from .nodes import TOKEN_OPS
+from .atoms import Atom, LanguageObject, kind_of
 
 
-class Function:
-    """A function of the language, whether built in or defined by a program. Python can call it too."""
+class Function(LanguageObject):
+    """A function of the language, whether built in or defined by a program. Python can call it too.
+
+    `counts` is the numbers of arguments that it takes, by default one for each parameter.
+    """
 
     _kind = "a function"
 
@@ -27,6 +29,7 @@ class Function:
         return f"{self.name}({', '.join(self.parameters)})"
 
     def check(self, given: int) -> None:
+        """Raise unless the function takes `given` arguments."""
         if given not in self._counts:
             least, most = self._counts[0], self._counts[-1]
             wanted = f"{least} to {most:,} arguments" if least < most else f"{least} argument{'s' * (least != 1)}"
@@ -34,10 +37,12 @@ class Function:
 
 
 def _built_in(name: str, body: Callable[..., Any], counts: range | None = None) -> Function:
+    """Wrap a Python function as a function of the language, with the same parameter names."""
     return Function(name, list(inspect.signature(body).parameters), body, counts)
 
 
 def _range(*bounds: Any) -> list[int]:
+    """Return Python's `range(*bounds)` as a list."""
     for bound in bounds:
         if not isinstance(bound, int):
             raise NgramkitError(f"range takes integers, not {kind_of(bound)}")
@@ -49,6 +54,7 @@ def _range(*bounds: Any) -> list[int]:
 
 
 def _zip(*lists: Any) -> list[list[Any]]:
+    """Return a list for each position of `lists`, which must be of one length."""
     for each in lists:
         if not isinstance(each, list):
             raise NgramkitError(f"zip takes lists, not {kind_of(each)}")
@@ -59,14 +65,18 @@ def _zip(*lists: Any) -> list[list[Any]]:
 
 
 def _len(container: Any) -> int:
+    """Return the length of a list, a dict or a string."""
     if not isinstance(container, list | dict | str):
         advice = "; an input's length is `length`" if isinstance(container, expressions.SOp) else ""
         raise NgramkitError(f"len takes a list, a dict or a string, not {kind_of(container)}{advice}")
     return len(container)
 
 
-def _extreme(op: str, on_s_ops: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Two atoms give an atom, which can bound a range or end a recursion."""
+def _max_or_min(op: str, on_s_ops: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Return the function behind `max` or `min`.
+
+    It gives an atom for two atoms, so that its result can bound a range or end a recursion.
+    """
 
     def pick(a: Any, b: Any) -> Any:
         if isinstance(a, Atom) and isinstance(b, Atom):
@@ -76,8 +86,8 @@ def _extreme(op: str, on_s_ops: Callable[[Any, Any], Any]) -> Callable[[Any, Any
     return pick
 
 
-#: The reference keeps these apart from variables, so `len = len(a); len(b);` works.
-SYNTAX = {
+#: Functions that stay callable when a variable takes their name, as in the reference: `len = len(a); len(b);` works.
+RESERVED_FUNCTIONS = {
     "aggregate": _built_in("aggregate", expressions.aggregate, range(2, 4)),
     "round": _built_in("round", lambda values: operators.unary("round", values)),
     "indicator": _built_in("indicator", lambda values: operators.unary("indicator", values)),
@@ -100,10 +110,19 @@ _LIBRARY: list[Callable[..., Any]] = [
     library.select_next_identical,
     library.sort,
 ]
+#: Every name that a program starts with.
 NAMES: dict[str, Any] = {
-    **SYNTAX,
+    **RESERVED_FUNCTIONS,
     **{function.__name__: _built_in(function.__name__, function) for function in _LIBRARY},
-    "max": _built_in("max", _extreme(">", library.maximum)),
-    "min": _built_in("min", _extreme("<", library.minimum)),
-    **{name: getattr(expressions, name) for name in ("indices", "tokens", *TOKEN_OPS, "full_s", "length")},
+    "max": _built_in("max", _max_or_min(">", library.maximum)),
+    "min": _built_in("min", _max_or_min("<", library.minimum)),
+    "indices": expressions.indices,
+    "tokens": expressions.tokens,
+    "tokens_str": expressions.tokens_str,
+    "tokens_int": expressions.tokens_int,
+    "tokens_float": expressions.tokens_float,
+    "tokens_bool": expressions.tokens_bool,
+    "tokens_asis": expressions.tokens_asis,
+    "full_s": expressions.full_s,
+    "length": expressions.length,
 }

@@ -1,7 +1,9 @@
 """An experiment's report as one HTML file: the accuracies, and each learned attention map beside its selector."""
 
+from collections.abc import Sequence
+
 from . import svg
-from .results import HeadResult, Result
+from .atoms import Atom
 
 _AGREEMENT = (
     "Agreement is the overlap of a head's attention with its selector's marks, shared evenly along each row: "
@@ -11,43 +13,55 @@ _AGREEMENT = (
 )
 
 
-def render_report(result: Result) -> str:
-    example = result.example
-    gap = [""] * (len(example.tokens) - len(example.expected))
-    rows = [("input", example.tokens), ("program", [*gap, *example.expected]), ("encoder", [*gap, *example.predicted])]
-    title = f"{result.name}: a trained encoder beside its program"
+def render_report(
+    *,
+    title: str,
+    accuracies: list[list[str]],
+    method: str,
+    example: Sequence[tuple[str, Sequence[Atom]]],
+    agreements: list[list[str]],
+    head_sections: list[str],
+) -> str:
+    """Return the whole page.
+
+    `accuracies` and `agreements` are tables whose first row is the headings. `example` has the named rows of a test
+    input and its answers, and `head_sections` come from `head_section`.
+    """
     parts = [
-        f"<h1>{svg.safe(title)}</h1>",
-        _table(result.accuracy_rows()),
-        f'<p class="note">{svg.safe(result.method())}</p>',
+        f"<h1>{svg.escaped(title)}</h1>",
+        _table(accuracies),
+        f'<p class="note">{svg.escaped(method)}</p>',
         "<h2>A test input</h2>",
-        _figure(svg.value_rows(rows), "A test input and its answers"),
+        _figure(svg.value_rows(example), "A test input and its answers"),
         "<h2>Attention</h2>",
-        _table(result.agreement_rows()),
+        _table(agreements),
         f'<p class="note">{_AGREEMENT}</p>',
-        *(_head(head, result) for head in result.attention),
+        *head_sections,
     ]
     return svg.page(title, "\n".join(parts))
 
 
-def _head(head: HeadResult, result: Result) -> str:
-    tokens = result.example.tokens
-    scaled = [[weight / (max(row) or 1) for weight in row] for row in head.weights]
+def head_section(
+    title: str, selector: str, tokens: Sequence[Atom], marks: list[list[int]], weights: list[list[float]]
+) -> str:
+    """Return the HTML that shows a selector's `marks` beside the attention `weights` that a head learned."""
+    scaled = [[weight / (max(row) or 1) for weight in row] for row in weights]
     maps = [
-        svg.below([svg.paragraph("selector", bold=True), svg.matrix(tokens, head.marks, svg.BLUE)], 4),
+        svg.below([svg.paragraph("selector", bold=True), svg.matrix(tokens, marks, svg.BLUE)], 4),
         svg.below([svg.paragraph("learned attention", bold=True), svg.matrix(tokens, scaled, svg.ORANGE)], 4),
     ]
-    title = f"Layer {head.layer}, head {head.head}: agreement {head.agreement:.2f}"
-    return f"<h2>{title}</h2>\n<p><code>{svg.safe(head.selector)}</code></p>\n{_figure(svg.beside(maps, 30), title)}"
+    return f"<h2>{title}</h2>\n<p><code>{svg.escaped(selector)}</code></p>\n{_figure(svg.beside(maps, 30), title)}"
 
 
 def _figure(shape: svg.Shape, title: str) -> str:
+    """Return a shape as inline SVG that scrolls sideways if it is too wide."""
     return f'<div class="scroll">{svg.boxed(shape, "#fff", padding=2).document(title)}</div>'
 
 
 def _table(rows: list[list[str]]) -> str:
+    """Return an HTML table whose first row is the headings."""
     lines = (
-        "<tr>" + "".join(f"<{tag}>{svg.safe(cell)}</{tag}>" for cell in row) + "</tr>"
+        "<tr>" + "".join(f"<{tag}>{svg.escaped(cell)}</{tag}>" for cell in row) + "</tr>"
         for row, tag in zip(rows, ["th"] + ["td"] * (len(rows) - 1), strict=True)
     )
     return f'<div class="scroll"><table>{"".join(lines)}</table></div>'

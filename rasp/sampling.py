@@ -1,4 +1,4 @@
-"""Random inputs, as rows of symbol numbers padded with -1, in three parts that share no input."""
+"""Random inputs for training, validation and testing. An input is a row of symbol numbers, padded with -1."""
 
 import numpy as np
 
@@ -10,11 +10,14 @@ VALIDATION_INPUTS = 2000
 TEST_INPUTS = 5000
 # The shares of all possible inputs that belong to each part are 8, 1 and 1 in 10.
 _PART_OF_DIGIT = np.array([0] * 8 + [1, 2])
-_DRAWN_AT_ONCE = 20_000
+_DRAWS_PER_ROUND = 20_000
 
 
 def sample_parts(settings: Settings) -> list[Array]:
-    """Training, validation and test inputs. The last two hold no repeats, and do not depend on `examples`."""
+    """Return the training, validation and test inputs. No input is in two of these parts.
+
+    The last two hold no repeats, and do not depend on `settings.examples`.
+    """
     wanted = (settings.examples, VALIDATION_INPUTS, TEST_INPUTS)
     parts = [_sample_part(settings, part, amount) for part, amount in enumerate(wanted)]
     if not all(map(len, parts)):
@@ -23,20 +26,21 @@ def sample_parts(settings: Settings) -> list[Array]:
 
 
 def _sample_part(settings: Settings, part: int, amount: int) -> Array:
+    """Draw `amount` inputs that belong to `part`, or fewer if new ones become too rare to find."""
     random = np.random.default_rng([settings.seed, part])
     found = np.empty((0, settings.max_length), np.int16)
     while len(found) < amount:
-        rows = draw_inputs(settings, _DRAWN_AT_ONCE, random)
+        rows = draw_inputs(settings, _DRAWS_PER_ROUND, random)
         before, found = len(found), np.concatenate([found, rows[_part_of(rows) == part]])
         if part:
             found = found[np.sort(np.unique(_hash(found), return_index=True)[1])]
-        if len(found) - before < _DRAWN_AT_ONCE // 200:  # Few are left to find.
+        if len(found) - before < _DRAWS_PER_ROUND // 200:  # Few are left to find.
             break
     return found[:amount]
 
 
 def draw_inputs(settings: Settings, amount: int, random: np.random.Generator) -> Array:
-    """A length's chance is in proportion to it, since there are so few short inputs."""
+    """Draw `amount` random inputs. A length's chance is in proportion to it, since short inputs are so few."""
     possible = np.arange(1, settings.max_length + 1)
     lengths = random.choice(possible, amount, p=possible / possible.sum())
     if settings.brackets:
@@ -47,10 +51,11 @@ def draw_inputs(settings: Settings, amount: int, random: np.random.Generator) ->
 
 
 def _draw_brackets(kinds: int, lengths: Array, longest: int, random: np.random.Generator) -> Array:
-    """Walks that nest properly, but for one slip in most. Uniform brackets would nearly all fail at once.
+    """Draw bracket sequences that nest properly, except for one wrong closer in most of them.
 
-    Opener k is symbol 2k, and its closer is 2k + 1. A slip is a closer that is not due: one of another kind, or
-    one with nothing to close. It comes at the first chance from a random position on.
+    Uniformly random brackets would nearly all fail at once. Opener k is symbol 2k, and its closer is 2k + 1. The wrong
+    closer (the slip) is of another kind, or has nothing to close. It comes at the first chance from a random position
+    on.
     """
     amount = len(lengths)
     every = np.arange(amount)
@@ -71,10 +76,12 @@ def _draw_brackets(kinds: int, lengths: Array, longest: int, random: np.random.G
 
 
 def _part_of(rows: Array) -> Array:
+    """Return the part that each input belongs to: 0 for training, 1 for validation and 2 for testing."""
     return np.asarray(_PART_OF_DIGIT[(_hash(rows) >> np.uint64(32)) % np.uint64(10)])
 
 
 def _hash(rows: Array) -> Array:
+    """Return a 64-bit hash of each row."""
     state = np.zeros(len(rows), np.uint64)
     for column in (rows.T + 2).astype(np.uint64):
         state = (state + column) * np.uint64(0x9E3779B97F4A7C15)

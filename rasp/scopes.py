@@ -1,4 +1,4 @@
-"""Names and their values."""
+"""Scopes, which map a program's names to their values."""
 
 import difflib
 from collections import ChainMap
@@ -11,11 +11,11 @@ from .expressions import Expression
 from .nodes import current_place
 from .predefined import NAMES
 
-_MEANT = {"true": "True", "false": "False"}
+_MISSPELLINGS = {"true": "True", "false": "False"}
 
 
 class Scope:
-    """The names of a file, a call or a comprehension, which also sees the names around it."""
+    """The names of a file, a call or a comprehension. A scope also sees the names of the scopes around it."""
 
     def __init__(self, file: str, outer: "Scope | None" = None) -> None:
         self.file = file
@@ -23,14 +23,20 @@ class Scope:
         self._visible: ChainMap[str, Any] = (outer._visible if outer else ChainMap(NAMES)).new_child(self.names)
 
     def inner(self) -> "Scope":
+        """Return a new scope inside this one."""
         limits.require(len(self._visible.maps) - 1, limits.NESTING, "the nesting here", "levels")
         return Scope(self.file, self)
 
     def get(self, name: str) -> Any:
+        """Return the value of `name`. If it is not defined, the error suggests a similar name."""
         try:
             value = self._visible[name]
         except KeyError:
-            close = [_MEANT[name]] if name in _MEANT else difflib.get_close_matches(name, self._visible, 1, 0.7)
+            close = (
+                [_MISSPELLINGS[name]]
+                if name in _MISSPELLINGS
+                else difflib.get_close_matches(name, self._visible, 1, 0.7)
+            )
             advice = f"; did you mean {quoted(close[0])}?" if close else ""
             raise NgramkitError(f"{quoted(name)} is not defined{advice}") from None
         if isinstance(value, Expression) and value._node.place is None:
@@ -39,8 +45,9 @@ class Scope:
         return value
 
     def set(self, name: str, value: Any) -> None:
+        """Bind `name` to `value`. An s-op or a selector takes the name, for listings."""
         self.names[name] = value.named(name) if isinstance(value, Expression) else value
 
     def public(self) -> dict[str, Any]:
-        """What `load` takes."""
+        """Return the names that `load` takes from a file: all but `out` and those that start with `_`."""
         return {name: value for name, value in self.names.items() if not name.startswith("_") and name != "out"}

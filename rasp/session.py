@@ -1,4 +1,4 @@
-"""The REPL without its terminal: lines go in, and text comes out."""
+"""The REPL's logic, apart from any terminal: it takes lines and writes text."""
 
 from collections.abc import Callable
 from textwrap import indent
@@ -8,30 +8,37 @@ from ..runtime.errors import NgramkitError
 from . import display
 from .calculator import Grid
 from .evaluation import as_tokens
-from .expressions import Expression, Selector
+from .expressions import Selector, SOp
 from .interpreter import Interpreter
 from .parsing import UnfinishedError, parse
 from .predefined import Function
 from .scopes import Scope
 
 
-class Session:
-    """`pending` holds the lines of a statement that is not complete yet."""
+class Repl:
+    """A read-evaluate-print session, which passes its output to `write`.
+
+    `pending` holds the lines of a statement that is not complete yet.
+    """
 
     def __init__(self, write: Callable[[str], object]) -> None:
         self.pending: list[str] = []
         self._write = write
-        self._interpreter = Interpreter(self._hear)
+        self._interpreter = Interpreter(self._report)
         self._scope = Scope("input")
         self._lines = 0
 
     def load(self, file: str) -> None:
+        """Run a file, and take its public names into the session."""
         names = self._interpreter.run_file(file).public()
         self._scope.names.update(names)
-        self._hear("loaded", file, names)
+        self._report("loaded", file, names)
 
     def enter(self, line: str) -> bool:
-        """False after `exit`. A mistake raises, and the session can go on."""
+        """Take a line, and run any statements that it completes. Return False after `exit`.
+
+        A mistake raises an error, after which the session can go on.
+        """
         self._lines += 1
         lines, self.pending = [*self.pending, line], []
         try:
@@ -46,15 +53,16 @@ class Session:
         self._parse(self.pending)
 
     def _parse(self, lines: list[str]) -> Any:
-        """Lines count from the session's start, so a function's mistake can be told from its caller's."""
+        """Parse the latest lines, numbered from the session's start so that errors point at the right statement."""
         return parse("\n" * (self._lines - len(lines)) + "\n".join(lines), self._scope.file)
 
-    def _hear(self, event: str, name: str, value: Any) -> None:
+    def _report(self, event: str, name: str, value: Any) -> None:
+        """Write what the interpreter has just shown, assigned or loaded."""
         if event == "loaded":
             self._write(f"loaded {', '.join(value) or 'no names'}")
         elif event == "example":
             self._write(f"{name} example: {display.constant(value)}")
-        elif isinstance(value, Expression):
+        elif isinstance(value, SOp | Selector):
             self._show_expression(name, value)
         elif isinstance(value, Function):
             self._write(f"function: {value!r}")
@@ -63,18 +71,19 @@ class Session:
         else:
             self._write(display.constant(value) if name == "out" else f"{name} = {display.constant(value)}")
 
-    def _show_expression(self, name: str, expression: Expression) -> None:
+    def _show_expression(self, name: str, expression: SOp | Selector) -> None:
+        """Write the name of an s-op or a selector, and its value on the running example."""
         kind, settings = "selector" if isinstance(expression, Selector) else "s-op", self._interpreter.display
         self._write(f"{kind}: {name}")
         if not settings.shown[kind]:
             return
         example = settings.examples[kind]
         try:
-            values = expression(example)
+            if isinstance(expression, Selector):
+                text = display.grid(as_tokens(example), expression(example))
+            else:
+                values = display.sequence(expression(example), settings.in_full)
+                text = f"{name}({display.constant(example)}) = {values}"
         except NgramkitError as error:  # It may be meant for other inputs, so it stays defined.
-            self._write(f"  fails on {display.constant(example)}: {error}")
-            return
-        if kind == "selector":
-            self._write(indent(display.grid(as_tokens(example), values), "  "))
-        else:
-            self._write(f"  {name}({display.constant(example)}) = {display.sequence(values, settings.in_full)}")
+            text = f"fails on {display.constant(example)}: {error}"
+        self._write(indent(text, "  "))

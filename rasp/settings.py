@@ -1,4 +1,4 @@
-"""What an experiment may vary, and the settings of the shipped tasks."""
+"""The settings of an experiment, their presets, and the settings that each shipped program needs."""
 
 import math
 import numbers
@@ -13,12 +13,13 @@ from . import limits
 from .atoms import Atom, as_atom
 from .evaluation import as_tokens
 
-_MOST = {"max_length": 512, "width": 4096, "examples": 5_000_000, "epochs": 10_000, "batch_size": 65_536}
-
 
 @dataclass(frozen=True)
 class Settings:
-    """Inputs have 1 to `max_length` tokens, after `start` if there is one. `brackets` replaces `symbols`."""
+    """What an experiment's inputs are made of, and how its encoder is trained. The values are checked here.
+
+    Inputs have 1 to `max_length` tokens, after `start` if there is one. `brackets` replaces `symbols`.
+    """
 
     symbols: str | Sequence[Atom] = "abcdefghij"
     brackets: str | None = None
@@ -33,10 +34,16 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_positive(**{name: getattr(self, name) for name in _MOST})
-        for name, most in _MOST.items():
-            if getattr(self, name) > most:
-                raise NgramkitError(f"{name} must be at most {most:,}, not {getattr(self, name):,}")
+        for name, value, most in (
+            ("max_length", self.max_length, 512),
+            ("width", self.width, 4096),
+            ("examples", self.examples, 5_000_000),
+            ("epochs", self.epochs, 10_000),
+            ("batch_size", self.batch_size, 65_536),
+        ):
+            require_positive(**{name: value})
+            if value > most:
+                raise NgramkitError(f"{name} must be at most {most:,}, not {value:,}")
         limits.require(self.examples * self.max_length, 50_000_000, "examples × max_length", "tokens")
         if not (_is_number(self.learning_rate) and 0 < self.learning_rate <= 1):
             raise NgramkitError(f"learning_rate must be above 0 and at most 1, not {self.learning_rate!r}")
@@ -55,15 +62,17 @@ class Settings:
             raise NgramkitError("the start token cannot also be one of the symbols")
 
     def alphabet(self) -> list[Atom]:
+        """Return the tokens that inputs are made of, without the start token."""
         return as_tokens(self.brackets or self.symbols)
 
 
+#: What each preset changes from the defaults of `Settings`.
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {},
     "paper": {"width": 256, "examples": 50_000, "max_length": 100, "epochs": 100, "learning_rate": 0.0003},
 }
 
-#: The shipped programs of the table. Each is the s-op of that name in the file of that name.
+#: The shipped programs that `table` trains, with the settings that each needs. Its file and s-op have its name.
 TASKS: dict[str, dict[str, Any]] = {
     "reverse": {},
     "histogram_start": {"start": "§"},
@@ -77,13 +86,16 @@ TASKS: dict[str, dict[str, Any]] = {
 
 
 def choose_settings(task: str | None, preset: str, given: dict[str, Any]) -> Settings:
-    """A task's own settings, under the preset's, under those given. None stands for one that was not given."""
+    """Combine the settings of a shipped task, of a preset, and those `given`. Later ones override earlier ones.
+
+    A value of None in `given` means that the setting was not given.
+    """
     if preset not in PRESETS:
         raise NgramkitError(f"the preset must be one of {', '.join(PRESETS)}, not {preset!r}")
     known = [field.name for field in fields(Settings)]
     for name in given.keys() - known:
         raise NgramkitError(f"there is no setting {name!r}: choose among {', '.join(known)}")
-    given = {name: _plain(value) for name, value in given.items() if value is not None}
+    given = {name: _json_value(value) for name, value in given.items() if value is not None}
     if "symbols" in given:
         if "brackets" in given:
             raise NgramkitError("give symbols or brackets, not both")
@@ -91,8 +103,8 @@ def choose_settings(task: str | None, preset: str, given: dict[str, Any]) -> Set
     return Settings(**TASKS.get(task or "", {}) | PRESETS[preset] | given)
 
 
-def _plain(value: Any) -> Any:
-    """In the types that JSON keeps, so that saved settings can be compared with these."""
+def _json_value(value: Any) -> Any:
+    """Convert a setting to the types that JSON keeps, so that it can be compared with a saved one."""
     if isinstance(value, Iterable) and not isinstance(value, str):
         return as_tokens(value)
     return value.item() if isinstance(value, np.generic) else value

@@ -12,7 +12,10 @@ SHIPPED = Path(__file__).with_name("programs")
 
 
 def find(name: str, beside: Path | None = None) -> Path:
-    """`name` or `name.rasp`: in the folder `beside`, in the current one, or among the shipped programs."""
+    """Return the path of the program `name`, with or without its `.rasp`.
+
+    It looks in the folder `beside`, then in the current folder, and then among the shipped programs.
+    """
     folders = [*([beside] if beside else []), Path(), SHIPPED]
     if beside is None and (name == "-" or (os.path.exists(name) and not os.path.isdir(name))):
         return Path(name)
@@ -26,11 +29,12 @@ def find(name: str, beside: Path | None = None) -> Path:
 
 
 def title(path: Path) -> str:
-    """What messages call a file."""
+    """Return what messages call the file at `path`."""
     return path.name if path.parent == SHIPPED else "standard input" if str(path) == "-" else printable(str(path))
 
 
 def read(path: Path) -> str:
+    """Return the text of a UTF-8 source file, which may be compressed."""
     data = b""
     try:
         with reading(path) as file:

@@ -1,4 +1,4 @@
-"""The table of experiments on the shipped programs."""
+"""The table that compares experiments on the shipped programs."""
 
 import json
 from collections.abc import Iterable
@@ -23,7 +23,11 @@ _SIZES = ("compiled", "layer_fewer", "head_fewer")
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` has each program's result, as `Result.to_dict` gives it. `str` gives Markdown."""
+    """The results of several experiments, as `table` returns them. `str` gives a Markdown table.
+
+    Attributes:
+        rows: Each program's result, as `Result.to_dict` gives it.
+    """
 
     rows: list[dict[str, Any]]
 
@@ -40,7 +44,25 @@ def table(
     threads: int | None = None,
     **settings: Any,
 ) -> Table:
-    """Train and ablate each program. `folder` keeps each one's page and JSON, and a later call resumes from it."""
+    """Train and ablate shipped programs, and return a table of the results.
+
+    Args:
+        programs: The names of the programs, such as "reverse" and "dyck1". None trains all eight.
+        folder: Where to keep each program's report, as HTML and JSON. A program whose report is already there, with the
+            same settings, is not trained again.
+        preset: "quick" or "paper", as for `train`.
+        threads: How many threads PyTorch uses. None keeps its present number.
+        **settings: As for `train`. Each program brings its own start token, brackets and length.
+
+    Returns:
+        A `Table`, which prints as Markdown, and whose `rows` hold each result as a dict.
+
+    Example:
+        >>> from ngramkit import rasp
+        >>> results = rasp.table(["histogram"], max_length=4, width=8, examples=64, epochs=1, threads=1)
+        >>> [(row["name"], row["compiled"]["heads"]) for row in results.rows]
+        [('histogram', [2])]
+    """
     names = [programs] if isinstance(programs, str) else list(programs or TASKS)
     for name in names:
         if name not in TASKS:
@@ -53,7 +75,8 @@ def table(
 
 
 def _row(name: str, settings: Settings, folder: Path | None, threads: int | None) -> dict[str, Any]:
-    if folder and (row := _finished(folder / f"{name}.json", settings)):
+    """Return a program's result: the one saved in `folder` if it can be reused, or else a new one."""
+    if folder and (row := _saved_row(folder / f"{name}.json", settings)):
         notices.info("%s: kept from an earlier run", name)
         return row
     result = run_experiment(load(sources.SHIPPED / f"{name}.rasp")[name], settings, True, threads)
@@ -64,8 +87,8 @@ def _row(name: str, settings: Settings, folder: Path | None, threads: int | None
     return result.to_dict()
 
 
-def _finished(path: Path, settings: Settings) -> dict[str, Any] | None:
-    """The row in `path`, if it is whole and was trained with these settings."""
+def _saved_row(path: Path, settings: Settings) -> dict[str, Any] | None:
+    """Return the result in `path` if it is whole and was trained with these settings, or else None."""
     try:
         row: dict[str, Any] = json.loads(path.read_bytes())
         _cells(row)
@@ -76,6 +99,7 @@ def _finished(path: Path, settings: Settings) -> dict[str, Any] | None:
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
+    """Return the table's cells for one result."""
     runs = [row[size] for size in _SIZES]
     return [
         f"`{row['name']}`",
