@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from .. import __version__
-from ..runtime.errors import NgramkitError, NgramkitWarning, describe, notices
+from ..runtime.errors import NgramkitError, NgramkitWarning, UsageError, describe, notices
 from ..runtime.outputs import is_standard_output
 
 COMMANDS = (
@@ -56,8 +56,10 @@ class _Commands(click.Group):
             result = super().invoke(ctx)
             sys.stdout.flush()
             return result
+        except UsageError as error:
+            raise click.UsageError(error.for_command_line()) from None
         except NgramkitError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(error.for_command_line()) from None
         except OSError as error:
             _discard_output()
             if isinstance(error, BrokenPipeError) and is_standard_output(error.filename or "-"):
@@ -87,7 +89,7 @@ def run() -> None:
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO)
     warnings.simplefilter("default", NgramkitWarning)
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {_in_our_terms(message)}\n"
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), _stop)
@@ -97,6 +99,10 @@ def run() -> None:
         # Dying of the signal tells a shell loop to stop too.
         signal.signal(stop.args[0], signal.SIG_DFL)
         signal.raise_signal(stop.args[0])
+
+
+def _in_our_terms(warning: Warning | str) -> str:
+    return warning.for_command_line() if isinstance(warning, NgramkitWarning) else str(warning)
 
 
 def _stop(number: int, _: object) -> NoReturn:
