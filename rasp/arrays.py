@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -97,14 +98,8 @@ def aggregate(marks: Array, values: Array, default: Atom) -> Array:
 def _row_sums(marks: Array, values: Array, several: Array) -> Array:
     """Sum the values that each row marks. Raise if a row in `several` marks values that cannot be averaged."""
     if values.dtype.kind not in "if":
-        averaged = (marks & several[..., None]).any(-2)
-        for atom in values[averaged].tolist():
-            if isinstance(atom, str | bool):
-                kind, advice = ("strings", "") if isinstance(atom, str) else ("booleans", "; use indicator(...)")
-                raise NgramkitError(
-                    f"cannot average {kind}, such as {shorten(show(atom))}: "
-                    f"the selector marks several positions in a row{advice}"
-                )
+        averaged = np.asarray((marks & several[..., None]).any(-2))
+        _require_numbers(values, averaged)
         values = np.where(averaged, values, 0)
     # cumsum adds from left to right, so equal rows have equal sums, and == on means is dependable.
     with np.errstate(all="ignore"):
@@ -112,3 +107,20 @@ def _row_sums(marks: Array, values: Array, several: Array) -> Array:
     if not np.isfinite(totals).all():
         raise NgramkitError("the sum of the values to average is too large for a float")
     return totals
+
+
+def _require_numbers(values: Array, averaged: Array) -> None:
+    """Raise unless the values at the `averaged` positions count as numbers.
+
+    As in the reference interpreter, a boolean counts as 0 or 1 if the s-op has an integer or a float anywhere on the
+    same input. The other inputs of the batch make no difference.
+    """
+    for row, wanted in zip(values.tolist(), averaged.tolist(), strict=True):
+        has_number = any(not isinstance(atom, str | bool) for atom in row)
+        for atom in compress(row, wanted):
+            if isinstance(atom, str) or not has_number:
+                kind, advice = ("strings", "") if isinstance(atom, str) else ("booleans", "; use indicator(...)")
+                raise NgramkitError(
+                    f"cannot average {kind}, such as {shorten(show(atom))}: "
+                    f"the selector marks several positions in a row{advice}"
+                )

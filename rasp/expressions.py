@@ -253,7 +253,8 @@ def aggregate(selector: Selector, values: SOp | Atom, default: Atom = 0) -> SOp:
 
     Args:
         selector: Which positions each row takes.
-        values: What is averaged. Strings and booleans can be copied from one position, but not averaged.
+        values: What is averaged. Strings, and booleans with no number among them, can be copied from one position
+            but not averaged.
         default: The result for a row that marks nothing.
 
     Returns:

@@ -4,10 +4,11 @@ import gzip
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ngramkit import NgramkitError, rasp
-from ngramkit.rasp import limits
+from ngramkit.rasp import arrays, limits
 
 T, F = True, False
 
@@ -55,6 +56,44 @@ def value(source):
 )
 def test_values(source, expected):
     assert repr(value(source)) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("source", "tokens", "expected"),
+    [
+        ("aggregate(full_s, shift(indices > 1, 1, 0))", "abcde", [0.4] * 5),
+        ("average(shift(indices, 1, True))", "abcd", [1.0] * 4),
+        ("average(True if indices > 0 else 0.5)", "ab", [0.75] * 2),
+        ("average(tokens_asis)", [True, 2, 0.5, False], [0.875] * 4),
+        ("average(tokens_asis)", [True, 2**40], [2**39 + 0.5] * 2),
+        ("average([True, 2][indices])", "ab", [1.5] * 2),
+        ('average({"a": False, "b": 3}[tokens])', "aab", [1.0] * 3),
+        ("average(max(indices, True))", "abc", [4 / 3] * 3),
+        # The only number is at a position that no row marks.
+        ("aggregate(select(indices, 0, >), tokens_asis)", [7, True, False], [0.5] * 3),
+        # A single mark copies the boolean, and the result is a mixture too.
+        ("aggregate(select(indices, indices, <=), tokens_asis)", [True, 0], [True, 0.5]),
+        ("average(aggregate(select(indices, indices, <=), tokens_asis))", [True, 0], [0.75] * 2),
+        ("tokens_asis * 2 - round(tokens_asis)", [True, 2, 0.5], [1.0, 2.0, 1.0]),
+        ("sort(tokens_asis, tokens_asis)", [2, True, 0.5, False], [False, 0.5, True, 2]),
+        ("count(tokens_asis, 1)", [True, 1, 1.0, 2], [3] * 4),
+        ('"xyz"[tokens_asis]', [True, 2, False], ["y", "z", "x"]),
+        ("tokens_asis in [1]", [True, 0, 1.0], [True, False, True]),
+    ],
+)
+def test_booleans_among_numbers_count_as_numbers(source, tokens, expected):
+    assert repr(value(source + ";")(tokens)) == repr(expected)
+
+
+def test_a_number_must_be_on_the_same_input_for_booleans_to_be_averaged():
+    marks = np.ones((2, 2, 2), bool)
+    assert arrays.aggregate(marks, np.array([[True, 0], [2, False]], object), 0).tolist() == [[0.5] * 2, [1.0] * 2]
+    with pytest.raises(NgramkitError, match="cannot average booleans"):
+        arrays.aggregate(marks, np.array([[True, 0], [True, False]], object), 0)
+    with pytest.raises(NgramkitError, match="cannot average booleans"):
+        value("aggregate(select(indices, 0, >), tokens_asis);")(["a", True, False])
+    with pytest.raises(NgramkitError, match="cannot average strings"):
+        value("average(tokens_asis);")([True, 1, "a"])
 
 
 @pytest.mark.parametrize(
