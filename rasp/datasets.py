@@ -85,7 +85,9 @@ class Dataset:
                 try:
                     values = evaluate(self._steps, tokens[inputs[chosen, :n]], {output, *heads})
                 except NgramkitError as error:
-                    raise NgramkitError(f"{error} (on a random input: do the symbols suit the program?)") from None
+                    raise NgramkitError(
+                        f"{error.template} (on a random input: do the symbols suit the program?)"
+                    ) from None
                 answers[chosen, self._start_tokens : n] = self._classify(values[output][:, self._start_tokens :])
                 for place, head in enumerate(heads):
                     selectors[chosen, place, :n, : (n + 7) // 8] = np.packbits(values[head], -1)

@@ -20,7 +20,7 @@ class LocatedError(NgramkitError):
 
 def located(error: NgramkitError, place: str | None) -> NgramkitError:
     """Return `error` with `place` in front of its message, unless it already has a place."""
-    return error if place is None or isinstance(error, LocatedError) else LocatedError(f"{place}: {error}")
+    return error if place is None or isinstance(error, LocatedError) else LocatedError(f"{place}: {error.template}")
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, setting
 from .arrays import Array
 from .settings import Settings
 
@@ -21,7 +21,10 @@ def sample_parts(settings: Settings) -> list[Array]:
     wanted = (settings.examples, VALIDATION_INPUTS, TEST_INPUTS)
     parts = [_sample_part(settings, part, amount) for part, amount in enumerate(wanted)]
     if not all(map(len, parts)):
-        raise NgramkitError("there are too few possible inputs to keep some for testing: add symbols, or length")
+        raise NgramkitError(
+            "there are too few possible inputs to keep some for testing: "
+            f"give more {setting('symbols')}, or a greater {setting('max_length')}"
+        )
     return parts
 
 

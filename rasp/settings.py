@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.errors import NgramkitError, require_positive
+from ..runtime.errors import NgramkitError, UsageError, require_positive, setting
 from . import limits
 from .atoms import Atom, as_atom
 from .evaluation import as_tokens
@@ -43,21 +43,23 @@ class Settings:
         ):
             require_positive(**{name: value})
             if value > most:
-                raise NgramkitError(f"{name} must be at most {most:,}, not {value:,}")
-        limits.require(self.examples * self.max_length, 50_000_000, "examples × max_length", "tokens")
+                raise NgramkitError(f"{setting(name)} must be at most {most:,}, not {value:,}")
+        product = f"{setting('examples')} × {setting('max_length')}"
+        limits.require(self.examples * self.max_length, 50_000_000, product, "tokens")
         if not (_is_number(self.learning_rate) and 0 < self.learning_rate <= 1):
-            raise NgramkitError(f"learning_rate must be above 0 and at most 1, not {self.learning_rate!r}")
+            raise NgramkitError(f"{setting('learning_rate')} must be above 0 and at most 1, not {self.learning_rate!r}")
         if not (_is_number(self.attention_loss) and 0 <= self.attention_loss <= 1000):
-            raise NgramkitError(f"attention_loss must be from 0 to 1,000, not {self.attention_loss!r}")
+            raise NgramkitError(f"{setting('attention_loss')} must be from 0 to 1,000, not {self.attention_loss!r}")
         if not (isinstance(self.seed, numbers.Integral) and 0 <= self.seed < 1 << 32):
-            raise NgramkitError(f"seed must be a whole number from 0 to 2^32 - 1, not {self.seed!r}")
+            raise NgramkitError(f"{setting('seed')} must be a whole number from 0 to 2^32 - 1, not {self.seed!r}")
         if self.brackets is not None and (
             not isinstance(self.brackets, str) or not self.brackets or len(self.brackets) % 2
         ):
-            raise NgramkitError("brackets must be pairs of an opener and its closer, such as (){}")
+            raise NgramkitError(f"{setting('brackets')} must be pairs of an opener and its closer, such as (){{}}")
         alphabet = self.alphabet()
         if not alphabet or len(set(alphabet)) < len(alphabet):
-            raise NgramkitError("the symbols, or brackets, must be at least one, and all different")
+            given = setting("brackets" if self.brackets else "symbols")
+            raise NgramkitError(f"{given} must have at least one token, and its tokens must be all different")
         if self.start is not None and as_atom(self.start, "the start token") in alphabet:
             raise NgramkitError("the start token cannot also be one of the symbols")
 
@@ -91,14 +93,14 @@ def choose_settings(task: str | None, preset: str, given: dict[str, Any]) -> Set
     A value of None in `given` means that the setting was not given.
     """
     if preset not in PRESETS:
-        raise NgramkitError(f"the preset must be one of {', '.join(PRESETS)}, not {preset!r}")
+        raise UsageError(f"{setting('preset')} must be one of {', '.join(PRESETS)}, not {preset!r}")
     known = [field.name for field in fields(Settings)]
     for name in given.keys() - known:
         raise NgramkitError(f"there is no setting {name!r}: choose among {', '.join(known)}")
     given = {name: _json_value(value) for name, value in given.items() if value is not None}
     if "symbols" in given:
         if "brackets" in given:
-            raise NgramkitError("give symbols or brackets, not both")
+            raise NgramkitError(f"give {setting('symbols')} or {setting('brackets')}, not both")
         given["brackets"] = None
     return Settings(**TASKS.get(task or "", {}) | PRESETS[preset] | given)
 

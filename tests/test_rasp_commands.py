@@ -61,7 +61,7 @@ def test_an_input_is_a_json_list_or_text(given, tokens):
         (["train", "reverse", "reverse", "--brackets", "({}"], "must be pairs"),
         (["train", "reverse", "reverse", "--start", "a"], "cannot also be"),
         (["train", "reverse", "reverse", "--width", "0"], "at least 1"),
-        (["train", "reverse", "reverse", "--learning-rate", "nan"], "learning_rate must be"),
+        (["train", "reverse", "reverse", "--learning-rate", "nan"], "--learning-rate must be"),
         (["train", "reverse", "reverse", "--symbols", "a", "--max-length", "1"], "too few possible inputs"),
         (["train", "reverse", "reverse", "--width", "4096"], "limit of 250,000,000 numbers"),
         (["table", "ngram"], "choose among reverse"),
@@ -70,6 +70,25 @@ def test_an_input_is_a_json_list_or_text(given, tokens):
 )
 def test_bad_input_gets_one_line(arguments, cause):
     assert re.fullmatch(rf"Error: .*{re.escape(cause)}.*\n", run(*arguments, status=1))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("max_length", 513),
+        ("batch_size", 0),
+        ("attention_loss", -1.0),
+        ("seed", -1),
+        ("brackets", "("),
+        ("preset", "x"),
+    ],
+)
+def test_a_bad_setting_is_named_as_each_front_end_spells_it(name, value):
+    flag = "--" + name.replace("_", "-")
+    with pytest.raises(NgramkitError, match=f"^{name} must be") as caught:
+        rasp.train(rasp.length, **{name: value})
+    printed = run("train", "reverse", "reverse", flag, str(value), status=2 if name == "preset" else 1)
+    assert printed.endswith(f"Error: {str(caught.value).replace(name, flag)}\n")
 
 
 def test_compile():
