@@ -63,10 +63,16 @@ def shorten(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def python_scalar(value: object) -> object:
+    """Return Python's equivalent of a NumPy scalar, and any other value unchanged."""
+    if isinstance(value, np.floating):  # `item` would leave a long double as it is.
+        return float(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def as_atom(value: object, role: str) -> Atom:
     """Return a caller's value as an atom, or raise an error that calls it `role`."""
-    if isinstance(value, np.generic):
-        value = value.item()
+    value = python_scalar(value)
     if not isinstance(value, Atom):
         raise NgramkitError(f"{role} must be a number, a boolean or a string, not {kind_of(value)}")
     return within_limits(value)

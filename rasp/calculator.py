@@ -115,7 +115,7 @@ class ExpressionInterpreter(TaskStack):
         if isinstance(function, DefinedFunction):
             function.check(len(arguments))
             return (yield from function.start(*arguments))
-        result = function(*arguments)
+        result = function.apply(arguments)
         self.count_steps(len(result) // 10 if isinstance(result, list) else 20 * isinstance(result, Expression))
         return result
 

@@ -75,7 +75,7 @@ def run_experiment(program: Expression, settings: Settings, ablate: bool, thread
         return Result(
             name=name,
             settings=settings,
-            ablated=ablate,
+            ablated=bool(ablate),
             test_inputs=len(data.test),
             baseline_accuracy=data.baseline(),
             compiled=compiled,

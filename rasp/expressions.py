@@ -39,7 +39,7 @@ class Expression(LanguageObject):
         """
         if not (isinstance(name, str) and re.fullmatch(r"[^\W\d]\w*", name)):
             raise NgramkitError(f"a name is made of letters, digits and _, unlike {name!r}")
-        return type(self)(replace(self._node, name=name))
+        return type(self)(replace(self._node, name=str(name)))
 
     def _run(self, tokens: Input) -> list[Any]:
         """Evaluate the expression on one input."""
@@ -245,7 +245,7 @@ def select(keys: SOp | Atom, queries: SOp | Atom, op: str) -> Selector:
     if all(node.op == "constant" for node in operands):  # All ways to mark everything then share one head.
         op = "==" if calculate(op, *(node.detail for node in operands)) else "!="
         operands = Node("constant", detail=1), Node("constant", detail=1)
-    return Selector(Node("select", operands, op))
+    return Selector(Node("select", operands, str(op)))
 
 
 def aggregate(selector: Selector, values: SOp | Atom, default: Atom = 0) -> SOp:
@@ -326,7 +326,9 @@ def lookup(table: Table, keys: SOp) -> SOp:
     role = "each value of a table that an s-op indexes"
     if isinstance(table, Mapping):
         table = {as_atom(key, "a key"): as_atom(value, role) for key, value in table.items()}
-    elif not isinstance(table, str):
+    elif isinstance(table, str):
+        table = str(table)
+    else:
         table = [as_atom(value, role) for value in table]
     return SOp(Node("look up", (node_of(keys, "an index"),), table))
 

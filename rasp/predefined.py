@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..runtime.errors import NgramkitError
 from . import expressions, library, limits, operators
-from .atoms import Atom, LanguageObject, kind_of
+from .atoms import Atom, LanguageObject, kind_of, python_scalar
 
 
 class Function(LanguageObject):
@@ -22,6 +23,11 @@ class Function(LanguageObject):
         self._body, self._counts = body, counts or range(len(parameters), len(parameters) + 1)
 
     def __call__(self, *arguments: Any) -> Any:
+        """Call the function from Python, whose arguments may hold NumPy's scalars."""
+        return self.apply(_with_python_scalars(list(arguments), limits.NESTING, {}))
+
+    def apply(self, arguments: list[Any]) -> Any:
+        """Call the function with values of the language."""
         self.check(len(arguments))
         return self._body(*arguments)
 
@@ -34,6 +40,22 @@ class Function(LanguageObject):
             least, most = self._counts[0], self._counts[-1]
             wanted = f"{least} to {most:,} arguments" if least < most else f"{least} argument{'s' * (least != 1)}"
             raise NgramkitError(f"{self!r} takes {wanted}, not {given}")
+
+
+def _with_python_scalars(value: Any, levels: int, copies: dict[int, Any]) -> Any:
+    """Return `value` with Python's scalars in place of NumPy's, down to `levels` of nested lists and dicts.
+
+    `copies` holds the lists and dicts that are done, by id, so that one that is shared is copied only once.
+    """
+    if not (levels and isinstance(value, list | dict)):
+        return python_scalar(value)
+    if id(value) not in copies:
+        convert = partial(_with_python_scalars, levels=levels - 1, copies=copies)
+        if isinstance(value, dict):
+            copies[id(value)] = {convert(key): convert(item) for key, item in value.items()}
+        else:
+            copies[id(value)] = [convert(item) for item in value]
+    return copies[id(value)]
 
 
 def _built_in(name: str, body: Callable[..., Any], counts: range | None = None) -> Function:

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-import numpy as np
-
 from ..runtime.errors import NgramkitError, UsageError, require_positive, setting
 from . import limits
-from .atoms import Atom, as_atom
+from .atoms import Atom, as_atom, python_scalar
 from .evaluation import as_tokens
 
 
@@ -109,7 +107,7 @@ def _json_value(value: Any) -> Any:
     """Convert a setting to the types that JSON keeps, so that it can be compared with a saved one."""
     if isinstance(value, Iterable) and not isinstance(value, str):
         return as_tokens(value)
-    return value.item() if isinstance(value, np.generic) else value
+    return python_scalar(value)
 
 
 def _is_number(value: object) -> bool:

@@ -63,7 +63,8 @@ def table(
         >>> [(row["name"], row["compiled"]["heads"]) for row in results.rows]
         [('histogram', [2])]
     """
-    names = [programs] if isinstance(programs, str) else list(programs or TASKS)
+    given = [programs] if isinstance(programs, str) else [] if programs is None else programs
+    names = [str(name) for name in given] or list(TASKS)
     for name in names:
         if name not in TASKS:
             raise NgramkitError(f"the table has no program {quoted(name)}: choose among {', '.join(TASKS)}")

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from .results import Run
 from .settings import Settings
 
 _CELLS_PER_BATCH = 1 << 18
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,18 @@ class HeadMatch:
 
 @contextmanager
 def torch_settings(threads: int | None) -> Iterator[None]:
-    """Leave the caller's threads and random numbers as they were."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads or before)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    """Set PyTorch up for training within the block, whatever the caller has set, and restore the caller's settings.
+
+    Gradients are on and autocast is off. Blocks in several threads take turns, because PyTorch's number of threads
+    and the processor time that `fit` reports both belong to the whole process.
+    """
+    with _ONE_AT_A_TIME, torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        before = torch.get_num_threads()
+        torch.set_num_threads(int(threads or before))
+        try:
             yield
-    finally:
-        torch.set_num_threads(before)
+        finally:
+            torch.set_num_threads(before)
 
 
 def fit(
@@ -56,9 +62,8 @@ def fit(
     `attention_loss` is the weight of that loss, and `title` labels the progress bar.
     """
     began = time.process_time()
-    torch.manual_seed(settings.seed)
     random = np.random.default_rng(settings.seed)
-    encoder = Encoder(len(data.tokens), data.positions, len(data.classes), settings.width, heads)
+    encoder = Encoder(len(data.tokens), data.positions, len(data.classes), settings.width, heads, settings.seed)
     batches = math.ceil(len(data.training) / settings.batch_size)
     optimizer = Optimizer(encoder, settings.learning_rate, batches * settings.epochs)
     best, best_accuracy, epochs = encoder, -1.0, 0

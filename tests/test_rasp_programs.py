@@ -197,6 +197,41 @@ def test_shared_subexpressions_are_computed_once(monkeypatch):
     assert calls == ["+", "-"] * 20
 
 
+def uses_of(x):
+    """Each way to give a scalar to RASP from Python."""
+    t = rasp.tokens_asis
+    functions = rasp.execute("def same(a) { return a; } def twice(a) { return a + a; } greater = max;")
+    operators = [operator.add, operator.eq, operator.lt, operator.and_, operator.or_, rasp.maximum, rasp.count]
+    programs = [function(*sides) for function in operators for sides in ((t, x), (x, t))]
+    programs += [rasp.shift(t, 1, x), rasp.where(x, x, t), t.isin([x]), rasp.lookup({x: x}, t), rasp.select(x, t, "<")]
+    values = [functions["same"]([{x: [x]}]), functions["twice"](x), functions["greater"](x, x)]
+    return [str(rasp.compile(program)) for program in programs], [program([x, x]) for program in programs], values
+
+
+@pytest.mark.parametrize(
+    ("kind", "scalar"),
+    [
+        (np.uint8, 200),
+        (np.int64, 2),
+        (np.float32, 0.5),
+        (np.float64, 0.1),
+        (np.longdouble, 0.5),
+        (np.bool_, True),
+        (np.str_, "a"),
+    ],
+)
+def test_numpys_scalars_work_as_pythons_do(kind, scalar):
+    assert repr(uses_of(kind(scalar))) == repr(uses_of(scalar))
+
+
+def test_numpys_scalars_as_sizes_indexes_and_comparisons():
+    add_k, t = rasp.load("ngram")["add_k"], rasp.tokens
+    assert add_k(np.int64(2), np.float32(0.5))("abab") == add_k(2, 0.5)("abab")
+    assert (t[np.int8(-1)] + rasp.shift(t, np.uint8(1), np.str_("-")))("ab") == ["b-", "ba"]
+    one, other = (rasp.has_focus(rasp.select(t, t, op)) for op in ("<", np.str_("<")))
+    assert rasp.compile(one + other).heads == [1]
+
+
 def test_python_operators():
     i, t = rasp.indices, rasp.tokens
     assert rasp.aggregate(rasp.select(i, rasp.length - 1 - i, "=="), t)("abc") == list("cba")

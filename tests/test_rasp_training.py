@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -128,3 +130,72 @@ def test_the_table_repeats_and_resumes(monkeypatch):
     assert rows()[2].split("|")[:-2] == first[2].split("|")[:-2]
     with pytest.raises(pytest.fail.Exception):
         rows(seed=1)
+
+
+def learned(**settings):
+    """All of a tiny training's result but its time."""
+    settings = TINY | {"examples": 200, "epochs": 1, "attention_loss": 1.0} | settings
+    result = rasp.train(rasp.shift(rasp.tokens, 1, "-"), **settings).to_dict()
+    del result["compiled"]["processor_seconds"]
+    return result
+
+
+def torch_state():
+    modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu")
+    defaults = torch.get_default_dtype(), torch.get_default_device(), torch.get_num_threads()
+    return modes, defaults, torch.get_rng_state().tolist()
+
+
+@contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+CALLERS_SETTINGS = {
+    "no_grad": torch.no_grad,
+    "inference mode": torch.inference_mode,
+    "autocast": lambda: torch.autocast("cpu"),
+    "float64": lambda: default_dtype(torch.float64),
+    "bfloat16": lambda: default_dtype(torch.bfloat16),
+    "another device": lambda: torch.device("meta"),
+}
+
+
+@pytest.mark.parametrize("name", CALLERS_SETTINGS)
+def test_training_neither_depends_on_nor_changes_pytorchs_state(name):
+    expected = learned()
+    torch.rand(1)
+    with CALLERS_SETTINGS[name]():
+        before = torch_state()
+        assert learned() == expected
+        assert torch_state() == before
+
+
+def test_trainings_in_threads_disturb_neither_each_other_nor_the_callers_random_numbers():
+    expected, threads = [learned(seed=seed) for seed in range(2)], torch.get_num_threads()
+    twin = torch.Generator().set_state(torch.get_rng_state())
+    with ThreadPoolExecutor(2) as pool:
+        futures = [pool.submit(learned, seed=seed) for seed in range(2)]
+        while wait(futures, timeout=0.002).not_done:
+            assert torch.rand(1) == torch.rand(1, generator=twin)
+    assert [future.result() for future in futures] == expected
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(torch.get_num_threads).result() == threads
+
+
+def test_settings_may_be_numpys_scalars():
+    given = {
+        "ablate": True,
+        "threads": 1,
+        "seed": 3,
+        "width": 8,
+        "learning_rate": 0.125,
+        "start": "§",
+        "preset": "quick",
+    }
+    result = learned(**{name: np.array(value)[()] for name, value in given.items()})
+    assert json.dumps(result) == json.dumps(learned(**given))
