@@ -3,13 +3,20 @@ BIN := .venv/bin
 PACKAGES := runtime corpora ngram smoothing tasks shards neural rasp cli
 KENLM := build/kenlm/bin
 
-.PHONY: demo test test-peers lint fuzz bench bench-large bench-neural bench-pipelines bench-partitions clean
+.PHONY: demo test test-browser test-peers test-platforms lint fuzz bench bench-large bench-neural bench-pipelines bench-partitions clean
 
 demo: .venv/.core
 	$(BIN)/python docs/demo.py
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-browser: .venv/.dev
+	$(BIN)/pytest tests/browser
+
+# Windows, Arm and other Pythons. tests/platforms/test_platforms.py lists the programs that this needs.
+test-platforms: .venv/.dev
+	$(BIN)/pytest tests/platforms --capture=no $(ARGS)
 
 test-peers: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/pytest tests/peers

@@ -2,14 +2,12 @@ import csv
 import html
 import json
 import math
-import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 from samples import PROBE_NLLS, PROBES, random_sentences
 
 import ngramkit
@@ -82,30 +80,6 @@ def test_text_stays_text_in_json_csv_and_markdown(hostile_report):
     assert (table[1]["text"], float(table[1]["interval_low"])) == ("'+text", rows[1]["interval"][0])
     rendered = MarkdownIt().enable("table").render(Path("r.md").read_text("utf-8"))
     assert all(f"<td>{html.escape(name)}</td>" in rendered for name in HOSTILE)
-
-
-def test_the_page_in_a_browser(hostile_report):
-    hostile_report.save("r.html")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert chromium, "this test needs Chromium on the PATH"
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
-        events = []
-        for kind in ("request", "dialog", "pageerror", "console"):
-            page.on(kind, lambda event: events.append(getattr(event, "url", event)))
-        page.goto(address := Path("r.html").resolve().as_uri())
-        assert events == [address]
-        assert page.locator("table").first.locator("td:first-child").all_inner_texts() == HOSTILE
-        assert page.locator("script, a").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-        details = page.locator("details[open]")
-        assert sorted(details.locator(".oovs .token").all_inner_texts()) == sorted(HOSTILE)
-        tokens = details.locator(".token[title]").evaluate_all(
-            "all => all.map(t => [t.title, getComputedStyle(t).backgroundColor])"
-        )
-    shades = [float(colour.split()[-1][:-1]) for _, colour in sorted(tokens, key=lambda t: float(t[0].split()[1][:-1]))]
-    assert shades == sorted(shades)
-    assert shades[0] < shades[-1]
 
 
 def test_sweep_equals_training_each_setting(real_text, cli):

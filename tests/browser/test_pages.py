@@ -1,0 +1,58 @@
+"""The HTML pages, as headless Chromium shows them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import ngramkit
+from ngramkit import rasp
+
+HOSTILE = ["=1+1", "@a|b\\|`c`", "<script>alert(1)</script>", "[x](y)_$\\frac$_&amp;", "-日本", "www.example.org"]
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert chromium, "these tests need Chromium on the PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+
+
+def test_the_report_shows_hostile_text_as_text_and_shades_tokens(page):
+    smoothings = ["mle", "katz", "kneser-ney", "absolute", "add-k", "witten-bell"]
+    models = {name: ngramkit.train(["a b", "b"], 2, each) for name, each in zip(HOSTILE, smoothings, strict=True)}
+    ngramkit.report(models, {"+text": [" ".join(HOSTILE), "a b", "b b"]}).save("r.html")
+    events = []
+    for kind in ("request", "dialog", "pageerror", "console"):
+        page.on(kind, lambda event: events.append(getattr(event, "url", event)))
+    page.goto(address := Path("r.html").resolve().as_uri())
+    assert events == [address]
+    assert page.locator("table").first.locator("td:first-child").all_inner_texts() == HOSTILE
+    assert page.locator("script, a").count() == 0
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    details = page.locator("details[open]")
+    assert sorted(details.locator(".oovs .token").all_inner_texts()) == sorted(HOSTILE)
+    tokens = details.locator(".token[title]").evaluate_all(
+        "all => all.map(t => [t.title, getComputedStyle(t).backgroundColor])"
+    )
+    shades = [float(colour.split()[-1][:-1]) for _, colour in sorted(tokens, key=lambda t: float(t[0].split()[1][:-1]))]
+    assert shades == sorted(shades)
+    assert shades[0] < shades[-1]
+
+
+def test_the_rasp_report_draws_the_selector_and_the_learned_attention(page):
+    symbols = ["<b>&amp;", "</svg>", "<script>", "日本", '"']
+    settings = {"max_length": 5, "width": 32, "threads": 1, "examples": 4000, "epochs": 1, "learning_rate": 0.02}
+    pulled = rasp.train(rasp.shift(rasp.tokens, 1, "<i>"), symbols=symbols, attention_loss=5, **settings)
+    pulled.save("r.html")
+    page.goto(Path("r.html").resolve().as_uri())
+    assert page.locator("script, a, b, i").count() == 0
+    assert {*pulled.example.tokens, "<i>"} < {*page.locator("text").all_text_contents()}
+    assert page.locator("h2").last.inner_text() == f"Layer 1, head 1: agreement {pulled.agreement:.2f}"
+    shades = page.locator(".weight").evaluate_all("all => all.map(cell => +getComputedStyle(cell).fillOpacity)")
+    selector, learned = np.reshape(shades, (2, 5, 5))
+    assert selector.tolist() == np.eye(5, k=-1).tolist()
+    assert learned[1:].argmax(1).tolist() == [0, 1, 2, 3]
