@@ -136,10 +136,11 @@ def rasp_objects():
     }
     for name, program in programs.items():
         yield f"rasp-{name}", "rasp_program", program
-    try:
-        rasp.execute("broken = 1 / (indices - indices);")["broken"]("ab")
-    except ngramkit.NgramkitError as error:
-        yield "rasp-error", "exception", error
+    for name, source in {"error": "broken = 1 / (indices - indices);", "error-unfinished": "broken = ("}.items():
+        try:
+            rasp.execute(source)["broken"]("ab")
+        except ngramkit.NgramkitError as error:
+            yield f"rasp-{name}", "exception", error
     yield "rasp-architecture", "rasp_architecture", rasp.compile(reverse)
     yield "rasp-drawing", "rasp_drawing", rasp.draw(reverse, "ab")
     yield "rasp-result", "rasp_result", rasp.train(reverse, ablate=True, **surface.TINY_EXPERIMENT)
