@@ -73,7 +73,16 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         file.close()
         with suppress(OSError):
             shutil.copymode(target, file.name)
-        os.replace(file.name, target)
+        try:
+            os.replace(file.name, target)
+        except PermissionError as error:
+            if sys.platform != "win32":
+                raise
+            cause = (
+                "Windows does not replace a file that is open, as it is while a loaded model uses it: "
+                "save under another name, or first drop that model (del model) and close any program that has the file"
+            )
+            raise PermissionError(error.errno, cause, path) from error
 
 
 @contextmanager
