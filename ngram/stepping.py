@@ -12,8 +12,7 @@ import numpy as np
 from ..corpora.spans import Spans, is_space
 from ..corpora.wordtable import UNK, WordTable, find_words
 from ..runtime.arrays import Bytes, Int32s, Int64s
-from ..runtime.binding import builtin
-from ..runtime.kernels import Buffer, helper, kernel
+from ..runtime.kernels import Buffer, builtin, helper, kernel
 from ..runtime.primitives import i64
 from .model import BackoffModel
 from .records import Queries, room_for_queries

@@ -1,4 +1,4 @@
-"""Names for the array types that kernels take."""
+"""Names for the array types that kernels take, and a few operations on arrays."""
 
 from typing import Any, Protocol, TypeVar
 
@@ -18,7 +18,7 @@ Bools = NDArray[np.bool_]
 A = TypeVar("A", bound=Array)
 T = TypeVar("T", bound=np.generic)
 
-# Ids, positions and offsets are 32-bit. The margin leaves room for a block's look-ahead.
+#: The largest id, position or offset. They are 32-bit, and the margin leaves room for a block's look-ahead.
 MAX_INDEX = 2_000_000_000
 
 
@@ -32,23 +32,25 @@ class Sliced(Protocol):
 
 
 def as_bytes(data: bytes) -> Bytes:
+    """View `data` as an array, without copying it."""
     return np.frombuffer(data, np.uint8)
 
 
 def frozen(array: A) -> A:
+    """Make `array` read-only, and return it."""
     array.flags.writeable = False
     return array
 
 
 def offsets_of(sizes: Any) -> Int64s:
-    """Where each of a run of pieces starts, and where the last one ends."""
+    """Return where consecutive pieces of these sizes start, followed by where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
 
 def gather(values: NDArray[T], indexes: Int32s) -> NDArray[T]:
-    """`values[indexes]`, threaded, for indexes that are known to be in range."""
+    """Return `values[indexes]`, using all threads. The indexes must be known to be in range."""
     out = np.empty(len(indexes), values.dtype)
     run_all(lambda piece: values.take(indexes[piece], out=out[piece], mode="clip"), pieces(len(out)))
     return out

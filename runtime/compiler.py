@@ -1,92 +1,130 @@
-"""Turn a kernel into machine code. Only this module and lowering.py import numba."""
+"""The compiler, which turns a kernel's blueprint into an object file. Only the compiler's process imports this."""
 
+import ctypes
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .kernels import FAULT, PYTHON_FUNCTIONS, Buffer, Signature, helpers
-from .lowering import I64, OPTIONS, KernelArray, register_helper
+from . import internals
+from .arguments import OUT_OF_BOUNDS, Buffer, Signature, flatten
+from .blueprint import Blueprint, describe, helper, is_helper, rebuild
+from .internals import Emitter
+from .lowering import I64, KernelArray, register_helper
+from .primitives import trailing_zeros
+from .target import Target, code_generator, load_object
 
-_BUFFER_WORDS = 10  # The size of Python's Py_buffer, which starts with the data, their owner and their size.
+
+class Compiler:
+    """Compiles kernels for one target, and remembers the helpers that they share."""
+
+    def __init__(self, target: Target) -> None:
+        self._generator = code_generator(target)
+        self._known: dict[str, Any] = {}
+
+    def object_code(self, blueprint: Blueprint, symbol: str) -> bytes:
+        """Return an object file whose `int64 symbol(int64 *words)` unpacks its arguments and runs the kernel.
+
+        With a `Buffer` in the signature, the symbol is a METH_FASTCALL function instead, whose `self` holds the words.
+        """
+        function, signature = rebuild(blueprint, self._known)
+        for each in filter(is_helper, self._known.values()):
+            register_helper(each)
+        text, name = _entry_point(function, signature)
+        module = llvm.parse_assembly(text)
+        module.get_function(name).name = symbol
+        _keep_only(module, symbol, self._generator)
+        return bytes(self._generator.emit_object(module))
 
 
-def object_code(function: Callable[..., Any], signature: Signature, symbol: str, machine: Any) -> bytes:
-    """An object file whose `int64 symbol(int64 *words)` unpacks its arguments and runs the kernel.
+class _Sample(NamedTuple):
+    table: Any
+    scale: float
 
-    With a `Buffer` in the signature, the symbol is a METH_FASTCALL function instead, whose `self` holds the words.
-    """
-    for each in helpers:
-        register_helper(each)
-    argument_types = [_numba_type(each) for each in signature]
-    compiled = numba.njit(tuple(argument_types), **OPTIONS)(function)
-    result = compiled.overloads[tuple(argument_types)]
+    @helper
+    def corner(self) -> Any:
+        return self.table[1, self.table.shape[1] - 1] * self.scale
 
-    def run_kernel(context: Any, builder: Any, values: list[Any], wanted: Any) -> tuple[Any, Any]:
-        context.add_linking_libs([result.library])
-        status, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, values)
-        kind = result.signature.return_type
-        return status.is_error, I64(0) if kind == types.none else context.cast(builder, value, kind, wanted)
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        words = (_word(builder, arguments[0], i) for i in count())
-        values = [_unpack(context, builder, each, words) for each in argument_types]
-        failed, value = run_kernel(context, builder, values, types.int64)
-        return builder.select(failed, I64(FAULT), value)
+def _sample_kernel(sample: _Sample, bits: int) -> int:
+    sample.table[0, 1] = sample.corner()
+    return trailing_zeros(bits)
+
+
+def self_check(compiler: Compiler) -> None:
+    """Compile and run a kernel that takes each kind of argument. Raise if that fails, or gives a wrong result."""
+    table = np.arange(6, dtype=np.int32).reshape(2, 3)
+    words: list[int] = []
+    signature = flatten((_Sample(table, 2.0), 8), words)
+    address = load_object(compiler.object_code(describe(_sample_kernel, signature), "self_check"), "self_check")
+    result = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address)(struct.pack(f"{len(words)}q", *words))
+    if (result, table.tolist()) != (3, [[0, 10, 2], [3, 4, 5]]):
+        raise ArithmeticError("a compiled kernel gave a wrong result")
+
+
+def _entry_point(function: Callable[..., Any], signature: Signature) -> tuple[str, str]:
+    """Compile a kernel and the C function that calls it. Return the LLVM module as text, and that function's name."""
+    kinds = [_numba_type(each) for each in signature]
+    call_kernel = internals.compile_function(function, kinds)
+
+    def emit_plain(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        words = _words(builder, arguments[0])
+        values = [_unpack(Emitter(context, builder), each, words) for each in kinds]
+        failed, value = call_kernel(context, builder, values, types.int64)
+        return builder.select(failed, I64(OUT_OF_BOUNDS), value)
 
     def emit_builtin(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return _builtin_body(context, builder, signature, run_kernel, *arguments)
+        return _builtin_body(Emitter(context, builder), signature, call_kernel, *arguments)
 
     pointer = types.CPointer(types.int64)
     if any(isinstance(each, Buffer) for each in signature):
         run = intrinsic(lambda _, own, given, number: (types.int64(own, given, number), emit_builtin))
-        entry = numba.cfunc(types.int64(types.int64, pointer, types.int64), _nrt=False)(lambda a, b, c: run(a, b, c))
-    else:
-        run = intrinsic(lambda _, words: (types.int64(words), emit))
-        entry = numba.cfunc(types.int64(pointer), _nrt=False)(lambda words: run(words))
-    module = llvm.parse_assembly(entry.inspect_llvm())
-    module.get_function(entry.native_name).name = symbol
-    _keep_only(module, symbol, machine)
-    return bytes(machine.emit_object(module))
+        return internals.compile_entry(types.int64(types.int64, pointer, types.int64), lambda a, b, c: run(a, b, c))
+    run = intrinsic(lambda _, words: (types.int64(words), emit_plain))
+    return internals.compile_entry(types.int64(pointer), lambda words: run(words))
 
 
 def _builtin_body(
-    context: Any, builder: Any, signature: Signature, run_kernel: Callable[..., Any], own: Any, given: Any, number: Any
+    emit: Emitter, signature: Signature, call_kernel: Callable[..., Any], own: Any, given: Any, number: Any
 ) -> Any:
-    """Borrow the buffers of the `number` objects in `given`, and run the kernel. Returns a Python float, or NULL."""
-    content = builder.inttoptr(builder.add(own, I64(bytes.__basicsize__ - 1)), I64.as_pointer())
-    words = (_word(builder, content, i) for i in count())
-    get_buffer, release, new_float, bad_argument = (next(words) for _ in PYTHON_FUNCTIONS)
+    """Emit code that borrows the buffers of the `number` objects in `given` and runs the kernel.
+
+    `own` is the bytes object that holds the fixed words. The code's value is a Python float, or NULL after an error.
+    """
+    builder = emit.builder
+    words = _words(builder, builder.inttoptr(own, I64.as_pointer()), internals.BYTES_CONTENT)
+    get_buffer, release, new_float, bad_argument = (next(words) for _ in internals.PYTHON_FUNCTIONS)
 
     def call(address: Any, returns: Any, *values: Any) -> Any:
         kind = ir.FunctionType(returns, [value.type for value in values])
         return builder.call(builder.inttoptr(address, kind.as_pointer()), values)
 
-    status, answer = ir.IntType(32), cgutils.alloca_once_value(builder, I64(0))
+    status, answer = ir.IntType(32), emit.stack_space(I64, 1)
+    builder.store(I64(0), answer)
     wanted = I64(sum(isinstance(each, Buffer) for each in signature))
     with builder.if_then(builder.icmp_signed("!=", number, wanted), likely=False):
         call(bad_argument, status)
     with builder.if_then(builder.icmp_signed("==", number, wanted), likely=True), ExitStack() as blocks:
-        values, objects = [], (_word(builder, given, i) for i in count())
+        values, objects = [], _words(builder, given)
         for each in signature:
             if not isinstance(each, Buffer):
-                values.append(_unpack(context, builder, _numba_type(each), words))
+                values.append(_unpack(emit, _numba_type(each), words))
                 continue
-            view = cgutils.alloca_once(builder, I64, _BUFFER_WORDS)
+            view = emit.stack_space(I64, internals.BUFFER_WORDS)
             refused = call(get_buffer, status, next(objects), view, status(0))
             blocks.enter_context(builder.if_then(builder.icmp_signed("==", refused, status(0)), likely=True))
             blocks.callback(call, release, ir.VoidType(), view)
-            length = builder.udiv(_word(builder, view, 2), I64(np.dtype(each.dtype).itemsize))
-            values.append(_array(context, builder, _numba_type(each), _word(builder, view, 0), [length]))
-        failed, value = run_kernel(context, builder, values, types.float64)
+            length = builder.udiv(_word(builder, view, internals.BUFFER_LENGTH), I64(np.dtype(each.dtype).itemsize))
+            values.append(emit.new_array(_numba_type(each), _word(builder, view, internals.BUFFER_DATA), [length]))
+        failed, value = call_kernel(emit.context, builder, values, types.float64)
         with builder.if_else(failed, likely=False) as (out_of_bounds, otherwise):
             with out_of_bounds:
                 call(bad_argument, status)
@@ -95,20 +133,21 @@ def _builtin_body(
     return builder.load(answer)
 
 
-def _keep_only(module: Any, symbol: str, machine: Any) -> None:
+def _keep_only(module: Any, symbol: str, generator: Any) -> None:
     """Drop all but the entry point, and make sure that it calls nothing of numba's or Python's."""
     for value in [*module.functions, *module.global_variables]:
         if not value.is_declaration and value.name != symbol and not value.name.startswith("llvm."):
             value.linkage = "internal"
     passes = llvm.create_new_module_pass_manager()
     passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    passes.run(module, llvm.create_pass_builder(generator, llvm.create_pipeline_tuning_options()))
     needed = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
     if needed:
-        raise RuntimeError(f"the kernel {symbol} allocates or raises: it needs {', '.join(needed)}")
+        raise TypeError(f"it allocates or raises, and so needs {', '.join(needed)}")
 
 
 def _numba_type(kind: Any) -> Any:
+    """Return numba's type for one item of a signature."""
     if kind is int:
         return types.int64
     if kind is float:
@@ -120,28 +159,22 @@ def _numba_type(kind: Any) -> Any:
     return types.BaseTuple.from_types([_numba_type(each) for each in kind[1]], kind[0])
 
 
-def _word(builder: Any, words: Any, index: int) -> Any:
-    return builder.load(builder.gep(words, [I64(index)]))
+def _word(builder: Any, pointer: Any, index: int) -> Any:
+    return builder.load(builder.gep(pointer, [I64(index)]))
 
 
-def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
-    """The reverse of `kernels.flatten`, for one argument."""
+def _words(builder: Any, pointer: Any, first: int = 0) -> Iterator[Any]:
+    return (_word(builder, pointer, i) for i in count(first))
+
+
+def _unpack(emit: Emitter, kind: Any, words: Iterator[Any]) -> Any:
+    """Emit code that reads one argument from its words. This is the reverse of `arguments.flatten`."""
+    builder = emit.builder
     if isinstance(kind, types.BaseTuple):
-        return context.make_tuple(builder, kind, [_unpack(context, builder, each, words) for each in kind])
+        return emit.new_tuple(kind, [_unpack(emit, each, words) for each in kind])
     if not isinstance(kind, types.Array):
-        return builder.bitcast(next(words), context.get_value_type(kind))
-    # In NumPy's ABI, the object's header is followed by a word each for the data, ndim and the shape.
-    fields = builder.inttoptr(builder.add(next(words), I64(object.__basicsize__)), I64.as_pointer())
-    lengths = builder.inttoptr(_word(builder, fields, 2), I64.as_pointer())
+        return emit.from_bits(next(words), kind)
+    fields = builder.inttoptr(next(words), I64.as_pointer())
+    lengths = builder.inttoptr(_word(builder, fields, internals.ARRAY_SHAPE), I64.as_pointer())
     shape = [_word(builder, lengths, axis) for axis in range(kind.ndim)]
-    return _array(context, builder, kind, _word(builder, fields, 0), shape)
-
-
-def _array(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
-    array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(address, array.data.type)
-    strides = [I64(kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1)]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-    return array._getvalue()
+    return emit.new_array(kind, _word(builder, fields, internals.ARRAY_DATA), shape)

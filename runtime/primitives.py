@@ -1,4 +1,8 @@
-"""Machine operations for kernels. Each body says what the operation means; lowering.py emits it."""
+"""Machine operations for kernels.
+
+The body of a plain function here only defines its result: in a kernel, lowering.py emits instructions in its place.
+The helpers that follow are built from those.
+"""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -8,7 +12,7 @@ import numpy as np
 from .arrays import Array, Bytes, Int32s
 from .kernels import helper
 
-# numba turns a mix of signed and unsigned integers into a float, so kernels widen to int64 first.
+#: Widens an integer to int64. Kernels do so first, because numba makes a float of a signed and an unsigned integer.
 i64 = cast(Callable[[Any], int], np.int64)
 
 
@@ -17,7 +21,7 @@ def prefetch(array: Array, index: int) -> None:
 
 
 def raw_load8(data: Bytes, index: int) -> int:
-    """Eight bytes as a little-endian integer."""
+    """Read eight bytes as a little-endian integer."""
     return int.from_bytes(data[index : index + 8].tobytes(), "little", signed=True)
 
 
@@ -27,36 +31,38 @@ def store8(data: Bytes, index: int, value: int) -> None:
 
 
 def bytes_between(data: Bytes, index: int, low: int, high: int) -> int:
-    """A mask whose bit i is set where `low <= data[index + i] <= high`, for 64 bytes."""
+    """Return a mask whose bit i is set where `low <= data[index + i] <= high`, for 64 bytes."""
     window = data[index : index + 64]
     return raw_load8(np.packbits((low <= window) & (window <= high), bitorder="little"), 0)
 
 
 def ints_within(values: Int32s, index: int, count: int, low: int, size: int) -> int:
-    """A mask whose bit i is set where `low <= values[index + i] < low + size`, for `count` values, up to 16."""
+    """Return a mask whose bit i is set where `low <= values[index + i] < low + size`, for `count` <= 16 values."""
     return sum(1 << i for i in range(count) if low <= values[index + i] < low + size)
 
 
 def trailing_zeros(value: int) -> int:
+    """Return the place of the lowest bit that is set, or 64 if there is none."""
     return (value & -value).bit_length() - 1 if value else 64
 
 
 def bit_length(value: int) -> int:
+    """Return the number of bits up to the highest that is set, which is 64 for a negative value."""
     return value.bit_length() if value >= 0 else 64
 
 
 def at(column: Any, index: int) -> Any:
-    """An element of an array, or of a named tuple that decodes its elements in an `at` method."""
+    """Return an element of an array, or of a named tuple that decodes its elements in an `at` method."""
     return column[index] if isinstance(column, np.ndarray) else column.at(index)
 
 
 def prefetch_at(column: Any, index: int) -> None:
-    """`prefetch` for an array, or the `prefetch_at` method of a named tuple. The index must be valid."""
+    """Prefetch an element of an array, or of a named tuple with a `prefetch_at` method. The index must be valid."""
 
 
 @helper
 def load8(data: Bytes, index: int) -> int:
-    """`raw_load8`, reading zeros past the end."""
+    """Read eight bytes as a little-endian integer, with zeros for those past the end."""
     if index + 8 <= len(data):
         return raw_load8(data, index)
     value = 0
@@ -69,19 +75,19 @@ def load8(data: Bytes, index: int) -> int:
 
 @helper
 def low_bytes(value: int, count: int) -> int:
-    """The first `count` of a loaded integer's eight bytes."""
+    """Keep the first `count` of a loaded integer's eight bytes, and clear the others."""
     return value & (minus_one(1 << (8 * count & 63)) | -i64(count >= 8))
 
 
 @helper
 def minus_one(mask: int) -> int:
-    """Subtraction that wraps. Signed overflow is undefined, and a mask may have only its top bit set."""
+    """Subtract one, wrapping around. Signed overflow is undefined, and a mask may have only its top bit set."""
     return i64(np.uint64(mask) - np.uint64(1))
 
 
 @helper
 def mix(value: int) -> int:
-    """Fibonacci hashing: a product whose high bits depend on all of `value`."""
+    """Return the Fibonacci hash of `value`, whose high bits depend on all of its bits."""
     return i64(np.uint64(value) * np.uint64(0x9E3779B97F4A7C15))
 
 
@@ -93,7 +99,7 @@ def slot_of(hashed: int, slots: int) -> int:
 
 @helper
 def copy_bytes(source: Bytes, start: int, end: int, out: Bytes, cursor: int) -> int:
-    """Copy `source[start:end]` to `out[cursor:]`, which needs 16 bytes to spare. Returns the new cursor."""
+    """Copy `source[start:end]` to `out[cursor:]`, which needs 16 bytes to spare. Return the new cursor."""
     stop = cursor + end - start
     while True:
         store8(out, cursor, load8(source, start))

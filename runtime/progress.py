@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress(action: str | None, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
-    """Yield a function that advances the bar. Quick work shows nothing, nor does work with no `action`."""
+    """Show a progress bar during the block, and yield a function that advances it by a number of units.
+
+    Nothing is shown for quick work, without an `action`, or when standard error is not a terminal.
+    """
     if not (action and sys.stderr and sys.stderr.isatty()):
         yield lambda _: None
         return

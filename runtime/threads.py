@@ -1,4 +1,4 @@
-"""Spread kernels over threads, with results in a fixed order."""
+"""The thread pool that runs kernels on pieces of the data, and returns their results in order."""
 
 import os
 import threading
@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_THREADS = 1024
-# Elements in one piece of work: small enough that Ctrl-C is prompt and temporaries stay in the cache.
+#: The number of elements in one piece of work: small enough that Ctrl-C is prompt and temporaries stay in the cache.
 PIECE = 1 << 17
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -24,6 +24,7 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 
 
 def thread_count() -> int:
+    """Return the number of threads to use: that of `using_threads`, or else one per available processor."""
     if limit := _limit.get():
         return limit
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -42,10 +43,11 @@ def using_threads(count: int | None) -> Iterator[None]:
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T | None]) -> Iterator[R]:
-    """A threaded `map` that reads only a little ahead. Maps inside `function` use no further threads.
+    """Apply `function` to the items on several threads, and yield the results in the items' order.
 
-    A None among the items says that the next one may be long in coming, so all that is pending is
-    delivered first. That is how a line sent down a pipe gets its answer at once.
+    It reads only a few items ahead, and a map inside `function` uses no further threads. A None among the items
+    says that the next one may be slow to arrive, so all pending results are yielded first. That is how a line sent
+    down a pipe gets its answer at once.
     """
     threads = thread_count()
     items = iter(items)
@@ -70,15 +72,20 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T | None]) -> Iterat
 
 
 def stop_if_abandoned() -> None:
-    """Slow work in an `ordered_map` calls this now and then, so that Ctrl-C need not wait for it."""
+    """Raise `CancelledError` if the `ordered_map` that runs this thread no longer wants its result.
+
+    Slow work calls this now and then, so that Ctrl-C need not wait for it.
+    """
     if (abandoned := _abandoned.get()) and abandoned.is_set():
         raise CancelledError
 
 
 def run_all(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Apply `function` to the items on several threads, and return the list of results."""
     return list(ordered_map(function, items))
 
 
 def pieces(length: int, size: int | None = None) -> list[slice]:
+    """Cut `range(length)` into slices of `size` elements, or of `PIECE`. The last may be shorter."""
     size = size or PIECE
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]

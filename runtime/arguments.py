@@ -1,0 +1,45 @@
+"""How a kernel's arguments reach its machine code: as a list of 64-bit words, described by a signature."""
+
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .internals import CONTIGUOUS_AND_ALIGNED, object_address
+
+#: The types of a kernel's arguments. Each is `int`, `float`, a `Buffer`, an array's dtype character and number of
+#: axes, or a tuple's class and the signature of its items.
+Signature = tuple[Any, ...]
+
+#: What the machine code returns when a bounds check fails.
+OUT_OF_BOUNDS = -(2**63)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A placeholder, among the arguments of `kernels.builtin`, for an array that is passed at each call."""
+
+    dtype: str
+
+
+def flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
+    """Append `values` to `words` as the 64-bit words that compiled code reads, and return their signature."""
+    signature: list[Any] = []
+    for value in values:
+        if isinstance(value, np.ndarray):
+            if value.flags.num & CONTIGUOUS_AND_ALIGNED != CONTIGUOUS_AND_ALIGNED:
+                raise TypeError("a kernel's arrays must be contiguous and aligned")
+            words.append(object_address(value))
+            signature.append((value.dtype.char, value.ndim))
+        elif isinstance(value, tuple):
+            signature.append((type(value), flatten(value, words)))
+        elif isinstance(value, float):
+            words += struct.unpack("q", struct.pack("d", value))
+            signature.append(float)
+        elif type(value) is Buffer:
+            signature.append(value)
+        else:
+            words.append(value)
+            signature.append(int)
+    return tuple(signature)
