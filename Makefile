@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := runtime corpora ngram smoothing tasks shards neural rasp cli
+PACKAGES := runtime corpora ngram smoothing neural models shards tasks training compat rasp cli
 KENLM := build/kenlm/bin
 
 .PHONY: demo test test-browser test-peers test-platforms lint fuzz bench bench-large bench-neural bench-pipelines bench-partitions clean
@@ -29,6 +29,7 @@ lint: .venv/.dev
 	cd build/view/ngramkit && ln -s $(addprefix ../../../,$(PACKAGES) $(wildcard api/*.py)) .
 	cd build/view && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
 		ngramkit $(addprefix ../../,benchmarks docs/demo.py)
+	cd build/view && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
 
 SECONDS ?= 600
 fuzz: .venv/.dev

@@ -3,81 +3,92 @@
 The names here are the public interface. Each loads on first use, so importing ngramkit is instant.
 """
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .corpora.corpus import Corpus as Corpus
-    from .corpora.vocabulary import Vocabulary as Vocabulary
-    from .filtering import filter as filter
-    from .inspection import info as info
-    from .loading import convert as convert
-    from .loading import load as load
-    from .neural.model import NeuralModel as NeuralModel
-    from .neural.neighbors import neighbors as neighbors
-    from .ngram.counts import NgramCounts as NgramCounts
-    from .ngram.model import BackoffModel as BackoffModel
-    from .ngram.protocol import LanguageModel as LanguageModel
-    from .reporting import report as report
-    from .reporting import sweep as sweep
-    from .runtime.errors import NgramkitError as NgramkitError
-    from .runtime.errors import NgramkitWarning as NgramkitWarning
-    from .scoring import perplexity as perplexity
-    from .smoothing.mixing import mix as mix
-    from .smoothing.mixture import MixtureModel as MixtureModel
-    from .smoothing.pruning import prune as prune
-    from .tasks.crosschecking import crosscheck as crosscheck
-    from .tasks.filling import fill as fill
-    from .tasks.generation import generate as generate
-    from .tasks.prediction import complete as complete
-    from .tasks.reports import Report as Report
-    from .tasks.scoring import encode as encode
-    from .tasks.scoring import score as score
-    from .training import count as count
-    from .training import load_counts as load_counts
-    from .training import train as train
+from ngramkit._renamed import OldModuleFinder
+from ngramkit.runtime.version import VERSION
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from ngramkit import kenlm as kenlm
+    from ngramkit import rasp as rasp
+    from ngramkit.corpora.corpus import Corpus as Corpus
+    from ngramkit.corpora.vocabulary import Vocabulary as Vocabulary
+    from ngramkit.models.backoff import BackoffModel as BackoffModel
+    from ngramkit.models.entropy_pruning import prune as prune
+    from ngramkit.models.files import convert as convert
+    from ngramkit.models.files import load as load
+    from ngramkit.models.mixture import MixtureModel as MixtureModel
+    from ngramkit.models.mixture_weights import mix as mix
+    from ngramkit.models.neural import NeuralModel as NeuralModel
+    from ngramkit.models.protocol import LanguageModel as LanguageModel
+    from ngramkit.ngram.counts import NgramCounts as NgramCounts
+    from ngramkit.runtime.errors import NgramkitError as NgramkitError
+    from ngramkit.runtime.errors import NgramkitWarning as NgramkitWarning
+    from ngramkit.tasks.crosscheck import crosscheck as crosscheck
+    from ngramkit.tasks.filter.run import filter as filter
+    from ngramkit.tasks.info import info as info
+    from ngramkit.tasks.predict.completion import complete as complete
+    from ngramkit.tasks.predict.gaps import fill as fill
+    from ngramkit.tasks.predict.generation import generate as generate
+    from ngramkit.tasks.predict.neighbors import neighbors as neighbors
+    from ngramkit.tasks.report.compare import report as report
+    from ngramkit.tasks.report.document import Report as Report
+    from ngramkit.tasks.score.perplexity import perplexity as perplexity
+    from ngramkit.tasks.score.sentences import encode as encode
+    from ngramkit.tasks.score.sentences import score as score
+    from ngramkit.training.count import count as count
+    from ngramkit.training.count import load_counts as load_counts
+    from ngramkit.training.sweep import sweep as sweep
+    from ngramkit.training.train import train as train
+
+__version__ = VERSION
 
 _HOMES = {
-    "BackoffModel": "ngram.model",
+    "BackoffModel": "models.backoff",
     "Corpus": "corpora.corpus",
-    "LanguageModel": "ngram.protocol",
-    "MixtureModel": "smoothing.mixture",
-    "NeuralModel": "neural.model",
+    "LanguageModel": "models.protocol",
+    "MixtureModel": "models.mixture",
+    "NeuralModel": "models.neural",
     "NgramCounts": "ngram.counts",
     "NgramkitError": "runtime.errors",
     "NgramkitWarning": "runtime.errors",
-    "Report": "tasks.reports",
+    "Report": "tasks.report.document",
     "Vocabulary": "corpora.vocabulary",
-    "complete": "tasks.prediction",
-    "convert": "loading",
-    "count": "training",
-    "crosscheck": "tasks.crosschecking",
-    "encode": "tasks.scoring",
-    "fill": "tasks.filling",
-    "filter": "filtering",
-    "generate": "tasks.generation",
-    "info": "inspection",
-    "load": "loading",
-    "load_counts": "training",
-    "mix": "smoothing.mixing",
-    "neighbors": "neural.neighbors",
-    "perplexity": "scoring",
-    "prune": "smoothing.pruning",
-    "report": "reporting",
-    "score": "tasks.scoring",
-    "sweep": "reporting",
-    "train": "training",
+    "complete": "tasks.predict.completion",
+    "convert": "models.files",
+    "count": "training.count",
+    "crosscheck": "tasks.crosscheck",
+    "encode": "tasks.score.sentences",
+    "fill": "tasks.predict.gaps",
+    "filter": "tasks.filter.run",
+    "generate": "tasks.predict.generation",
+    "info": "tasks.info",
+    "load": "models.files",
+    "load_counts": "training.count",
+    "mix": "models.mixture_weights",
+    "neighbors": "tasks.predict.neighbors",
+    "perplexity": "tasks.score.perplexity",
+    "prune": "models.entropy_pruning",
+    "report": "tasks.report.compare",
+    "score": "tasks.score.sentences",
+    "sweep": "training.sweep",
+    "train": "training.train",
 }
-_NEED_TORCH = [name for name, home in _HOMES.items() if home.startswith("neural.")]
+_SUBMODULES = ("kenlm", "rasp")
+_NEED_TORCH = ("NeuralModel", "neighbors")
+
+sys.meta_path.append(OldModuleFinder())
 
 if not TYPE_CHECKING:
     # `import *` should neither load PyTorch nor hide the built-in `filter`.
     __all__ = [name for name in _HOMES if name not in ("filter", *_NEED_TORCH)]
 
     def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return import_module("." + name, __name__)
         if name not in _HOMES:
             raise AttributeError(f"module 'ngramkit' has no attribute {name!r}")
         if name in _NEED_TORCH:
@@ -86,4 +97,5 @@ if not TYPE_CHECKING:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*(name for name in _HOMES if name not in _NEED_TORCH or find_spec("torch")), "__version__"]
+        names = (name for name in _HOMES if name not in _NEED_TORCH or find_spec("torch"))
+        return [*names, *_SUBMODULES, "__version__"]

@@ -1,5 +1,5 @@
 """`python -m ngramkit`."""
 
-from .cli.main import run
+from ngramkit.cli.main import run
 
 run()

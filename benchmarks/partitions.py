@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ngramkit.shards.budget import parse_size
+from ngramkit.runtime.memory import parse_size
 from ngramkit.smoothing.methods import NAMES
 
 from .measuring import (

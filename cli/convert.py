@@ -17,6 +17,6 @@ def command(model: str, output: str, **settings: Any) -> None:
 
     An OUTPUT of *.arpa, *.arpa.gz or - gets strict ARPA, which mends other toolkits' files.
     """
-    from ..loading import convert
+    from ..models.files import convert
 
     convert(model, output, **settings)

@@ -2,7 +2,6 @@ from typing import Any
 
 import click
 
-from ..runtime.outputs import check_output
 from . import options
 
 
@@ -20,8 +19,6 @@ def command(corpora: tuple[str, ...], output: str, order: int | None, **settings
 
     --min-count and --max-vocab belong to 'train', where they apply to the summed counts.
     """
-    from ..training import DEFAULT_ORDER, count
+    from ..training.count import DEFAULT_ORDER, count
 
-    check_output(output, [*corpora, settings["vocab"]])
-    options.require_files([*corpora, settings["vocab"]], settings["scheduler"])
     count(options.files(corpora), order or DEFAULT_ORDER, output=output, **settings)

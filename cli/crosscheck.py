@@ -20,7 +20,7 @@ from .printing import print_fields
 def command(model: str, text: str, form: str, **settings: Any) -> None:
     """Compare every token's score with KenLM's."""
     from ..runtime.errors import quoted
-    from ..tasks.crosschecking import crosscheck
+    from ..tasks.crosscheck import crosscheck
 
     result = crosscheck(options.load_for_scoring(model, [text], settings), text, **settings)
     fields, at = asdict(result), result.max_difference_at

@@ -19,7 +19,7 @@ from .printing import print_suggestions
 @options.threads
 def command(model: str, sentence: str, form: str, **settings: Any) -> None:
     """Rank words for the ___ in a sentence, by the whole sentence's NLL."""
-    from ..tasks.filling import fill
+    from ..tasks.predict.gaps import fill
 
     loaded = options.load_for_scoring(model, [], settings)
     print_suggestions(fill(loaded, sentence, **settings), form)

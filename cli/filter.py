@@ -29,18 +29,12 @@ def command(model: str, texts: tuple[str, ...], output: str | None, against: str
 
     With no FILE, read standard input. Records are written as they were read, and in order.
     """
-    from ..filtering import check_settings, filter
-    from ..loading import load
-    from ..runtime.errors import NgramkitError
-    from ..runtime.outputs import check_output
+    from ..models.files import load
+    from ..tasks.filter.run import check_settings, filter
 
-    try:
-        check_settings(against=against, **settings)
-    except NgramkitError as error:
-        raise click.UsageError(str(error)) from None
+    check_settings(against=against, **settings)
     texts, output = texts or ("-",), "-" if output is None else output
-    options.require_files([model, against, *texts], settings["scheduler"])
-    check_output(output, [model, against, *texts], guard_prose=False)
+    options.check_files(settings, [model, against, *texts], output, guard_prose=False)
     loading = {**options.take_tokenizer(settings), "threads": settings["threads"]}
     loaded, general = load(model, **loading), None if against is None else load(against, **loading)
     click.echo(filter(loaded, options.files(texts), output, against=general, **settings), err=True)

@@ -27,7 +27,7 @@ from . import options
 @options.tokenizer
 def command(model: str, prompt: str, count: int, seed: int | None, **settings: Any) -> None:
     """Sample sentences that start with PROMPT."""
-    from ..tasks.generation import Sampling
+    from ..tasks.predict.generation import Sampling
 
     loaded = options.load_for_scoring(model, [], settings)
     for sentence in Sampling(**settings).sentences(loaded, prompt, count, seed):

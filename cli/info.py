@@ -11,6 +11,6 @@ from .printing import print_fields
 @options.encoding
 def command(model: str, verify: bool, form: str, encoding: str) -> None:
     """Describe a model, or saved counts."""
-    from ..inspection import info
+    from ..tasks.info import info
 
     print_fields(info(model, verify=verify, encoding=encoding), form)

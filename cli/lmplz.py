@@ -87,8 +87,8 @@ def command(arguments: tuple[str, ...]) -> None:
         if getattr(settings, flag[2:]) is not None:
             raise click.UsageError(f"{flag} is not supported: {reason}")
     smoother, prefix = _smoother(settings), settings.temp_prefix
-    from ..lmplz import lmplz
-    from ..shards.budget import parse_size
+    from ..compat.lmplz import lmplz
+    from ..runtime.memory import parse_size
 
     lmplz(
         settings.text,

@@ -11,30 +11,20 @@ from typing import Any, NoReturn
 
 import click
 
-from .. import __version__
 from ..runtime.errors import NgramkitError, NgramkitWarning, UsageError, describe, notices
 from ..runtime.outputs import is_standard_output
+from ..runtime.version import VERSION
 
-COMMANDS = (
-    "train",
-    "score",
-    "perplexity",
-    "count",
-    "convert",
-    "info",
-    "crosscheck",
-    "report",
-    "sweep",
-    "complete",
-    "generate",
-    "fill",
-    "mix",
-    "prune",
-    "neighbors",
-    "filter",
-    "lmplz",
-    "rasp",
-)
+#: The commands, under the heading that `--help` lists them by. Each is a module of this folder.
+GROUPS = {
+    "Train": ("train", "count", "sweep"),
+    "Evaluate": ("score", "perplexity", "report", "filter"),
+    "Predict": ("complete", "generate", "fill", "neighbors"),
+    "Inspect and change a model": ("info", "convert", "mix", "prune"),
+    "Work with KenLM": ("lmplz", "crosscheck"),
+    "Reason about transformers": ("rasp",),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 
 
 class _Stopped(BaseException):
@@ -50,6 +40,14 @@ class _Commands(click.Group):
             return None
         command: click.Command = import_module("." + cmd_name, __package__).command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands by job, each with the whole first sentence of its help."""
+        width = max(map(len, COMMANDS))
+        for heading, names in GROUPS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(heading):
+                formatter.write_dl([(f"{each.name:<{width}}", each.get_short_help_str(1000)) for each in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -70,7 +68,7 @@ class _Commands(click.Group):
 
 
 @click.group("ngramkit", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="ngramkit")
+@click.version_option(VERSION, prog_name="ngramkit")
 def main() -> None:
     """Train and query n-gram language models. Text is UTF-8, one sentence a line."""
 

@@ -2,7 +2,6 @@ from typing import Any
 
 import click
 
-from ..runtime.outputs import check_output
 from . import options
 
 
@@ -17,17 +16,14 @@ from . import options
 @options.reading
 def command(models: tuple[str, ...], output: str, compact: bool, **settings: Any) -> None:
     """Interpolate models that share a tokenizer."""
-    if (settings["weights"] is None) == (settings["dev"] is None):
-        raise click.UsageError("give either --weights, or --dev to fit them")
-    from ..loading import load
-    from ..ngram.modelfile import wants_arpa
+    from ..models.files import load
+    from ..models.mixture_weights import checked_weights, mix
+    from ..ngram.formats.table import model_destination
     from ..runtime.threads import using_threads
-    from ..smoothing.mixing import checked_weights, mix
 
     checked_weights(settings["weights"], len(models), settings["dev"] is not None)
-    wants_arpa(output, compact)
-    check_output(output, [*models, settings["dev"]])
-    options.require_files([*models, settings["dev"]])
+    destination = model_destination(output, compact)
+    options.check_files(settings, [*models, settings["dev"]], output)
     tokenizer = options.take_tokenizer(settings)
     with using_threads(settings.pop("threads")):
-        mix([load(path, **tokenizer) for path in models], **settings).save(output, compact=compact)
+        mix([load(path, **tokenizer) for path in models], **settings).write(destination)

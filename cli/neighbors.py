@@ -11,7 +11,7 @@ from .printing import print_suggestions
 @options.report_format("text", "json")
 def command(model: str, word: str, top: int, form: str) -> None:
     """List the words whose embeddings are closest to WORD's, by cosine."""
-    from ..loading import load
-    from ..neural.neighbors import neighbors
+    from ..models.files import load
+    from ..tasks.predict.neighbors import neighbors
 
     print_suggestions(neighbors(load(model), word, top), form, "similarity")

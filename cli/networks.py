@@ -35,26 +35,28 @@ def flags(function: Any) -> Any:
 
 
 def train_and_save(texts: Any, output: str, compact: bool, settings: dict[str, Any]) -> None:
-    """The checkpoint lies beside the output until that has been written."""
-    from ..training import train
+    """Train a network, with a checkpoint beside the output until that has been written."""
+    from ..training.divergence import DivergedError
+    from ..training.train import train
 
     checkpoint = None if os.path.exists(output) and not os.path.isfile(output) else output + ".checkpoint"
+    failure: NgramkitError | None = None
     try:
-        model, failure = train(texts, checkpoint=checkpoint, **settings), None
-    except NgramkitError as error:
-        if not hasattr(error, "best"):
-            raise
-        model, failure = error.best, error
+        train(texts, output=output, compact=compact, checkpoint=checkpoint, **settings)
+    except DivergedError as error:
+        failure = error
+        if error.best:
+            error.best.save(output, compact=compact)
+            epoch = error.best.describe()["kept_epoch"]
+            failure = NgramkitError(f"{error.template}. {output} holds the best model, from epoch {epoch}")
+    except NgramkitError:
+        raise
     except BaseException:
         if checkpoint and os.path.exists(checkpoint):
             notices.info("the same command resumes from %s", checkpoint)
         raise
-    if model:
-        model.save(output, compact=compact)
     if checkpoint:
         with suppress(FileNotFoundError):
             os.unlink(checkpoint)
-    if failure and model:
-        raise NgramkitError(f"{failure}. {output} holds the best model, from epoch {model.describe()['kept_epoch']}")
     if failure:
         raise failure

@@ -1,14 +1,17 @@
 """Options that several commands share. Their names are those of the Python functions' arguments."""
 
 import csv
-import functools
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, cast, get_args
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
-from ..corpora.tokenizers import BUILT_IN, Form
+from ..corpora.tokenizers import BUILT_IN, Form, tokenizer_file
+from ..runtime.outputs import PathName, check_output
+
+if TYPE_CHECKING:
+    from ..models.protocol import LanguageModel
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,19 +72,6 @@ def _name_or_file(ctx: click.Context, _: click.Parameter, name: str | None) -> s
     return name
 
 
-def _sparing_tokenizer(function: F) -> F:
-    """Refuse an output that would replace the tokenizer's file."""
-
-    @functools.wraps(function)
-    def command(**settings: Any) -> Any:
-        name, output = settings["tokenizer"], settings.get("output")
-        if name not in (None, *BUILT_IN) and output and os.path.isfile(output) and os.path.samefile(name, output):
-            raise click.ClickException(f"{name} is both the tokenizer and the output: choose another name")
-        return function(**settings)
-
-    return cast(F, command)
-
-
 def output(what: str, required: bool = True) -> Callable[[F], F]:
     return click.option("-o", "--output", required=required, metavar="FILE", callback=_not_an_order, help=what)
 
@@ -104,7 +94,6 @@ tokenizer = _together(
     ),
     click.option("--lowercase", is_flag=True, help="Lower the case first."),
     click.option("--normalize", type=click.Choice(get_args(Form)), help="Normalise the text first."),
-    _sparing_tokenizer,
 )
 encoding = click.option("--encoding", default="utf-8", show_default=True, help="The encoding of the input text.")
 threads = click.option("--threads", type=click.IntRange(1, 1024), help="[default: all the cores we may use]")
@@ -138,27 +127,30 @@ model_output = output("The model: ARPA for *.arpa, *.arpa.gz or -, and otherwise
 
 
 def files(names: Iterable[str]) -> list[os.PathLike[str]]:
-    from ..corpora.readers import File
+    from ..corpora.text_source import File
 
     return [File(name) for name in names]
 
 
-def require_files(names: Iterable[str | None], scheduler: str | None = None) -> None:
-    """Find a misspelt name before the files ahead of it have been read. With a scheduler, the workers look."""
-    given = [name for name in names if name is not None]
-    if given.count("-") > 1:
-        raise click.UsageError("two inputs cannot both come from standard input")
-    for name in given:
-        if name != "-" and scheduler is None:
-            os.stat(name)
+def check_files(
+    settings: Mapping[str, Any], inputs: Iterable[PathName | None], *outputs: str | None, guard_prose: bool = True
+) -> None:
+    """Raise, before any model is loaded, if an input is missing or an output would replace one."""
+    from ..corpora.text_source import require_files
+
+    inputs = [*inputs, tokenizer_file(settings["tokenizer"])]
+    for name in outputs:
+        if name is not None:
+            check_output(name, inputs, guard_prose)
+    require_files(inputs, are_here=settings.get("scheduler") is None)
 
 
-def load_for_scoring(path: str, texts: Iterable[str | None], options: dict[str, Any]) -> Any:
-    """Load a model, taking the tokenizer's flags out of `options`."""
-    from ..loading import load
+def load_for_scoring(path: str, texts: Iterable[str | None], settings: dict[str, Any]) -> "LanguageModel":
+    """Load a model, taking the tokenizer's flags out of `settings`."""
+    from ..models.files import load
 
-    require_files([path, *texts], options.get("scheduler"))
-    return load(path, **take_tokenizer(options), threads=options.get("threads"))
+    check_files(settings, [path, *texts])
+    return load(path, **take_tokenizer(settings), threads=settings.get("threads"))
 
 
 def take_tokenizer(options: dict[str, Any]) -> dict[str, Any]:

@@ -20,9 +20,8 @@ from .printing import print_fields
 @options.scheduler
 def command(model: str, texts: tuple[str, ...], form: str, **settings: Any) -> None:
     """Print the NLL and the perplexity of a whole text."""
-    if settings["cache"] != (settings["dev"] is not None):
-        raise click.UsageError("--cache and --dev go together")
-    from ..scoring import perplexity
+    from ..tasks.score.perplexity import check_cache, perplexity
 
+    check_cache(settings["cache"], settings["dev"])
     loaded = options.load_for_scoring(model, [*texts, settings["dev"]], settings)
     print_fields(asdict(perplexity(loaded, options.files(texts), **settings)), form)

@@ -8,7 +8,7 @@ import click
 from ..runtime.jsontext import strict_json
 
 if TYPE_CHECKING:
-    from ..tasks.reports import Report
+    from ..tasks.report.document import Report
 
 
 def print_fields(fields: Mapping[str, Any], form: str, err: bool = False) -> None:

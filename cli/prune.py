@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from ..runtime.outputs import check_output, is_standard_output
+from ..runtime.outputs import is_standard_output
 from . import options
 from .printing import print_fields
 
@@ -33,27 +33,28 @@ def command(
     **settings: Any,
 ) -> None:
     """Shrink a back-off model by entropy pruning."""
-    if (threshold is None) == (size is None):
-        raise click.UsageError("give either --threshold or --size")
-    from ..corpora.corpus import Framing
-    from ..ngram.modelfile import wants_arpa
+    from ..corpora.readers.base import TextOptions
+    from ..corpora.text_source import TextSource
+    from ..models.entropy_pruning import check_pruning, prune
+    from ..ngram.formats.table import model_destination
     from ..runtime.threads import using_threads
-    from ..smoothing.pruning import prune
-    from ..tasks.evaluation import perplexities
+    from ..tasks.score.perplexity import evaluate
 
-    wants_arpa(output, compact)
-    check_output(output, [model, dev])
+    check_pruning(threshold, size)
+    destination = model_destination(output, compact)
+    options.check_files(settings, [model, dev], output)
     whole = options.load_for_scoring(model, [dev], settings)
     with using_threads(settings["threads"]):
-        pruned = prune(whole, threshold=threshold, size=size)
-        fields: dict[str, Any] = {"ngrams_before": whole.ngram_counts, "ngrams_after": pruned.ngram_counts}
+        pruned = prune(whole, threshold, size)
+        fields: dict[str, Any] = {"ngrams_before": whole.describe()["ngrams"], "ngrams_after": pruned.ngram_counts}
         if dev is not None:
-            framing = Framing(settings["keep_blank_lines"], settings["skip_symbols"])
-            before, after = perplexities([whole, pruned], dev, framing, settings["encoding"])
+            reading = TextOptions.of(settings["encoding"], settings["keep_blank_lines"], settings["skip_symbols"])
+            text = TextSource.of(dev, reading).held()
+            before, after = (evaluate(each, text).perplexity for each in (whole, pruned))
             fields |= {
                 "perplexity_before": before,
                 "perplexity_after": after,
                 "change_percent": 100 * (after / before - 1),
             }
-        pruned.save(output, compact=compact)
+        pruned.write(destination)
     print_fields(fields, form, err=is_standard_output(output))

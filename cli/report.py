@@ -2,7 +2,6 @@ from typing import Any
 
 import click
 
-from ..runtime.outputs import check_output
 from . import options
 from .printing import deliver
 
@@ -16,11 +15,10 @@ from .printing import deliver
 @options.reading
 def command(models: tuple[str, ...], tests: tuple[str, ...], output: str | None, **settings: Any) -> None:
     """Compare models, with intervals and paired tests."""
-    from ..reporting import report
-    from ..tasks.reports import format_of
+    from ..tasks.report.compare import report
+    from ..tasks.report.document import format_of
 
     if output is not None:
         format_of(output)
-        check_output(output, [*models, *tests])
-    options.require_files([*models, *tests])
+    options.check_files(settings, [*models, *tests], output)
     deliver(report(models, tests, **settings), output)

@@ -24,19 +24,19 @@ def command(
 
     With no FILE, read standard input and answer each line at once.
     """
-    from ..corpora.corpus import Framing
+    from ..corpora.framing import Framing
+    from ..corpora.readers.base import TextOptions
+    from ..corpora.text_source import TextSource
     from ..runtime.threads import using_threads
-    from ..tasks.rows import FIELDS, score_rows
+    from ..tasks.score.rows import FIELDS, score_rows
 
     texts = texts or ("-",)
     loaded = options.load_for_scoring(model, texts, settings)
     framing = Framing(True, settings["skip_symbols"], not settings["no_bos"], not settings["no_eos"])
     if form == "tsv" and (sys.stdout.isatty() if header is None else header):
         click.echo("\t".join([*FIELDS, "per_token"] if per_token else FIELDS))
-    text = options.files(texts)
+    text = TextSource.of(options.files(texts), TextOptions(settings["encoding"], framing))
     with using_threads(settings["threads"]):
-        for rows in score_rows(
-            loaded, text, framing, settings["encoding"], settings["base"], form == "jsonl", per_token
-        ):
+        for rows in score_rows(loaded, text, settings["base"], form == "jsonl", per_token):
             sys.stdout.buffer.write(rows)
             sys.stdout.buffer.flush()

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from ..runtime.outputs import check_output, is_standard_output
+from ..runtime.outputs import is_standard_output
 from ..smoothing.methods import NAMES, SWEPT
 from . import options
 from .printing import deliver
@@ -26,8 +26,8 @@ from .printing import deliver
 @options.reading
 def command(corpora: tuple[str, ...], output: str | None, save_best: str | None, **settings: Any) -> None:
     """Count once, and compare orders and smoothings on held-out text."""
-    from ..reporting import sweep
-    from ..tasks.reports import format_of
+    from ..tasks.report.document import format_of
+    from ..training.sweep import sweep
 
     if save_best and (
         os.path.realpath(save_best) == os.path.realpath(output) if output else is_standard_output(save_best)
@@ -35,10 +35,7 @@ def command(corpora: tuple[str, ...], output: str | None, save_best: str | None,
         raise click.UsageError("the report and the best model need different outputs")
     if output is not None:
         format_of(output)
-    for name in (output, save_best):
-        if name is not None:
-            check_output(name, [*corpora, settings["dev"], settings["vocab"]])
-    options.require_files([*corpora, settings["dev"], settings["vocab"]])
+    options.check_files(settings, [*corpora, settings["dev"], settings["vocab"]], output, save_best)
     report = sweep(options.files(corpora), **settings)
     if save_best and report.best:
         report.best.save(save_best)

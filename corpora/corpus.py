@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..runtime.arrays import MAX_INDEX, Int32s, Int64s, gather, offsets_of
-from ..runtime.errors import NgramkitError
-from ..runtime.kernels import kernel
-from ..runtime.primitives import i64
+from ..runtime.errors import NgramkitError, setting
 from ..runtime.threads import ordered_map, run_all
-from .readers import Block, Text, name_of, read_text
+from .blocks import Block
+from .framing import Framing, line_of
 from .spans import Spans, split
+from .text_source import TextSource
 from .tokenizers import Tokenizer
 from .vocabulary import Vocabulary, room_to_sort, sorted_vocabulary
-from .wordtable import BOS, EOS, MARKERS, MAX_WORD_BYTES, WordCollector
+from .wordtable import MARKERS, MAX_WORD_BYTES, WordCollector
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,42 +36,6 @@ class Corpus:
         return Corpus(gather(self.vocabulary.ids_in(vocabulary), self.ids), self.offsets, vocabulary)
 
 
-@dataclass(frozen=True)
-class Framing:
-    """How lines become sentences. A marker that a line already has at its end is kept, never doubled."""
-
-    keep_blank_lines: bool = False
-    skip_symbols: bool = False
-    bos: bool = True
-    eos: bool = True
-
-    def apply(self, block: Block, ids: Int32s, lines: Int32s, values: Int32s) -> tuple[Int32s, Int32s]:
-        """One of `values` for each of the block's word `ids`, with the markers, and sentence offsets."""
-        framed = np.empty(len(ids) + 2 * len(lines), np.int32)
-        offsets = np.zeros(len(lines), np.int32)
-        rules = (self.keep_blank_lines, self.skip_symbols, self.bos, self.eos)
-        sentences = _frame(ids, lines, values, *rules, framed, offsets)
-        if sentences < 0:
-            cause = f"{MARKERS[ids[~sentences]]} stands inside the line: remove it, or use --skip-symbols"
-            raise block.error(line_of(lines, ~sentences), cause)
-        return framed[: offsets[sentences]], offsets[: sentences + 1]
-
-    def corpus(self, block: Block, ids: Int32s, lines: Int32s, vocabulary: Vocabulary) -> Corpus:
-        return Corpus(*self.apply(block, ids, lines, ids), vocabulary)
-
-
-def misplaced_markers(ids: Int32s, lines: Int32s) -> Int64s:
-    """The line of each marker that `Framing` would refuse."""
-    places = np.flatnonzero((ids == BOS) | (ids == EOS))
-    found = np.searchsorted(lines, places, side="right") - 1
-    misplaced: Int64s = found[places != np.where(ids[places] == BOS, lines[found], lines[found + 1] - 1)]
-    return misplaced
-
-
-def line_of(lines: Int32s, token: int) -> int:
-    return int(np.searchsorted(lines, token, side="right")) - 1
-
-
 def spell(block: Block, tokenizer: Tokenizer, vocabulary: Vocabulary, framing: Framing) -> Spans:
     """The text of each id of the block's `Corpus`, with unknown words as they were written."""
     spans, lines = split(" ".join([*MARKERS, ""]).encode() + tokenizer.prepare(block.text))
@@ -84,7 +48,7 @@ def refuse_long_words(block: Block, spans: Spans, lines: Int32s) -> None:
     if len(spans.text) > MAX_WORD_BYTES and len(spans.bounds):
         too_long = spans.bounds[1::2] - spans.bounds[::2] > MAX_WORD_BYTES
         if too_long.any():
-            cause = f"a token is over the limit of {MAX_WORD_BYTES:,} bytes: is a --tokenizer needed?"
+            cause = f"a token is over the limit of {MAX_WORD_BYTES:,} bytes: is a {setting('tokenizer')} needed?"
             raise block.error(line_of(lines, int(too_long.argmax())), cause)
 
 
@@ -132,47 +96,14 @@ def collect_corpus(
     return Corpus(ids, np.concatenate(ends), vocabulary)
 
 
-def collect_sentences(blocks: Iterable[Block | None], name: str, tokenizer: Tokenizer, framing: Framing) -> Corpus:
-    """`collect_corpus`, for a text that must not be empty."""
-    corpus = collect_corpus(blocks, tokenizer, framing)
+def read_corpus(source: TextSource, tokenizer: Tokenizer) -> Corpus:
+    """Read a whole text into memory, with a vocabulary of its own words. It must not be empty."""
+    corpus = collect_corpus(source.blocks("reading"), tokenizer, source.framing)
     if not len(corpus):
-        raise NgramkitError(f"{name} is empty: it has no sentences")
+        raise source.empty()
     return corpus
 
 
-def read_sentences(text: Text, tokenizer: Tokenizer, framing: Framing, encoding: str) -> Corpus:
-    return collect_sentences(read_text(text, encoding, "reading"), name_of(text), tokenizer, framing)
-
-
-@kernel
-def _frame(
-    ids: Int32s,
-    lines: Int32s,
-    values: Int32s,
-    keep_blank_lines: bool,
-    skip_symbols: bool,
-    bos: bool,
-    eos: bool,
-    framed: Int32s,
-    offsets: Int32s,
-) -> int:
-    """Returns the number of sentences, or `~i` where `ids[i]` is a marker inside a line."""
-    sentences = size = 0
-    for line in range(len(lines) - 1):
-        start, end = i64(lines[line]), i64(lines[line + 1])
-        opened = start < end and ids[start] == BOS
-        closed = start < end and ids[end - 1] == EOS
-        framed[size] = BOS
-        first_word = cursor = size + (bos != 0 or opened)
-        for i in range(start + opened, end - closed):
-            if ids[i] != BOS and ids[i] != EOS:
-                framed[cursor] = values[i]
-                cursor += 1
-            elif not skip_symbols:
-                return ~i
-        if cursor > first_word or keep_blank_lines:
-            framed[cursor] = EOS
-            size = cursor + (eos != 0 or closed)
-            sentences += 1
-            offsets[sentences] = size
-    return sentences
+def framed_corpus(block: Block, ids: Int32s, lines: Int32s, vocabulary: Vocabulary, framing: Framing) -> Corpus:
+    """Return a block's sentences, given the ids of its words and where each line's words start."""
+    return Corpus(*framing.apply(block, ids, lines, ids), vocabulary)

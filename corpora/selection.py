@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from ..runtime.arrays import Int64s
 from ..runtime.errors import NgramkitError, require_positive
 from ..runtime.outputs import PathName
 from .corpus import refuse_long_words
-from .readers import Block, read_text, sentence_block
+from .readers.base import TextOptions
 from .spans import split
+from .text_source import TextSource
 from .tokenizers import Tokenizer
 from .vocabulary import Vocabulary, vocabulary_of
 from .wordtable import MARKERS
@@ -31,6 +33,18 @@ class Selection:
 
     def __post_init__(self) -> None:
         require_positive(min_count=self.min_count, max_vocab=self.max_vocab)
+
+    @classmethod
+    def of(
+        cls,
+        vocab: WordList | None,
+        min_count: int | None,
+        max_vocab: int | None,
+        tokenizer: Tokenizer,
+        options: TextOptions,
+    ) -> "Selection":
+        """Return the selection that a public function's arguments ask for. This reads the word list."""
+        return cls(None if vocab is None else read_word_list(vocab, tokenizer, options), min_count, max_vocab)
 
     def __bool__(self) -> bool:
         return bool(self.listed or self.min_count or self.max_vocab)
@@ -55,20 +69,22 @@ class Selection:
         return vocabulary_of([vocabulary.table.spans().take(kept)])
 
 
-def read_word_list(words: WordList, tokenizer: Tokenizer, encoding: str) -> Vocabulary:
+def read_word_list(words: WordList, tokenizer: Tokenizer, options: TextOptions) -> Vocabulary:
     """Words separated by white space, with the tokenizer's normalisation and letter case applied.
 
     For subwords they are pieces, which stay as they are.
     """
     plain = Tokenizer() if tokenizer.model else replace(tokenizer, kind="whitespace")
-    blocks: Iterable[Block | None]
-    if isinstance(words, str | os.PathLike):
-        name, blocks = os.fspath(words), read_text(words, encoding, "reading")
-    else:
-        name, blocks = "the word list", [sentence_block([*words, ""])]
+    is_file = isinstance(words, str | os.PathLike)
+    source = (
+        TextSource.of(words, TextOptions(options.encoding))
+        if is_file
+        else TextSource(options, sentences=cast(Iterable[str], words))
+    )
+    name = source.name if is_file else "the word list"
     parts = []
     two_columns = True
-    for block in filter(None, blocks):
+    for block in filter(None, source.blocks("reading" if is_file else None)):
         text = plain.prepare(block.text.translate(_AS_SPACES))
         spans, lines = split(text)
         refuse_long_words(block, spans, lines)
@@ -85,3 +101,8 @@ def _is_table(text: bytes) -> bool:
     """Whether the lines look like `word 123` or `123 word`, as in frequency lists and symbol tables."""
     rows = (line.split() for line in text.split(b"\n"))
     return all(len(row) == 2 and (row[0].isdigit() or row[1].isdigit()) for row in rows if row)
+
+
+def word_list_file(words: WordList | None) -> PathName | None:
+    """Return the file that a `vocab` argument names, if it names one."""
+    return words if isinstance(words, str | os.PathLike) else None

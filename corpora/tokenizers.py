@@ -7,7 +7,7 @@ import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, either, setting
 from ..runtime.outputs import PathName
 
 if TYPE_CHECKING:
@@ -53,10 +53,14 @@ class Tokenizer:
         """All but the file's content."""
         return {"kind": self.kind, "lowercase": self.lowercase, "normalize": self.normalize}
 
-    def flags(self) -> str:
-        """The command-line flags that ask for this tokenizer."""
-        normalize = f" --normalize {self.normalize}" if self.normalize else ""
-        return f"--tokenizer {FROM_FILE.get(self.kind, self.kind)}" + " --lowercase" * self.lowercase + normalize
+    def as_settings(self) -> str:
+        """Name, for a message, the settings that ask for this tokenizer."""
+        given = {
+            "tokenizer": FROM_FILE.get(self.kind, self.kind),
+            "lowercase": self.lowercase,
+            "normalize": self.normalize,
+        }
+        return either(", ", " ").join(setting(name, value) for name, value in given.items() if value)
 
     def overridden(self, kind: Kind | None, lowercase: bool, normalize: Form | None) -> "Tokenizer":
         """This tokenizer with whichever settings the user gave."""
@@ -84,7 +88,7 @@ class Tokenizer:
             return text
         if self.model:
             return self.subwords().split(text.decode()).encode()
-        from .segmenting import segment
+        from .segmentation import segment
 
         return segment(text, by_character=self.kind == "chars")
 
@@ -112,3 +116,8 @@ def _unknown(kind: object) -> NgramkitError:
         f"unknown tokenizer {name!r}: choose from {', '.join(BUILT_IN)}, "
         "or name the file of a SentencePiece model or a tokenizer.json"
     )
+
+
+def tokenizer_file(kind: Kind | None) -> PathName | None:
+    """Return the file that a `tokenizer` argument names, if it names one."""
+    return None if isinstance(kind, str) and kind in BUILT_IN else kind

@@ -10,7 +10,7 @@ import numpy as np
 from ..runtime.arrays import Int32s, Int64s, frozen
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, load8, low_bytes, prefetch
-from .sorting import PAYLOAD, sort_items, workspace
+from ..runtime.radix_sort import PAYLOAD, sort_items, workspace
 from .spans import Spans
 from .wordtable import BOS, EOS, MARKERS, UNK, WordCollector, WordTable
 

@@ -9,6 +9,7 @@ from ..runtime.errors import NgramkitError
 
 ARCHITECTURES = ("feedforward", "cbow", "conv", "lstm", "gru", "rmn", "transformer")
 PRESETS = ("small", "large")
+NO_NGRAMS = "a neural network has no ARPA form, since it stores no n-grams: write a .ngk file"
 
 _LIMITS = {"width": 8192, "layers": 48, "heads": 128, "order": 32, "context": 4096, "epochs": 100_000}
 _LIMITS |= {"batch_size": 1 << 20, "samples": 1 << 31}

@@ -3,9 +3,9 @@
 docs/formats.md gives the layout.
 """
 
+import copy
 import json
 import mmap
-import os
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
@@ -20,7 +20,7 @@ from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import MARKERS, WordTable
 from ..runtime.arrays import MAX_INDEX, Array, Int32s, Sliced, as_bytes
 from ..runtime.errors import NgramkitError
-from ..runtime.inputs import Input
+from ..runtime.inputs import InputFile
 from ..runtime.outputs import PathName, writing
 from ..runtime.progress import progress
 from ..runtime.threads import pieces, run_all
@@ -76,11 +76,11 @@ def _checksum(array: Sliced) -> int:
 class Archive:
     """An opened file. Opening checks the header and the size; `verify` reads the rest."""
 
-    def __init__(self, source: Input, frugal: bool = False) -> None:
+    def __init__(self, source: InputFile, frugal: bool = False) -> None:
         """If `frugal`, checking the file leaves none of it in the process's memory."""
         self.name, self._frugal = source.name, frugal
         #: Where another process may find the same file, and the header's checksum to know it by.
-        self.path = os.path.abspath(source.name) if source.size and os.path.isfile(source.name) else None
+        self.path = source.path
         self._content = content = _whole(source)
         self.size = len(content)
         self.require(self.size >= _PREFIX.size, "it is cut short")
@@ -105,10 +105,15 @@ class Archive:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # A pickled model carries its arrays and forgets its file.
 
+    def __copy__(self) -> "Archive":
+        twin = object.__new__(Archive)
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def within(self, prefix: str, header: dict[str, Any]) -> "Archive":
         """A model inside this one, whose arrays' names start with `prefix`."""
-        inner = object.__new__(Archive)
-        vars(inner).update(vars(self), path=None, header=header, _prefix=self._prefix + prefix)
+        inner = copy.copy(self)
+        inner.path, inner.header, inner._prefix = None, header, self._prefix + prefix
         return inner
 
     def require(self, holds: object, fault: str) -> None:
@@ -193,7 +198,7 @@ class Archive:
                 self.release()
 
 
-def _whole(source: Input) -> mmap.mmap | bytes:
+def _whole(source: InputFile) -> mmap.mmap | bytes:
     if source.size is None:
         return b"".join(iter(lambda: source.read(_WRITTEN_AT_ONCE), b""))
     content = mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,7 +1,7 @@
 """N-gram counts, as one sparse matrix an order."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,38 +9,16 @@ from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary, vocabulary_of
 from ..runtime.arrays import Int32s, Int64s, frozen
 from ..runtime.errors import NgramkitError
+from ..runtime.inputs import COUNTS, reading
 from ..runtime.outputs import PathName
-from .building import arrange
-from .trie import MAX_ORDER, ngram_words, parents_of
+from .formats.table import COUNTS_FORMATS, counts_destination, format_in
+from .stream import Description, NgramStream, TableStream
+from .tables import CountedOrder, CountTable, check_total, counted_unigrams
+from .trie import ngram_words, parents_of
+from .trie_builder import arrange
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-#: The most that one order's counts may add up to. Sums of counts then stay far inside 64 bits.
-MAX_TOTAL = 10**18
-
-
-class CountedOrder(NamedTuple):
-    offsets: Int32s
-    words: Int32s
-    #: Each n-gram's id in the order below, after dropping its first word.
-    suffixes: Int32s
-    counts: Int64s
-
-
-def counted_unigrams(counts: Int64s) -> CountedOrder:
-    words = np.arange(len(counts), dtype=np.int32)
-    return CountedOrder(np.array([0, len(words)], np.int32), words, np.zeros_like(words), counts)
-
-
-def check_order(order: int) -> None:
-    if not (isinstance(order, int | np.integer) and 1 <= order <= MAX_ORDER):
-        raise NgramkitError(f"the order must be a whole number from 1 to {MAX_ORDER}, not {order!r}")
-
-
-def check_total(parts: Sequence[Int64s]) -> None:
-    if sum(float(counts.sum(dtype=np.float64)) for counts in parts) > MAX_TOTAL:
-        raise NgramkitError(f"one order's counts add up to more than the limit of {MAX_TOTAL:.0e}")
 
 
 class NgramCounts:
@@ -76,14 +54,23 @@ class NgramCounts:
 
     def save(self, path: PathName) -> None:
         """Write SRILM's text form if the name ends in `.txt`, and otherwise our own."""
-        from .countsfile import save_counts
+        counts_destination(path).write(self.ngram_stream())
 
-        save_counts(self, path)
+    def ngram_stream(self) -> NgramStream:
+        tables = [CountTable(order.offsets, order.words, order.counts) for order in self.orders]
+        return TableStream(Description(self.vocabulary, self.tokenizer), tables)
 
     def _up_to(self, n: int) -> tuple[CountedOrder, ...]:
         if not 1 <= n <= self.order:
             raise NgramkitError(f"these counts have orders 1 to {self.order}, not {n}")
         return self.orders[:n]
+
+
+def read_counts(path: PathName, tokenizer: Tokenizer, encoding: str) -> NgramCounts:
+    """Open saved counts. `tokenizer` and `encoding` are for text counts, which do not say how they were made."""
+    with reading(path) as file:
+        vocabulary, stored, orders = format_in(file, COUNTS_FORMATS, "counts").read(file, encoding)
+        return NgramCounts(vocabulary, stored if file.kind == COUNTS else tokenizer, orders)
 
 
 def sum_counts(parts: Sequence[NgramCounts], order: int, vocabulary: Vocabulary | None = None) -> NgramCounts:

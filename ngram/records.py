@@ -4,6 +4,7 @@ Look-ups wait on memory. So they go in batches through a few passes, of which ea
 later one reads and none has a branch to mispredict. All of it is safe on a damaged file.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ import numpy as np
 from ..runtime.arrays import Int32s, Int64s
 from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import bit_length, i64, ints_within, mix, prefetch, slot_of, trailing_zeros
+from ..runtime.scratch import IN_MEMORY, Scratch
+from ..runtime.threads import pieces
+from .trie import row_pieces
 
 MISSING = -1
 #: How many queries `search` takes at once.
@@ -110,27 +114,44 @@ class Records(NamedTuple):
                 found[i - first] = _probe(self, i64(starts[i]), i64(sizes[i]), i64(words[i]))
 
 
-def slots_for(offsets: Int32s, words: Int32s, shift: int) -> Int32s:
-    """The half-full table of the rows that one comparison cannot cover."""
-    entries = long_row_entries(offsets, words, shift, len(words))
-    size = slot_count(len(entries))
-    slots = np.full(size + WIDTH, MISSING, np.int32)
-    slots = slots[-slots.ctypes.data // 4 % WIDTH :][:size]  # A bucket is one cache line.
-    fill_slots(fill_slots(entries, slots, 0, size, False), slots, 0, size, True)
+def slots_for(offsets: Any, words: Any, shift: int, scratch: Scratch = IN_MEMORY) -> Any:
+    """Build the half-full hash table of the rows that one comparison cannot cover. The columns may be on disk."""
+    return hash_table(scratch.joined(np.int64, _long_row_entries(offsets, words, shift)), scratch)
+
+
+def hash_table(entries: Any, scratch: Scratch) -> Any:
+    """Insert the entries into a new table, in as few parts as there is room for.
+
+    What overflows one part goes into the next, and from the last into the first.
+    """
+    size, carried = (2 * len(entries) // WIDTH + 1) * WIDTH, np.empty(0, np.int64)
+    slots = scratch.column(np.int32, size)  # A bucket is one cache line.
+    parts = pieces(size, max(scratch.room // 4 // WIDTH, 1) * WIDTH)
+    for part in parts:
+        with scratch.editing(slots, part) as values:
+            values.fill(MISSING)
+            overflow = [_insert(carried, values, part.start, size, True)]
+            overflow += [_insert(entries[piece], values, part.start, size, False) for piece in pieces(len(entries))]
+        carried = np.concatenate(overflow)
+    for part in parts:
+        if len(carried):
+            with scratch.editing(slots, part) as values:
+                carried = _insert(carried, values, part.start, size, True)
     return slots
 
 
-def slot_count(entries: int) -> int:
-    return (2 * entries // WIDTH + 1) * WIDTH
+def _long_row_entries(offsets: Any, words: Any, shift: int) -> Iterator[Int64s]:
+    """Yield an entry for each n-gram of a long row, a range of rows at a time."""
+    for piece in pieces(len(offsets) - 1):
+        some = offsets[piece.start : piece.stop + 1]
+        for rows in row_pieces(some - some[0]):
+            bounds = some[rows.start : rows.stop + 1]
+            own = words[bounds[0] : bounds[-1]]
+            entries = np.empty(len(own), np.int64)
+            yield entries[: _hash_long_rows(bounds, own, WIDTH >> shift, len(words), entries)].copy()
 
 
-def long_row_entries(offsets: Int32s, words: Int32s, shift: int, size: int) -> Int64s:
-    """For `fill_slots`, from a range of the rows of an order of this size. `words` are those rows' alone."""
-    entries = np.empty(len(words), np.int64)
-    return entries[: _hash_long_rows(offsets, words, WIDTH >> shift, size, entries)]
-
-
-def fill_slots(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool) -> Int64s:
+def _insert(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool) -> Int64s:
     """Insert into a part, from `first` on, of a table of this size. Returns the entries that overflow its end.
 
     Entries of other parts are skipped; but `carried` ones, the overflow of the part before, all go in at its start.

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..runtime import threads
 from ..runtime.arrays import Int32s
+from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 
 MAX_ORDER = 32
@@ -58,3 +59,8 @@ def _number_rows(offsets: Int32s, row: int, start: int, parents: Int32s) -> None
         parents[offsets[row] - start] += 1
     for i in range(1, len(parents)):
         parents[i] += parents[i - 1]
+
+
+def check_order(order: int) -> None:
+    if not (isinstance(order, int | np.integer) and 1 <= order <= MAX_ORDER):
+        raise NgramkitError(f"the order must be a whole number from 1 to {MAX_ORDER}, not {order!r}")

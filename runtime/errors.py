@@ -27,7 +27,7 @@ def setting(name: str, value: object = None) -> str:
     """Name a setting in a message: as `min_count=2` in Python, and as `--min-count 2` on the command line."""
     flag = ("-" if len(name) == 1 else "--") + name.replace("_", "-")
     if value is None:
-        return either(name, flag)
+        return either(f"`{name}`", flag)
     return either(f"{name}={value!r}", flag if value is True else f"{flag} {value}")
 
 
@@ -44,7 +44,7 @@ class _Message(Exception):
 
 
 class NgramkitError(_Message, ValueError):
-    """Input that ngramkit cannot use. The message is one line, fit to show to a user."""
+    """InputFile that ngramkit cannot use. The message is one line, fit to show to a user."""
 
 
 class UsageError(NgramkitError):

@@ -30,7 +30,7 @@ _KINDS = {
 }
 
 
-class Input:
+class InputFile:
     """A stream of decompressed bytes, with the name that messages call it by."""
 
     def __init__(self, name: str, raw: BufferedReader, stream: BufferedReader, empty: bool) -> None:
@@ -43,6 +43,10 @@ class Input:
         self._empty = empty  # A terminal reports its end once, so we must not ask again.
         self._head = b""
         self._head = self.read(HEAD_BYTES)
+        #: Enough of the start to tell the file's format by.
+        self.first_bytes = self._head[:512]
+        #: Where another process can map the same bytes, if it can.
+        self.path = os.path.abspath(name) if self.size and os.path.isfile(name) else None
         #: What the first bytes say that the file is. None for text.
         self.kind = next((kind for magic, kind in _KINDS.items() if self._head.startswith(magic)), None)
         if self._head[257:263] in (b"ustar\0", b"ustar ") and self._head[99] == 0:
@@ -76,7 +80,7 @@ class Input:
 
 
 @contextmanager
-def reading(path: PathName) -> Iterator[Input]:
+def reading(path: PathName) -> Iterator[InputFile]:
     """Open `path`, or standard input for `-`."""
     name = os.fspath(path)
     if os.path.isdir(name):
@@ -89,4 +93,4 @@ def reading(path: PathName) -> Iterator[Input]:
 
             stream = cast(BufferedReader, xopen(raw, "rb", threads=0))
             stack.callback(stream.close)
-        yield Input("standard input" if name == "-" else name, raw, stream, empty=not start)
+        yield InputFile("standard input" if name == "-" else name, raw, stream, empty=not start)

@@ -40,7 +40,7 @@ def check_output(path: PathName, inputs: Sequence[PathName | None] = (), guard_p
         return
     if not os.path.basename(name) or os.path.isdir(name):
         raise NgramkitError(f"the output '{name}' must name a file, not a folder")
-    if inputs and guard_prose and _holds_prose(name):
+    if any(inputs) and guard_prose and _holds_prose(name):
         raise NgramkitError(f"the output {name} already holds text, perhaps a corpus: remove it or choose another name")
     with _blaming(name):
         if os.path.exists(name) and not os.access(name, os.W_OK):

@@ -1,4 +1,4 @@
-"""Run tasks on Dask, which schedules them, moves their results, and redoes what a lost worker held."""
+"""SortedRun tasks on Dask, which schedules them, moves their results, and redoes what a lost worker held."""
 
 import asyncio
 import operator
@@ -8,23 +8,22 @@ import stat
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
 
 from distributed import Future, as_completed
 
-from .. import __version__
-from ..corpora.readers import Text, paths_of
+from ..corpora.text_source import TextSource
 from ..runtime.errors import NgramkitError
+from ..runtime.memory import LEAST_ROOM, Budget
 from ..runtime.progress import progress
 from ..runtime.threads import using_threads
-from . import parts
-from .budget import LEAST_ROOM, Budget
-from .parts import Part, cut, lines_in
+from ..runtime.version import VERSION
 from .runners import Each, Runner, Stored, Task
 
 WORKER_SECONDS = 15
+PART_BYTES = 32 << 20
 #: A task's own arrays get this part of its share of a worker's memory. Dask holds its inputs and outputs.
 _SHARE = 3
 _UNLIMITED_WORKER = 8 << 30
@@ -71,8 +70,8 @@ class Cluster(Runner):
         self.budget.require(LEAST_ROOM, "any work")
         self._ahead = 2 * sum(each["nthreads"] for each in workers)
         for worker, found in client.run(metadata.version, "ngramkit", on_error="return").items():
-            if found != __version__ and not _is_lost(found):
-                raise NgramkitError(f"the worker {worker} needs ngramkit {__version__} installed")
+            if found != VERSION and not _is_lost(found):
+                raise NgramkitError(f"the worker {worker} needs ngramkit {VERSION} installed")
 
     def map(
         self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, room: int = 0
@@ -104,16 +103,20 @@ class Cluster(Runner):
             warnings.filterwarnings("ignore", "Sending large graph")
             return _Remote(self._client.submit(bytes, pickle.dumps(value, 5), pure=False))
 
-    def parts(self, text: Text, encoding: str, as_text: bool = True) -> list[Part]:
-        """The parts of the files that `text` names."""
-        names = [os.fspath(path) for path in paths_of(text)[1]]
-        jobs = [(Part(self.seen_by_all(name), name), encoding, as_text, parts.PART_BYTES) for name in names]
-        found = [part for each in self.stream("opening", cut, jobs) for part in each]
+    def split(self, text: TextSource) -> list[TextSource]:
+        """Cut a text's files into parts that workers can read, each of which knows the number of its first line."""
+        files = [replace(text, files=(part._replace(path=self.seen_by_all(part.path)),)) for part in text.files]
+        parts = []
+        for start, found in self.stream("opening", _split, [(file, PART_BYTES) for file in files]):
+            if start:
+                text.warn_of_mistakes(start)
+            parts += found
         line = 1
-        for i, lines in enumerate(list(self.stream("finding lines", lines_in, [(part,) for part in found]))):
-            line = line if found[i].start else 1
-            found[i], line = found[i]._replace(first_line=line), line + lines
-        return found
+        for i, records in enumerate(list(self.stream("finding lines", _count_records, [(part,) for part in parts]))):
+            (part,) = parts[i].files
+            line = line if part.start else 1
+            parts[i], line = replace(parts[i], files=(part._replace(first_line=line),)), line + records
+        return parts
 
     def seen_by_all(self, name: str) -> str:
         """The file's absolute path, once every worker has found it there."""
@@ -135,6 +138,15 @@ class Cluster(Runner):
         call = pickle.dumps((task, [None if i in places else each for i, each in enumerate(job)], places), 5)
         key = f"{task.__name__.strip('_')}-{os.urandom(16).hex()}"
         return self._client.submit(_run, call, *inputs, key=key)
+
+
+def _split(file: TextSource, size: int) -> Iterator[object]:
+    yield file.split(size)
+
+
+def _count_records(part: TextSource) -> Iterator[int]:
+    """Count a range's records, so that the next range can number its own. A whole file has no next range."""
+    yield 0 if part.files[0].stop is None else part.count_records()
 
 
 def _is_lost(answer: object) -> bool:

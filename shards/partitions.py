@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..corpora.sorting import PAYLOAD
-from ..ngram.counting import frequencies
-from ..ngram.counts import check_total
-from ..ngram.search import Index
+from ..ngram.counter import frequencies
+from ..ngram.row_arithmetic import by_entry
+from ..ngram.tables import check_total
+from ..ngram.trie_index import Index
 from ..runtime.arrays import Bools, Int32s, Int64s, offsets_of
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
-from ..smoothing.arithmetic import by_entry
+from ..runtime.radix_sort import PAYLOAD
 from ..smoothing.evidence import adjusted, spectrum_of
-from .records import Sorting, payload_of, sampled
+from .exchange import Sorting, payload_of, sampled
 from .windows import PAD
 
 #: A context's words, from the last backwards.

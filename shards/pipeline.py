@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 
 from ..corpora.corpus import Corpus
+from ..ngram.stream import Description, NgramStream
+from ..ngram.table_edits import kept_vocabulary
 from ..runtime.arrays import Float64s, Int32s, Int64s
 from ..runtime.errors import NgramkitError, notices, warn
+from ..runtime.memory import TooLittleMemory
+from ..runtime.scratch import Scratch
 from ..smoothing.base import Smoother
 from ..smoothing.evidence import HIGHEST_TALLIED
+from ..smoothing.k_search import search_k
 from ..smoothing.methods import smoother_named
-from ..smoothing.tuning import search_k
-from .budget import TooLittleMemory
-from .estimating import Method, Place, combined_scores, list_partition, list_unigrams, score_partition
-from .inputs import Input, Totals, merge_words
-from .listing import Listing, sort_run
+from .estimation import Method, Place, combined_scores, list_partition, list_unigrams, score_partition
+from .exchange import splitters_of
 from .partitions import Context, Summary, count_partition, shared_contexts, sum_row
 from .recipe import Recipe, room_a_window
-from .records import splitters_of
 from .runners import Each, Nth, Runner, Stored, Task
+from .shard import Shards, VocabularyTotals, merge_words
+from .sorted_runs import RunStream, sort_run
 from .windows import Tokens, route_windows, sample_windows
 
 #: The windows in a partition, where memory allows. Larger ones fall out of the processor's caches.
@@ -42,13 +45,13 @@ def shard_size(runner: Runner, order: int) -> int:
 
 
 class Pipeline:
-    """Making one merges the vocabularies and counts the n-grams. `listing` then smooths and sorts them."""
+    """Making one merges the vocabularies and counts the n-grams. `ngram_stream` then smooths and sorts them."""
 
-    def __init__(self, runner: Runner, source: Input, recipe: Recipe) -> None:
+    def __init__(self, runner: Runner, source: Shards, recipe: Recipe) -> None:
         """This uses up `source`, so that its space is freed as soon as may be."""
         self._runner, self.recipe = runner, recipe
         merged = self._merge_words(source)
-        self.totals: Totals = merged[0].load()
+        self.totals: VocabularyTotals = merged[0].load()
         if self.totals.is_empty:
             raise NgramkitError("there is nothing to train on: every count is zero")
         self._vocabulary, counts, self._allowed = merged[1], merged[2], merged[3]
@@ -64,8 +67,8 @@ class Pipeline:
             largest = max(summary.windows for summary in self._summaries)
             notices.info("partitions: %d; tokens in the largest: %s", len(self._summaries), f"{largest:,}")
 
-    def listing(self, whole: bool) -> Listing:
-        """Unless `whole`, its runs hold only each n-gram's last word."""
+    def ngram_stream(self, whole: bool, scratch: Scratch) -> NgramStream:
+        """Smooth and sort the n-grams. Unless `whole`, only their last words are kept, which serves `tables`."""
         runner, recipe, smoother = self._runner, self.recipe, self.recipe.smoother
         if smoother and recipe.dev:
             windows = self._windows_of(recipe.dev)
@@ -87,12 +90,15 @@ class Pipeline:
         del jobs, listed
         by_order = [runs[start:end] for start, end in pairwise(firsts)]
         sizes = [sum(run[1].load() for run in each) for each in by_order]
-        training = smoother.notes(recipe.thresholds) | recipe.selection.settings() if smoother else None
+        training = smoother.notes(recipe.thresholds) | recipe.selection.settings() if smoother else {}
         stored: list[Sequence[Stored]] = [Nth(each, 0) for each in by_order]
-        is_distribution = bool(smoother and smoother.is_distribution)
-        return Listing(self._vocabulary.load(), recipe.tokenizer, kept_words, sizes, stored, training, is_distribution)
+        vocabulary, new_ids = self._vocabulary.load(), None
+        if kept_words is not None:
+            vocabulary, new_ids = kept_vocabulary(vocabulary, kept_words)
+        about = Description(vocabulary, recipe.tokenizer, training, smoother is None or smoother.is_distribution)
+        return RunStream(about, stored, sizes, smoother is None, new_ids, scratch)
 
-    def _merge_words(self, source: Input) -> Sequence[Stored]:
+    def _merge_words(self, source: Shards) -> Sequence[Stored]:
         budget, arguments = self._runner.budget, (Each(source.words), self.recipe.selection, self.recipe.allowed)
         while True:
             try:
@@ -116,7 +122,7 @@ class Pipeline:
     def _room(self, windows: int) -> int:
         return int(windows * _UNEVEN * room_a_window(self.recipe.order))
 
-    def _count(self, source: Input, word_ids: list[Stored]) -> Sequence[Sequence[Stored]]:
+    def _count(self, source: Shards, word_ids: list[Stored]) -> Sequence[Sequence[Stored]]:
         runner, order, shards = self._runner, self.recipe.order, source.shards
         source.shards, source.words = [], []
         every = max(self._size / _SAMPLES_A_PARTITION, 1)

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.memory import Budget
 from ..runtime.outputs import PathName
 from ..runtime.progress import progress
+from ..runtime.scratch import SpillFile
 from ..runtime.threads import ordered_map, stop_if_abandoned, thread_count, using_threads
-from .budget import Budget
-from .spilling import Spill
 
 Task = Callable[..., Iterator[Any]]
 
@@ -72,12 +72,12 @@ class Runner(ABC):
 class DiskRunner(Runner):
     def __init__(self, budget: Budget, folder: PathName | None) -> None:
         self.budget, self.slots, self._folder = budget, budget.threads, folder
-        self._inputs: Spill | None = None
+        self._inputs: SpillFile | None = None
 
     def map(
         self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, room: int = 0
     ) -> Sequence[Sequence[Stored]]:
-        spill, self._inputs = Spill(self._folder), None
+        spill, self._inputs = SpillFile(self._folder), None
         at_once = min(thread_count(), max(self.budget.room // max(room, 1), 1))
         inner = thread_count() if at_once == 1 or len(jobs) == 1 else 1
 
@@ -100,7 +100,7 @@ class DiskRunner(Runner):
 
     def put(self, values: Iterable[Any]) -> list[Stored]:
         """Store values that this process has made."""
-        spill = self._inputs = self._inputs or Spill(self._folder)
+        spill = self._inputs = self._inputs or SpillFile(self._folder)
         return [_OnDisk(spill, _store(spill, value)) for value in values]
 
 
@@ -108,7 +108,7 @@ class DiskRunner(Runner):
 class _Outputs(Sequence[Stored]):
     """There are as many outputs as pairs of partitions, so each costs only its place."""
 
-    spill: Spill
+    spill: SpillFile
     places: Sequence[int]
 
     def __len__(self) -> int:
@@ -120,7 +120,7 @@ class _Outputs(Sequence[Stored]):
 
 @dataclass(frozen=True)
 class _OnDisk(Stored):
-    spill: Spill
+    spill: SpillFile
     start: int
 
     def load(self) -> Any:
@@ -132,7 +132,7 @@ class _OnDisk(Stored):
         return pickle.loads(buffers[0].data, buffers=[each.data for each in buffers[1:]])
 
 
-def _store(spill: Spill, value: Any) -> int:
+def _store(spill: SpillFile, value: Any) -> int:
     """The number of buffers, their sizes, and then a pickle and its arrays."""
     arrays: list[pickle.PickleBuffer] = []
     buffers = [memoryview(pickle.dumps(value, 5, buffer_callback=arrays.append)), *(each.raw() for each in arrays)]

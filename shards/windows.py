@@ -14,7 +14,7 @@ import numpy as np
 from ..corpora.wordtable import BOS, EOS
 from ..runtime.arrays import Array, Int32s, Int64s, offsets_of
 from ..runtime.kernels import kernel
-from .records import routed, sampled, with_payload
+from .exchange import routed, sampled, with_payload
 
 PAD = EOS
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ngram.counts import CountedOrder
+from ..ngram.tables import CountedOrder
 from ..runtime.arrays import Float64s
 from .add_k import Additive
-from .backoff import back_off
+from .backoff_recursion import back_off
 from .base import Estimate, additive, additive_unigrams
 from .evidence import Evidence
 

@@ -3,7 +3,7 @@ the sum of h's row, T(h) is its number of positive counts, and V is the vocabula
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,14 +11,14 @@ import numpy as np
 
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
-from ..ngram.counts import CountedOrder, NgramCounts
-from ..ngram.levels import Table, as_records
-from ..ngram.model import LOG_ZERO, BackoffModel
+from ..ngram.counts import NgramCounts
+from ..ngram.row_arithmetic import as_log10, by_entry, row_sums
+from ..ngram.stream import Description, NgramStream, TableStream
+from ..ngram.table_edits import kept_suffixes, normalized, without_entries, without_rows
+from ..ngram.tables import LOG_ZERO, CountedOrder, Table
 from ..runtime.arrays import Bools, Float64s
 from ..runtime.errors import NgramkitError
 from ..runtime.progress import progress
-from .arithmetic import as_log10, by_entry, row_sums
-from .editing import kept_suffixes, normalized, without_entries, without_rows
 from .evidence import Evidence
 from .thresholds import Pruning, listed_in
 
@@ -60,14 +60,25 @@ class Smoother(ABC):
             tables = normalized(tables, kept_suffixes(counts.orders, kept))
         return tables, kept
 
-    def fit(self, counts: NgramCounts, prune: Sequence[int] = (), allowed: Vocabulary | None = None) -> BackoffModel:
-        """`prune` has, for each order, the count up to which n-grams are dropped. Words not `allowed` go too."""
+    def fit(
+        self,
+        counts: NgramCounts,
+        prune: Sequence[int] = (),
+        allowed: Vocabulary | None = None,
+        notes: Mapping[str, Any] | None = None,
+    ) -> NgramStream:
+        """Estimate a model's n-grams from counts in memory.
+
+        `prune` has, for each order, the count up to which n-grams are dropped. Words that are not `allowed` go too.
+        The model records `notes` beside the smoother's own.
+        """
         vocabulary = counts.vocabulary
         pruning = Pruning(prune, None if allowed is None else listed_in(vocabulary, allowed))
         tables, kept = self.tables(Evidence(counts.orders), pruning)
         if kept:
             vocabulary, tables = without_rows(vocabulary, tables, kept)
-        return BackoffModel(vocabulary, counts.tokenizer, as_records(tables), self.notes(prune), self.is_distribution)
+        training = {**self.notes(prune), **(notes or {})}
+        return TableStream(Description(vocabulary, counts.tokenizer, training, self.is_distribution), tables)
 
     def notes(self, prune: Sequence[int]) -> dict[str, Any]:
         """What a model records of how it was estimated."""

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..ngram.counting import frequencies
-from ..ngram.counts import CountedOrder
+from ..ngram.counter import frequencies
+from ..ngram.row_arithmetic import by_entry
+from ..ngram.tables import CountedOrder
 from ..runtime.arrays import Bools, Int32s, Int64s
 from ..runtime.errors import warn
 from ..runtime.kernels import kernel
 from ..runtime.threads import pieces, run_all
-from .arithmetic import by_entry
 
 #: A spectrum counts the n-grams that occur 0, 1 and up to this many times, and then all the others.
 HIGHEST_TALLIED = 6

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..corpora.wordtable import BOS
-from .arithmetic import by_entry
+from ..ngram.row_arithmetic import by_entry
 from .base import Estimate
 from .evidence import Evidence
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..corpora.wordtable import UNK
-from ..ngram.counts import CountedOrder
+from ..ngram.tables import CountedOrder
 from ..ngram.trie import row_pieces
 from ..runtime.arrays import Bools, Float64s, Int64s
 from ..runtime.kernels import kernel

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ngram.counts import CountedOrder
+from ..ngram.row_arithmetic import by_entry, row_sums
+from ..ngram.tables import CountedOrder
 from ..runtime.arrays import Float64s
-from .arithmetic import by_entry, row_sums
-from .backoff import back_off
+from .backoff_recursion import back_off
 from .base import Estimate, Smoother, additive_unigrams
 from .evidence import Evidence
 

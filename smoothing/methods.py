@@ -1,14 +1,15 @@
-"""The smoothers by name. Importing this module is cheap, so `--help` can list them."""
+"""The table of smoothing methods. Importing this module is cheap, so `--help` can list them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, UsageError, setting
 
 if TYPE_CHECKING:
     from .base import Smoother
 
-_CLASSES = {
+#: Each method's name, and its class. The class is in the module of that name, with `_` for `-`.
+SMOOTHERS = {
     "mle": "MaximumLikelihood",
     "add-k": "AddK",
     "add-k-backoff": "AddKBackoff",
@@ -18,7 +19,8 @@ _CLASSES = {
     "absolute": "Absolute",
     "kneser-ney": "KneserNey",
 }
-NAMES = tuple(_CLASSES)
+
+NAMES = tuple(SMOOTHERS)
 NAMES_WITH_K = ("add-k", "add-k-backoff")
 #: What a sweep tries by default.
 SWEPT = ("kneser-ney", "absolute", "katz", "witten-bell")
@@ -28,7 +30,7 @@ def smoother_named(name: str, k: float | None = None) -> "Smoother":
     if name not in NAMES:
         raise NgramkitError(f"unknown smoothing {name!r}: choose from {', '.join(NAMES)}")
     if k is not None and name not in NAMES_WITH_K:
-        raise NgramkitError(f"k is a setting of {' and '.join(NAMES_WITH_K)}, not of {name}")
-    method = getattr(import_module("." + name.replace("-", "_"), __package__), _CLASSES[name])
+        raise UsageError(f"{setting('k')} is a setting of {' and '.join(NAMES_WITH_K)}, not of {name}")
+    method = getattr(import_module("." + name.replace("-", "_"), __package__), SMOOTHERS[name])
     smoother: Smoother = method() if k is None else method(float(k))
     return smoother

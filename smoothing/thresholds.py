@@ -8,9 +8,9 @@ import numpy as np
 
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import MARKERS
+from ..ngram.row_arithmetic import by_entry
 from ..runtime.arrays import Bools, Int64s
 from ..runtime.errors import NgramkitError
-from .arithmetic import by_entry
 from .evidence import Evidence
 
 

@@ -8,11 +8,13 @@ import pytest
 from samples import ARPA, TEXT, real_sentences
 
 import ngramkit
-from ngramkit import building
-from ngramkit.corpora import readers
-from ngramkit.ngram import listing, model
+from ngramkit.corpora import lines
+from ngramkit.models import backoff
+from ngramkit.ngram import stream
+from ngramkit.ngram.formats import text_lines
 from ngramkit.runtime import inputs, threads
 from ngramkit.shards import pipeline, recipe
+from ngramkit.training import memory_plan
 
 COMMAND = str(Path(sys.executable).with_name("ngramkit"))
 
@@ -26,11 +28,11 @@ def scratch_folder(tmp_path, monkeypatch):
 def tiny_pieces(monkeypatch):
     """Cut all work into such small pieces that small inputs cross every boundary."""
     monkeypatch.setattr(threads, "PIECE", 23)
-    monkeypatch.setattr(readers, "BLOCK_BYTES", 61)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 61)
     monkeypatch.setattr(inputs, "HEAD_BYTES", 19)
-    monkeypatch.setattr(listing, "_LINES_AT_ONCE", 17)
-    monkeypatch.setattr(listing, "_BYTES_AT_ONCE", 90)
-    monkeypatch.setattr(model, "_SCORED_AT_ONCE", 29)
+    monkeypatch.setattr(stream, "BATCH_NGRAMS", 17)
+    monkeypatch.setattr(text_lines, "_BYTES_AT_ONCE", 90)
+    monkeypatch.setattr(backoff, "_SCORED_AT_ONCE", 29)
 
 
 @pytest.fixture
@@ -44,8 +46,8 @@ def files():
 @pytest.fixture
 def real_text():
     """Writes train.txt and test.txt, and returns their lines."""
-    for name, lines in zip(("train.txt", "test.txt"), real_sentences(), strict=True):
-        Path(name).write_text("\n".join(lines) + "\n", "utf-8")
+    for name, sentences in zip(("train.txt", "test.txt"), real_sentences(), strict=True):
+        Path(name).write_text("\n".join(sentences) + "\n", "utf-8")
     return real_sentences()
 
 
@@ -94,8 +96,8 @@ def partitioned(monkeypatch):
     @contextmanager
     def within(size):
         with monkeypatch.context() as patch:
-            patch.setattr(building, "fits_in_memory", lambda *_: False)
-            patch.setattr(building.Site, "_room_for", lambda *_: math.inf)
+            patch.setattr(memory_plan, "fits_in_memory", lambda *_: False)
+            patch.setattr(memory_plan, "bytes_to_load", lambda *_: math.inf)
             patch.setattr(pipeline, "USUAL_PARTITION", size)
             patch.setattr(recipe, "_MOST_TEXT_ROOM", 100 * size)
             yield

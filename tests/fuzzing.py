@@ -21,14 +21,17 @@ import warnings
 import zlib
 from pathlib import Path
 
+from ngramkit.corpora.readers.base import TextOptions
+from ngramkit.corpora.text_source import TextSource
+
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 from samples import ARPA, PROBES, SMOOTHERS, TEXT, random_sentences
 
 import ngramkit
 from ngramkit import kenlm
-from ngramkit.corpora.corpus import Framing
-from ngramkit.tasks.rows import score_rows
+from ngramkit.corpora.framing import Framing
+from ngramkit.tasks.score.rows import score_rows
 
 SAVED = Path(__file__).resolve().with_name("saved")
 PIECES = [
@@ -95,7 +98,7 @@ def mutated_archive(rng, content):
 
 def use(model, rng):
     assert len(ngramkit.score(model, [*SENTENCES, *PROBES], per_token=True)) == len(SENTENCES) + len(PROBES)
-    for _ in score_rows(model, PROBES, Framing(True), "utf-8", "e", rng.random() < 0.5, True):
+    for _ in score_rows(model, TextSource.of(PROBES, TextOptions.of("utf-8", True)), "e", rng.random() < 0.5, True):
         pass
     state = model.start()
     for word in ("the", "w0", "line"):
@@ -116,7 +119,9 @@ def text(rng):
     vocab = "in" if rng.random() < 0.1 else None
     model = ngramkit.train("in", rng.randint(1, 6), rng.choice(SMOOTHERS), vocab=vocab, **settings, **reading)
     framing = Framing(True, reading["skip_symbols"], rng.random() < 0.5, rng.random() < 0.5)
-    rows = b"".join(score_rows(model, "in", framing, encoding, "e", True, True)).split(b"\n")[:-1]
+    rows = b"".join(score_rows(model, TextSource.of("in", TextOptions(encoding, framing)), "e", True, True)).split(
+        b"\n"
+    )[:-1]
     assert all(len(row["per_token"]) == row["tokens"] for row in map(json.loads, rows))
     model.save("out.arpa")
     assert ngramkit.load("out.arpa").vocabulary == model.vocabulary

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -18,9 +19,11 @@ from distributed import Client
 from samples import random_sentences
 
 import ngramkit
+import ngramkit.corpora.lines
 from ngramkit import NgramkitError
-from ngramkit.corpora import readers
-from ngramkit.shards import cluster, connecting, parts, pipeline
+from ngramkit.corpora.readers.base import TextOptions
+from ngramkit.corpora.text_source import TextSource
+from ngramkit.shards import cluster, connection, pipeline
 
 DASK = str(Path(sys.executable).with_name("dask"))
 
@@ -68,7 +71,7 @@ def dask(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(parts, "PART_BYTES", 80_000)
+    monkeypatch.setattr(cluster, "PART_BYTES", 80_000)
     monkeypatch.setattr(pipeline, "USUAL_PARTITION", 20_000)
 
 
@@ -147,13 +150,14 @@ def test_filter_keeps_the_same_bytes(settings, dask, real_text):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_parts_of_any_size_hold_every_line_once(seed, monkeypatch):
-    monkeypatch.setattr(readers, "BLOCK_BYTES", 11)
+    monkeypatch.setattr(ngramkit.corpora.lines, "BLOCK_BYTES", 11)
     ending = ["\n", "\r\n", "\n\n", "\r"][seed % 4]
     text = "\ufeff" * (seed % 3 == 0) + ending.join(random_sentences(seed, 9)) + ending * (seed % 5 > 0)
     Path("t").write_bytes(text.encode())
-    (found,) = parts.cut(parts.Part("t", "t"), "utf-8", True, seed + 4)
-    expected = b"".join(block.text for block in readers.read_text("t", "utf-8", None))
-    assert b"".join(block.text for part in found for block in part.blocks("utf-8")) == expected
+    source = TextSource.of("t", TextOptions())
+    found = [pickle.loads(pickle.dumps(part)) for part in source.split(seed + 4)[1]]
+    expected = b"".join(block.text for block in source.blocks(None))
+    assert b"".join(block.text for part in found for block in part.blocks(None)) == expected
     assert (len(found) > 1) == (ending != "\r")
 
 
@@ -180,7 +184,7 @@ def test_what_workers_cannot_read_is_refused(dask, real_text, cli):
 
 
 def test_an_unreachable_scheduler_gets_a_clear_error(files, monkeypatch):
-    monkeypatch.setattr(connecting, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.3)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{reserved.getsockname()[1]}", "nonsense://127.0.0.1"):

@@ -12,15 +12,16 @@ import pytest
 from samples import PROBE_NLLS, PROBES
 
 import ngramkit
+import ngramkit.corpora.lines
 from ngramkit import NgramkitError, NgramkitWarning
 from ngramkit.cli.filter import command
-from ngramkit.corpora import jsonlines, readers
-from ngramkit.corpora.corpus import Framing
-from ngramkit.corpora.documents import RecordFormat, line_starts
-from ngramkit.corpora.readers import Block
+from ngramkit.corpora.blocks import Block, line_starts
+from ngramkit.corpora.readers import json_syntax
+from ngramkit.corpora.readers.base import BROKEN, GOOD, TextOptions
+from ngramkit.corpora.readers.json_lines import JsonBatch
 from ngramkit.runtime import inputs
-from ngramkit.tasks import filtering
-from ngramkit.tasks.judging import Judge, Limits
+from ngramkit.tasks.filter import passes
+from ngramkit.tasks.filter.scores import Limits, RecordScorer
 
 # In hand.arpa, in the order of PROBES: 1.51, 2.94, 17.8 and 4.42.
 PERPLEXITIES = [10 ** (nll / (len(line.split()) + 1)) for nll, line in zip(PROBE_NLLS, PROBES, strict=True)]
@@ -81,7 +82,7 @@ def test_a_document_pools_its_lines(model):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_records_of_a_json_and_kenlm_script_are_kept(threads, real_text, monkeypatch):
-    monkeypatch.setattr(readers, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(ngramkit.corpora.lines, "BLOCK_BYTES", 500)
     monkeypatch.setattr(inputs, "HEAD_BYTES", 500)
     ngramkit.train("train.txt").save("m.arpa")
     peer, rng = kenlm.Model("m.arpa"), random.Random(0)
@@ -148,7 +149,7 @@ BAD = [
     (b'{"text": null}', "holds null, not a string"),
     (b'{"text": ' + b"[" * 5000 + b"]" * 5000 + b"}", "text"),
     (b'{"text": "g\xf6ta"}', "0xf6 is not valid UTF-8"),
-    (b'{"text": "a\\nb\\nline </s> 9"}', "use --skip-symbols"),
+    (b'{"text": "a\\nb\\nline </s> 9"}', "use skip_symbols=True"),
 ]
 
 
@@ -192,7 +193,7 @@ def test_lines_of_json_are_read_as_python_reads_them():
         i = rng.randrange(len(line) + 1)
         texts.append(line[:i] + rng.choice(damage) + line[i + rng.randrange(2) :] if rng.random() < 0.6 else line)
     content = lines(texts)
-    found = jsonlines.field_texts(content, line_starts(content), "text", None, False)
+    found = json_syntax.field_texts(content, line_starts(content), "text", None, False)
     found_lines = found.text.decode().split("\n")
     for i, line in enumerate(texts):
         try:
@@ -200,25 +201,25 @@ def test_lines_of_json_are_read_as_python_reads_them():
         except ValueError:
             record = None
         text = record.get("text") if isinstance(record, dict) else None
-        assert (found.statuses[i] == jsonlines.GOOD) == isinstance(text, str), line
-        assert (found.statuses[i] == jsonlines.BROKEN) == (not isinstance(record, dict)), line
+        assert (found.statuses[i] == GOOD) == isinstance(text, str), line
+        assert (found.statuses[i] == BROKEN) == (not isinstance(record, dict)), line
         if isinstance(text, str):
             expected = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
             assert "\n".join(found_lines[found.offsets[i] : found.offsets[i + 1]]) == expected
         else:
-            assert jsonlines.fault_of(line.encode(), "text")
-    assert min(list(found.statuses).count(each) for each in (jsonlines.GOOD, jsonlines.BROKEN)) > 500
+            assert json_syntax.fault_of(line.encode(), "text")
+    assert min(list(found.statuses).count(each) for each in (GOOD, BROKEN)) > 500
 
 
-def test_a_judge_pickles(model):
-    judge = Judge(model, None, RecordFormat("text"), Framing(), Limits(max_perplexity=3), -1.0, False)
-    verdicts = pickle.loads(pickle.dumps(judge))(Block(records(PROBES), "in", 1))
+def test_a_record_scorer_pickles(model):
+    scorer = RecordScorer(model, None, Limits(max_perplexity=3), -1.0, False)
+    verdicts = pickle.loads(pickle.dumps(scorer))(JsonBatch(Block(records(PROBES), "in", 1), TextOptions(field="text")))
     assert (verdicts.scores, verdicts.passed.tolist()) == (pytest.approx(PERPLEXITIES), [True, True, False, False])
 
 
 def test_thresholds_read_only_a_little_ahead_of_what_they_write(model, monkeypatch):
     """The writer is held up by a full pipe, so an input far larger than that must still be unread."""
-    monkeypatch.setattr(readers, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(ngramkit.corpora.lines, "BLOCK_BYTES", 1 << 16)
     os.mkfifo("pipe")
     total, read, progress = 3000, [], []
     source = (read.append(i) or PROBES[0] + " " * 500 for i in range(total))
@@ -236,8 +237,8 @@ def test_thresholds_read_only_a_little_ahead_of_what_they_write(model, monkeypat
 
 
 def test_a_file_that_changes_between_the_passes(model, monkeypatch):
-    best = filtering.best
-    monkeypatch.setattr(filtering, "best", lambda *given: Path("in").write_text("a\n" * 9) and best(*given))
+    best = passes.best
+    monkeypatch.setattr(passes, "best", lambda *given: Path("in").write_text("a\n" * 9) and best(*given))
     with pytest.raises(NgramkitError, match="in changed while"):
         kept(model, lines(PROBES), keep_best=0.5)
     assert not Path("out").exists()
@@ -246,12 +247,12 @@ def test_a_file_that_changes_between_the_passes(model, monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, "give --max-perplexity"),
+        ({}, "give `max_perplexity`"),
         ({"keep_best": 30}, "a fraction"),
         ({"max_perplexity": math.nan}, "must be a number"),
         ({"max_perplexity": 1, "min_perplexity": 2}, "no record could pass"),
-        ({"keep_best": 1, "max_difference": 0}, "needs --against"),
-        ({"add_score": True, "score_field": "p"}, "needs --field"),
+        ({"keep_best": 1, "max_difference": 0}, "needs `against`"),
+        ({"add_score": True, "score_field": "p"}, "needs `field`"),
         ({"add_score": True, "encoding": "nonsense"}, "not a known text encoding"),
     ],
 )
@@ -261,7 +262,7 @@ def test_settings_that_make_no_sense(settings, message, model):
 
 
 def test_json_without_a_field_gets_a_warning(model):
-    with pytest.warns(NgramkitWarning, match="is --field missing"):
+    with pytest.warns(NgramkitWarning, match="is `field` missing"):
         kept(model, records(["line 9 line 9 line 9 line 9 line"]), keep_best=1)
 
 
@@ -275,7 +276,7 @@ def test_the_command(cli, files):
     assert cli("filter hand.arpa --against model.ngk -o kept.txt", stdin=b"line 9\nthe bus stops here\n")[0] == ""
     assert Path("kept.txt").read_text() == "line 9\n"
     assert "both an input and the output" in cli.error("filter model.ngk train.txt --keep-best 1 -o ./train.txt")
-    assert "give --max-perplexity" in cli("filter model.ngk train.txt", status=2)[1]
+    assert "give `max_perplexity`" in cli("filter model.ngk train.txt", status=2)[1]
 
 
 def test_a_line_down_a_pipe_is_answered_at_once(cli, files):

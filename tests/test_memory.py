@@ -13,11 +13,14 @@ from samples import TEXT
 
 import ngramkit
 from ngramkit import NgramkitError, NgramkitWarning
-from ngramkit.corpora.corpus import Framing, read_sentences
+from ngramkit.corpora.corpus import read_corpus
+from ngramkit.corpora.readers.base import TextOptions
+from ngramkit.corpora.text_source import TextSource
 from ngramkit.corpora.tokenizers import Tokenizer
-from ngramkit.ngram.arpa_writer import sections_of
-from ngramkit.shards import budget, recipe
-from ngramkit.shards.budget import Budget, parse_size
+from ngramkit.ngram.formats.arpa import sections_of
+from ngramkit.runtime import memory
+from ngramkit.runtime.memory import Budget, parse_size
+from ngramkit.training import memory_plan
 
 MEGABYTE = 1 << 20
 
@@ -69,14 +72,14 @@ def test_a_containers_limit_is_the_available_memory(groups, contents, monkeypatc
     for name, content in {"groups": groups, **contents}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(f"{content}\n")
-    monkeypatch.setattr(budget, "_PROC", Path("groups"))
-    monkeypatch.setattr(budget, "_CGROUPS", Path())
-    assert (budget.available_memory(), parse_size("50%")) == (500, 450)
+    monkeypatch.setattr(memory, "_PROC", Path("groups"))
+    monkeypatch.setattr(memory, "_CGROUPS", Path())
+    assert (memory.available_memory(), parse_size("50%")) == (500, 450)
 
 
 def test_a_job_spills_by_itself_only_when_it_will_not_fit(large, monkeypatch):
     in_memory = ngramkit.train(large, 5)
-    monkeypatch.setattr(budget, "available_memory", lambda: 300 * MEGABYTE)
+    monkeypatch.setattr(memory, "available_memory", lambda: 300 * MEGABYTE)
     spilled = ngramkit.train(large, 5)
     assert spilled.archive and not in_memory.archive
     assert spilled.ngram_counts == in_memory.ngram_counts
@@ -85,9 +88,9 @@ def test_a_job_spills_by_itself_only_when_it_will_not_fit(large, monkeypatch):
 
 @pytest.mark.parametrize("order", [2, 5])
 def test_the_number_of_ngrams_is_foreseen(order, large):
-    corpus = read_sentences([large] * 2, Tokenizer(), Framing(), "utf-8")
+    corpus = read_corpus(TextSource.of([large] * 2, TextOptions()), Tokenizer())
     expected = sum(ngramkit.train(large, order).ngram_counts[1:])
-    assert 1 <= recipe._distinct(corpus.ids, order) / expected < 1.06
+    assert 1 <= memory_plan._distinct(corpus.ids, order) / expected < 1.06
 
 
 def test_a_cap_too_small_names_one_that_works(cli, files, large):
@@ -115,7 +118,7 @@ def test_what_must_be_held_whole_names_a_workable_cap_or_raises_that_of_lmplz(te
     room = parse_size(str(refusal.value).split()[-1])
     assert ngramkit.train("t", memory=Budget(room, 0, "--memory")).order == 3
     with pytest.warns(NgramkitWarning, match="-S is too small for"):
-        assert ngramkit.train("t", memory=Budget(20 * MEGABYTE, 0, "-S")).order == 3
+        assert ngramkit.train("t", memory=Budget(20 * MEGABYTE, 0, "-S", is_soft=True)).order == 3
 
 
 @pytest.mark.parametrize(
@@ -135,7 +138,7 @@ def test_a_word_list_and_held_out_text_count_against_the_cap(settings, cause, fi
 def test_long_words_are_written_a_few_lines_at_a_time():
     words = [f"{i:02000}" for i in range(300)]
     model = ngramkit.train([[words[i] for i in row] for row in np.random.default_rng(0).integers(0, 300, (300, 10))])
-    parts = [(lines, len(text)) for section in sections_of(model, True) for lines, text in section]
+    parts = [(lines, len(text)) for section in sections_of(model.ngram_stream(), True) for lines, text in section]
     assert sum(lines for lines, _ in parts) == sum(model.ngram_counts)
     assert max(size for _, size in parts) < 9 * MEGABYTE < sum(size for _, size in parts) / 2
 

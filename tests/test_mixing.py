@@ -9,7 +9,8 @@ from samples import random_sentences, totals
 
 import ngramkit
 from ngramkit import NgramkitError
-from ngramkit.tasks import caching
+from ngramkit.models.cache import Cache, find_repeats, mixed
+from ngramkit.tasks.score import cache_tuning
 
 WEIGHTS = [0.5, 0.2, 0.3]
 
@@ -86,7 +87,7 @@ def test_a_mixture_needs_no_other_file_and_nests(cli, files):
         ([0.5, 0.6], {}, "sum to 1"),
         ([1.5, -0.5], {}, "from 0 to 1"),
         ([math.nan, 1], {}, "from 0 to 1"),
-        (None, {}, "either weights"),
+        (None, {}, "either `weights`"),
         ([0.5, 0.5], {"lowercase": True}, "one tokenizer"),
         ([0.5, 0.5], {"smoothing": "stupid-backoff"}, "not probabilities"),
     ],
@@ -99,17 +100,15 @@ def test_bad_mixtures(weights, settings, cause):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_cached_distribution_sums_to_one_and_ignores_the_future(seed):
     model, rng = ngramkit.train(random_sentences(seed, 20, 4)), np.random.default_rng(seed)
-    cache = caching.Cache(rng.dirichlet([1] * 4)[:3], rng.uniform(1, 30, 3), rng.uniform(0.001, 2, 3))
+    cache = Cache(rng.dirichlet([1] * 4)[:3], rng.uniform(1, 30, 3), rng.uniform(0.001, 2, 3))
     corpus = ngramkit.encode(model, random_sentences(seed + 7, 8, 5))
     predicted = corpus.ids != 1
-    whole = caching.mixed(
-        cache, caching.find_repeats(corpus.ids), 10 ** model.token_scores(corpus).log10_probs[predicted]
-    )
+    whole = mixed(cache, find_repeats(corpus.ids), 10 ** model.token_scores(corpus).log10_probs[predicted])
     for position, expected in zip(np.flatnonzero(predicted), whole, strict=True):
         start = corpus.offsets[corpus.offsets <= position][-1]
         probs = 10 ** model.distribution(model.start(words=corpus.ids[start + 1 : position]))
         cached = {
-            word: caching.mixed(cache, caching.find_repeats(np.append(corpus.ids[:position], word)), probs[[word]])[0]
+            word: mixed(cache, find_repeats(np.append(corpus.ids[:position], word)), probs[[word]])[0]
             for word in (0, *range(2, len(probs)))
         }
         assert sum(cached.values()) == pytest.approx(1, abs=1e-6)
@@ -124,7 +123,7 @@ def test_a_cache_helps_on_running_text_wherever_blocks_end(real_text, monkeypatc
     assert cached.perplexity < 0.9 * plain.perplexity
     assert cached.signature == plain.signature + "|cache:yes"
     request.getfixturevalue("tiny_pieces")
-    monkeypatch.setattr(caching, "_HORIZON", 2000)
+    monkeypatch.setattr(cache_tuning, "_HORIZON", 2000)
     assert ngramkit.perplexity(model, test, cache=True, dev=dev).nll == pytest.approx(cached.nll, rel=1e-9)
     with pytest.raises(NgramkitError, match="together"):
         ngramkit.perplexity(model, test, cache=True)

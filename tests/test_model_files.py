@@ -10,7 +10,7 @@ from samples import ARPA, SMOOTHERS, TEXT, random_sentences
 
 import ngramkit
 from ngramkit import NgramkitError
-from ngramkit.ngram.packing import decode, pack
+from ngramkit.ngram.storage.packed_columns import decode, pack
 
 SAVED = Path(__file__).with_name("saved")
 
@@ -28,7 +28,7 @@ def test_files_of_every_format_version_still_open(name):
 def test_a_model_is_mapped_pickles_and_is_shared_between_threads(real_text):
     ngramkit.train("train.txt", 4).save("m.ngk")
     model = ngramkit.load("m.ngk")
-    assert not model.levels[-1].ints.flags.owndata
+    assert not model.storage.levels[-1].ints.flags.owndata
     expected = ngramkit.score(model, real_text[1]).nll.tolist()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(model.nll, real_text[1])) == pytest.approx(expected, rel=1e-12)
@@ -49,7 +49,7 @@ def test_compact_is_small_close_and_convertible(real_text):
     assert compact.distribution(state) == pytest.approx(model.distribution(state), abs=0.05)
     for name in ("again.ngk", "again.arpa"):
         ngramkit.convert("c.ngk", name)
-        assert not ngramkit.load(name).is_compact
+        assert not ngramkit.load(name).describe()["compact"]
         assert (
             ngramkit.score(ngramkit.load(name), "test.txt").nll.tolist()
             == ngramkit.score(compact, "test.txt").nll.tolist()

@@ -16,13 +16,15 @@ from samples import random_sentences
 import ngramkit
 from ngramkit import NgramkitError
 from ngramkit.cli.main import main
-from ngramkit.corpora.corpus import Framing, read_sentences
+from ngramkit.corpora.corpus import read_corpus
+from ngramkit.corpora.readers.base import TextOptions
+from ngramkit.corpora.text_source import TextSource
 from ngramkit.corpora.tokenizers import Tokenizer
-from ngramkit.neural import trainer
 from ngramkit.neural.batches import TrainingBatches
 from ngramkit.neural.network import Network
 from ngramkit.neural.settings import ARCHITECTURES, Shape, settings_for
 from ngramkit.neural.softmax import SampledSoftmax
+from ngramkit.training import network_trainer as trainer
 
 TRAIN, DEV = random_sentences(1, 60, 30), random_sentences(2, 12, 30)
 TINY = {"arch": "lstm", "width": 8, "epochs": 3, "samples": 10}
@@ -165,7 +167,7 @@ def test_an_unseen_word_is_as_likely_as_a_rare_one():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_an_epoch_predicts_every_token_once(seed):
-    corpus = read_sentences(random_sentences(seed), Tokenizer(), Framing(), "utf-8")
+    corpus = read_corpus(TextSource.of(random_sentences(seed), TextOptions()), Tokenizer())
     batches, pairs = TrainingBatches(corpus, 10, seed, longest=seed + 1), []
     assert len(batches.epoch(1)) == batches.steps
     for batch in batches.epoch(1):
@@ -211,11 +213,11 @@ def test_every_preset_makes_a_network(arch, preset):
         ({"arch": "lstm", "learning_rate": math.nan}, "learning_rate must be"),
         ({"arch": "lstm", "device": "abacus"}, "cannot use the device"),
         ({"arch": "lstm", "device": "meta"}, "cannot use the device"),
-        ({"arch": "lstm", "prune": [0, 1]}, "takes no counts"),
+        ({"arch": "lstm", "prune": [0, 1]}, "belongs to count models"),
         ({"arch": "conv", "layers": 40}, "at most 12 layers"),
         ({"arch": "feedforward", "order": 1}, "at least 2"),
         ({"arch": "transformer", "heads": 7}, "multiple of the heads"),
-        ({"epochs": 2}, "choose an arch"),
+        ({"epochs": 2}, "needs `arch`"),
     ],
 )
 def test_bad_settings_are_refused_before_the_text_is_read(settings, cause):

@@ -13,14 +13,15 @@ from samples import SMOOTHERS, random_sentences
 import ngramkit
 from ngramkit import NgramkitError
 from ngramkit.ngram import records
-from ngramkit.ngram.levels import as_tables
-from ngramkit.shards import layouts, pipeline
-from ngramkit.shards.spilling import Column
+from ngramkit.ngram.trie_index import Index
+from ngramkit.runtime.scratch import DiskScratch
+from ngramkit.shards import pipeline
+from ngramkit.training import memory_plan
 
 
 def assert_same(found, expected):
     assert (found.vocabulary, found.describe()) == (expected.vocabulary, expected.describe())
-    for ours, theirs in zip(as_tables(found.levels), as_tables(expected.levels), strict=True):
+    for ours, theirs in zip(found.storage.tables(), expected.storage.tables(), strict=True):
         assert (ours.offsets.tolist(), ours.words.tolist()) == (theirs.offsets.tolist(), theirs.words.tolist())
         assert ours.log_probs == pytest.approx(theirs.log_probs, abs=1e-6)
         assert ours.backoffs == pytest.approx(theirs.backoffs, abs=1e-6)
@@ -70,13 +71,11 @@ def test_a_hash_table_that_is_filled_in_parts_finds_every_ngram(seed):
     """Some of these tables are crowded at their end, so that entries overflow into the first part."""
     rng = np.random.default_rng(seed)
     offsets = np.array([0, 150], np.int32)
-    hashes = records.long_row_entries(np.array([0, 4000], np.int32), np.arange(4000, dtype=np.int32), 0, 150)
+    hashes = next(records._long_row_entries(np.array([0, 4000], np.int32), np.arange(4000, dtype=np.int32), 0))
     crowded = np.argsort(hashes.view(np.uint64))[-400 * (seed + 1) :]
     words = np.sort(rng.choice(crowded, 150, replace=False)).astype(np.int32)
-    entries, slots = Column(np.int64, None), Column(np.int32, None)
-    entries.append(records.long_row_entries(offsets, words, 0, len(words)))
-    layouts._fill(slots, entries, 2 * records.WIDTH)
-    index = ngramkit.ngram.search.Index(offsets, words)
+    slots = records.slots_for(offsets, words, 0, DiskScratch(None, room=4 * 2 * records.WIDTH))
+    index = Index(offsets, words)
     index._records = index._records._replace(slots=slots[:])
     assert slots[:][0] != records.MISSING
     assert index.find(np.zeros(150, np.int32), words).tolist() == list(range(150))
@@ -109,7 +108,7 @@ def test_text_and_every_form_of_counts_add_up(smoothing, settings, partitioned, 
 def test_counts_that_were_read_whole_follow_a_text_that_does_not_fit(monkeypatch):
     first, second = random_sentences(1, 20, 12), random_sentences(2, 20, 30)
     expected, counts = ngramkit.train(first + second), ngramkit.count(first)
-    monkeypatch.setattr(ngramkit.building, "fits_in_memory", lambda *_: False)
+    monkeypatch.setattr(memory_plan, "fits_in_memory", lambda *_: False)
     assert_same(ngramkit.train(second, counts=counts), expected)
 
 

@@ -12,7 +12,7 @@ from samples import SMOOTHERS, TEXT, all_states, random_sentences
 
 import ngramkit
 from ngramkit import NgramkitError
-from ngramkit.tasks.prediction import likeliest
+from ngramkit.tasks.predict.completion import likeliest
 
 
 @pytest.fixture(params=["kneser-ney", "katz", "add-k", "mle", "stupid-backoff", "compact", "mixture"])
@@ -156,7 +156,7 @@ def test_fill_equals_brute_force(model, sentence, tiny_pieces):
         (ngramkit.fill, "a ___,", {}, "token of its own"),
         (ngramkit.fill, "___", {"choices": ["a", "zebra"]}, "'zebra' is not in the model's vocabulary"),
         (ngramkit.fill, "___", {"choices": ["a", " "]}, "empty"),
-        (ngramkit.complete, "a", {"top": 0}, "top must be"),
+        (ngramkit.complete, "a", {"top": 0}, "`top` must be"),
         (ngramkit.generate, "a", {"temperature": math.nan}, "temperature"),
         (ngramkit.generate, "a", {"top_p": 0}, "top_p"),
         (ngramkit.generate, "a", {"seed": -1}, "seed"),

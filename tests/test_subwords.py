@@ -76,7 +76,7 @@ def test_a_model_equals_one_trained_on_the_librarys_pieces(library):
     model.save("m.ngk")
     ngramkit.count(LINES, tokenizer=Path(path)).save("counts")
     ngramkit.mix([model, model], [0.5, 0.5]).save("mixture.ngk")
-    with pytest.warns(NgramkitWarning, match="score this file with --tokenizer [A-Z]"):
+    with pytest.warns(NgramkitWarning, match="score this file with tokenizer='[A-Z]"):
         model.save("m.arpa")
     models = [ngramkit.load("m.arpa", tokenizer=path), pickle.loads(pickle.dumps(model))]
     Path(path).unlink()
@@ -150,7 +150,7 @@ def test_the_command_line(cli, files, sentencepiece_model):
     Path("sp.model").write_bytes(sentencepiece_model)
     cli("train train.txt --tokenizer sp.model --normalize ccnet -o m.ngk")
     assert ngramkit.load("m.ngk").nll("MALMO") == ngramkit.load("m.ngk").nll("Malmö")
-    assert "both the tokenizer and the output" in cli.error("train train.txt --tokenizer sp.model -o sp.model")
+    assert "both an input and the output" in cli.error("train train.txt --tokenizer sp.model -o sp.model")
     assert "none of whitespace, words, chars" in cli("score m.ngk --tokenizer word", status=2)[1]
 
 

@@ -8,8 +8,8 @@ from samples import TEXT
 from xopen import xopen
 
 import ngramkit
+import ngramkit.corpora.lines
 from ngramkit import NgramkitError, NgramkitWarning
-from ngramkit.corpora import readers
 
 LINES = TEXT.splitlines()
 VARIANTS = {
@@ -93,7 +93,7 @@ def test_other_encodings(encoding, tiny_pieces):
 @pytest.mark.parametrize("text", [TEXT, "plain ascii\n", "नमस्ते दुनिया\n"])
 def test_utf16_is_not_read_as_noise(encoding, text):
     Path("text").write_bytes(text.encode(encoding))
-    with pytest.raises(NgramkitError, match=r"text, line 1: .*UTF-16.*--encoding"):
+    with pytest.raises(NgramkitError, match=r"text, line 1: .*UTF-16.*`encoding`"):
         ngramkit.train("text")
 
 
@@ -101,7 +101,7 @@ def test_utf16_is_not_read_as_noise(encoding, text):
 @pytest.mark.parametrize(("line", "ending"), [(2, b"\n"), (700, b"\r\n"), (3, b"\r")])
 def test_bytes_that_do_not_decode(encoding, line, ending, tiny_pieces):
     Path("text").write_bytes((b"fine" + ending) * (line - 1) + b"caf\x81" + ending + b"fine")
-    with pytest.raises(NgramkitError, match=f"text, line {line}: .*--encoding"):
+    with pytest.raises(NgramkitError, match=f"text, line {line}: .*`encoding`"):
         ngramkit.train("text", encoding=encoding)
 
 
@@ -121,7 +121,7 @@ def test_a_stray_cr_does_not_shift_the_rows(files):
 @pytest.mark.parametrize("marker", ["<s>", "</s>"])
 def test_markers_inside_a_line(marker, tokenizer):
     Path("text").write_text(TEXT.replace("bus stops", f"bus {marker} stops"), "utf-8")
-    with pytest.raises(NgramkitError, match=f"text, line 2: {marker} .*--skip-symbols"):
+    with pytest.raises(NgramkitError, match=f"text, line 2: {marker} .*skip_symbols=True"):
         ngramkit.train("text", tokenizer=tokenizer)
     assert_as_clean("text", skip_symbols=True, tokenizer=tokenizer)
 
@@ -154,7 +154,7 @@ def test_mostly_unknown_words_warn(function, files, recwarn):
 def test_a_corpus_on_one_long_line(real_text):
     words = " ".join(real_text[0]).split() * 30
     Path("text").write_text(" ".join(words), "utf-8")
-    assert Path("text").stat().st_size > 2 * readers.BLOCK_BYTES
+    assert Path("text").stat().st_size > 2 * ngramkit.corpora.lines.BLOCK_BYTES
     result = ngramkit.perplexity(ngramkit.train("text", 4), "text")
     assert (result.sentences, result.tokens, result.oovs) == (1, len(words) + 1, 0)
     assert result.perplexity < 1.5
@@ -164,7 +164,7 @@ def test_limits_on_tokens_and_lines(monkeypatch):
     Path("text").write_text("a\n" + "b" * 2**20 + "\n" + "c" * (2**20 + 1))
     with pytest.raises(NgramkitError, match="line 3: a token is over the limit"):
         ngramkit.train("text")
-    monkeypatch.setattr(readers, "MAX_LINE_BYTES", 2**19)
+    monkeypatch.setattr(ngramkit.corpora.lines, "MAX_LINE_BYTES", 2**19)
     with pytest.raises(NgramkitError, match="line 2: the line is over the limit"):
         ngramkit.train("text")
 

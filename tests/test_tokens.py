@@ -96,7 +96,7 @@ def test_ngk_keeps_the_tokenizer_and_arpa_takes_it_as_settings():
     settings = {"tokenizer": "words", "lowercase": True, "normalize": "nfkc"}
     model = ngramkit.train(["One, two."], **settings)
     model.save("m.ngk")
-    with pytest.warns(NgramkitWarning, match="--tokenizer words --lowercase --normalize nfkc"):
+    with pytest.warns(NgramkitWarning, match="tokenizer='words', lowercase=True, normalize='nfkc'"):
         model.save("m.arpa")
     expected = model.nll("one , two .")
     assert ngramkit.load("m.ngk").nll("ＯNE,two.") == ngramkit.load("m.arpa", **settings).nll("ＯNE,two.") == expected

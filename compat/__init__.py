@@ -1,0 +1,1 @@
+"""Stand-ins for KenLM's programs and its Python module."""

@@ -1,0 +1,79 @@
+"""Kneser-Ney to ARPA, reading the text and taking the settings as KenLM's `lmplz` does."""
+
+import re
+from dataclasses import dataclass
+
+from ..corpora.blocks import Block
+from ..corpora.framing import Framing
+from ..corpora.readers.base import TextOptions
+from ..corpora.selection import Selection
+from ..corpora.spans import split
+from ..corpora.text_source import TextSource
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.vocabulary import vocabulary_of
+from ..ngram.formats.arpa import sections_of, write_sections
+from ..ngram.formats.text_lines import Section
+from ..ngram.trie import check_order
+from ..runtime.errors import printable
+from ..runtime.memory import Budget
+from ..runtime.outputs import check_output
+from ..shards.recipe import Recipe
+from ..smoothing.kneser_ney import Lmplz
+from ..smoothing.thresholds import thresholds_for
+from ..training.backend import backend_for
+from ..training.job import Job
+
+_UNKNOWN = re.compile(rb"(?<![^ \t\r\n])<unk>(?![^ \t\r\n])")
+
+
+@dataclass
+class _Spelling:
+    """To `lmplz`, NUL parts words, and VT and FF do not. So NUL is free to escape those two."""
+
+    skip_unknown: bool
+    has_escapes: bool = False
+
+    def read(self, block: Block) -> Block:
+        text = block.text.replace(b"\0", b" ")
+        if b"\v" in text or b"\f" in text:
+            text, self.has_escapes = text.replace(b"\v", b"\0v").replace(b"\f", b"\0f"), True
+        if self.skip_unknown and b"<unk>" in text:
+            text = _UNKNOWN.sub(b" ", text)
+        return block._replace(text=text)
+
+    def write(self, section: Section) -> Section:
+        for lines, text in section:
+            yield (
+                lines,
+                memoryview(bytes(text).replace(b"\0v", b"\v").replace(b"\0f", b"\f")) if self.has_escapes else text,
+            )
+
+
+def lmplz(
+    text: str,
+    arpa: str,
+    order: int,
+    smoother: Lmplz,
+    *,
+    prune: list[int],
+    limit_vocab_file: str | None,
+    skip_symbols: bool,
+    verbose_header: bool,
+    memory: int | None,
+    temp_dir: str | None,
+) -> None:
+    check_order(order)
+    thresholds, spelling, allowed = thresholds_for(prune, order), _Spelling(skip_symbols), None
+    check_output(arpa, [text, limit_vocab_file], guard_prose=False)
+    options = TextOptions(framing=Framing(keep_blank_lines=True, skip_symbols=skip_symbols), rewrite=spelling.read)
+    if limit_vocab_file:
+        blocks = TextSource.of(limit_vocab_file, options).blocks("reading")
+        allowed = vocabulary_of(split(block.text)[0] for block in blocks if block)
+    with backend_for(Budget.within(memory, "-S", is_soft=True), temp_dir) as backend:
+        job, source = Job(backend), TextSource.of(text, options)
+        job.count(source, Recipe(order, Tokenizer(), Selection(), smoother, thresholds, allowed))
+        header = (
+            f"# Input file: {printable(source.name)}\n# Token count: {job.tokens()}\n# Smoothing: Modified Kneser-Ney\n"
+        )
+        ngrams = job.ngrams(takes_tables=False)
+        write_sections(arpa, ngrams.sizes, map(spelling.write, sections_of(ngrams)), header.encode() * verbose_header)

@@ -1,0 +1,116 @@
+"""What a reader of an input format is given, and what it gives back."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...runtime.arrays import Bytes, Int32s, Int64s
+from ...runtime.errors import setting
+from ...runtime.memory import Budget
+from ..blocks import Block, utf8_fault
+from ..framing import Framing
+
+#: What a record turned out to be. TAKEN is a good record that already has the field that is to be added.
+#: MARKED is for the caller, who finds a sentence marker inside a line.
+GOOD, BLANK, BROKEN, MISSING_FIELD, NOT_TEXT, TAKEN, UNDECODABLE, MARKED = range(8)
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """How a text is to be read."""
+
+    encoding: str = "utf-8"
+    framing: Framing = dataclasses.field(default_factory=Framing)
+    #: The field of each record that holds its document.
+    field: str | None = None
+    #: A field that no record may have, because it will be added.
+    new_field: str | None = None
+    #: Whether a document is one sentence, whatever line breaks it has.
+    join_lines: bool = False
+    #: What the files should hold, for messages: "text", or "counts" in a text format.
+    content: str = "text"
+    #: The memory in which a line must fit.
+    budget: Budget | None = None
+    #: Rewrites each block of sentences, which then need not be valid UTF-8.
+    rewrite: Callable[[Block], Block] | None = None
+
+    @classmethod
+    def of(cls, encoding: str, keep_blank_lines: bool = False, skip_symbols: bool = False) -> "TextOptions":
+        """Return the options that most public functions take."""
+        return cls(encoding, Framing(keep_blank_lines, skip_symbols))
+
+
+class FilePart(NamedTuple):
+    """A file, or a range of it that a worker can read on its own."""
+
+    #: The name to open it by, and the name that messages call it by.
+    path: str
+    name: str
+    #: In units that the reader chooses, such as bytes. With no `stop`, the part is the whole file.
+    start: int = 0
+    stop: int | None = None
+    #: The number of its first record in the file.
+    first_line: int = 1
+
+
+class Documents(NamedTuple):
+    """Record i has the lines of `text` from `offsets[i]` up to `offsets[i + 1]`: at least one."""
+
+    text: bytes
+    offsets: Int32s
+    #: For each record, GOOD or what is wrong with it. A bad record has one empty line.
+    statuses: Bytes
+
+
+@dataclass(frozen=True)
+class RecordBatch:
+    """Some records of a file as they are stored, one on each line of `block`. Here, each line is a document.
+
+    A format whose records must be parsed overrides the three methods, which run in the threads that do the work.
+    """
+
+    block: Block
+    options: TextOptions
+
+    def sentences(self) -> Block:
+        """Return the text of all the records, or raise at the first bad one."""
+        return self.options.rewrite(self.block) if self.options.rewrite else self.block.checked()
+
+    def documents(self, starts: Int64s) -> Documents:
+        """Return each record's document, bad or not. `starts` are the block's `line_starts`."""
+        text, statuses = self.block.text, np.full(len(starts) - 1, GOOD, np.uint8)
+        if utf8_fault(text):
+            lines = text.split(b"\n")
+            for i, line in enumerate(lines):
+                if utf8_fault(line):
+                    lines[i], statuses[i] = b" " * len(line), UNDECODABLE
+            text = b"\n".join(lines)
+        return Documents(text, np.arange(len(starts), dtype=np.int32), statuses)
+
+    def fault(self, record: bytes, status: int) -> str:
+        """Say what is wrong with a record that has this status."""
+        if undecodable := utf8_fault(record):
+            return undecodable[1]
+        return f"<s> or </s> stands inside a line of the text: remove it, or use {setting('skip_symbols', True)}"
+
+
+class Reader(ABC):
+    """Reads the files of one input format."""
+
+    def __init__(self, options: TextOptions) -> None:
+        self.options = options
+
+    @abstractmethod
+    def read(self, part: FilePart, action: str | None) -> Iterator[RecordBatch | None]:
+        """Yield the part's records, a few megabytes at a time, and a None before each wait for input.
+
+        `action` labels the progress bar.
+        """
+
+    def split(self, part: FilePart, size: int) -> list[FilePart]:
+        """Cut a whole file into parts of about `size` bytes. By default, one worker reads all of it."""
+        return [part]

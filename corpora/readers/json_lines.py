@@ -1,0 +1,37 @@
+"""JSON Lines: an object on each line, one of whose fields holds a document."""
+
+import numpy as np
+
+from ...runtime.arrays import Int64s
+from ...runtime.errors import quoted, setting
+from ..blocks import Block, line_starts
+from .base import BLANK, GOOD, MARKED, TAKEN, UNDECODABLE, Documents, RecordBatch
+from .json_syntax import fault_of, field_texts
+from .plain_text import PlainText
+
+
+class JsonBatch(RecordBatch):
+    def sentences(self) -> Block:
+        starts = line_starts(self.block.text)
+        text, offsets, statuses = self.documents(starts)
+        for line in np.flatnonzero((statuses != GOOD) & (statuses != BLANK))[:1].tolist():
+            raise self.block.error(line, self.fault(self.block.text[starts[line] : starts[line + 1]], statuses[line]))
+        return self.block._replace(text=text, documents=offsets)
+
+    def documents(self, starts: Int64s) -> Documents:
+        lines, options = super().documents(starts), self.options
+        found = field_texts(lines.text, starts, options.field or "", options.new_field, options.join_lines)
+        found.statuses[lines.statuses == UNDECODABLE] = UNDECODABLE
+        return found
+
+    def fault(self, record: bytes, status: int) -> str:
+        if status == TAKEN:
+            name = quoted(self.options.new_field or "")
+            return f"the record already has the field {name}: name another with {setting('score_field')}"
+        if status in (MARKED, UNDECODABLE):
+            return super().fault(record, status)
+        return fault_of(record, self.options.field or "")
+
+
+class JsonLines(PlainText):
+    records = JsonBatch

@@ -1,0 +1,140 @@
+"""A back-off n-gram model, whatever smoother or file it came from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..corpora.corpus import Corpus
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.vocabulary import Vocabulary
+from ..corpora.wordtable import BOS
+from ..ngram.archive import Archive, Contents
+from ..ngram.formats.ngk import model_contents
+from ..ngram.records import MISSING
+from ..ngram.storage.base import Storage
+from ..ngram.storage.compact import CompactStorage
+from ..ngram.storage.interleaved import InterleavedStorage
+from ..ngram.storage.levels import Compact
+from ..ngram.stream import Description, NgramStream, StorageStream
+from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
+from ..runtime.errors import NgramkitError
+from ..runtime.threads import pieces, run_all
+from .protocol import LanguageModel, Scorer, State, TokenScores, check_batch, checked_ids, require_model
+
+_SCORED_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BackoffModel(LanguageModel):
+    """p(w | h) is the value stored for hw or, if there is none, h's weight times p(w | h without its first word).
+
+    The context and the suffix of every stored n-gram are stored too. Immutable.
+    A state is the ids of the last words that can still matter, padded at the front to `order - 1`.
+    """
+
+    vocabulary: Vocabulary
+    tokenizer: Tokenizer
+    storage: Storage
+    #: How the model was trained, for `info`. Empty for a model that came from ARPA.
+    training: Mapping[str, Any] = field(default_factory=dict)
+    is_distribution: bool = True
+    archive: Archive | None = None
+    path: str | None = None
+
+    @classmethod
+    def from_stream(cls, ngrams: NgramStream) -> "BackoffModel":
+        """Lay n-grams out for queries, unless they already are."""
+        about = ngrams.description
+        return cls(
+            about.vocabulary, about.tokenizer, ngrams.storage(), about.training, about.is_distribution, ngrams.archive
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle. Version 1 held a bare list of levels in place of `storage`."""
+        if levels := state.pop("levels", None):
+            state["storage"] = (CompactStorage if isinstance(levels[0], Compact) else InterleavedStorage)(levels)
+            state.pop("_unigrams", None)
+        self.__dict__.update(state)
+
+    @cached_property
+    def order(self) -> int:
+        return len(self.storage.sizes)
+
+    @property
+    def ngram_counts(self) -> list[int]:
+        """How many n-grams each order holds."""
+        return self.storage.sizes
+
+    def __repr__(self) -> str:
+        return f"<BackoffModel of order {self.order}: {sum(self.ngram_counts):,} n-grams>"
+
+    def ngram_stream(self) -> NgramStream:
+        about = Description(self.vocabulary, self.tokenizer, self.training, self.is_distribution)
+        return StorageStream(about, self.storage)
+
+    def describe(self) -> dict[str, Any]:
+        shape = {"order": self.order, "vocabulary": len(self.vocabulary), "ngrams": self.ngram_counts}
+        return {"kind": "backoff", "compact": self.storage.form == CompactStorage.form, **shape, **self.training}
+
+    def contents(self, form: str | None = None) -> Contents:
+        return model_contents(self.ngram_stream(), form)
+
+    def verify(self) -> None:
+        if self.archive:
+            self.storage.verify(self.archive)
+
+    def token_scores(self, corpus: Corpus) -> TokenScores:
+        ids = corpus.in_vocabulary(self.vocabulary).ids
+        return TokenScores(*self._score(ids, corpus.offsets, for_states=False))
+
+    def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
+        ids = checked_ids([BOS] * bos + list(words[-self.order :]), self.vocabulary)[-self.order :]
+        kept = int(self.storage.match(ids, np.zeros(len(ids) + 1, np.bool_), True).kept[-1]) if len(ids) else 0
+        return (MISSING,) * (self.order - 1 - kept) + tuple(ids[len(ids) - kept :].tolist())
+
+    def step_ids(self, states: ArrayLike, ids: Int32s) -> tuple[Float64s, Array]:
+        contexts = checked_ids(states, self.vocabulary, MISSING)
+        check_batch(contexts, ids, self.order - 1)
+        ngrams = np.column_stack([contexts, ids])
+        offsets = offsets_of((ngrams != MISSING).sum(axis=1))
+        log_probs, _, kept = (each[offsets[1:] - 1] for each in self._score(ngrams[ngrams != MISSING], offsets, True))
+        log_probs[ids == BOS] = -np.inf
+        return log_probs, np.where(np.arange(self.order - 1, 0, -1) <= kept[:, None], ngrams[:, 1:], MISSING)
+
+    def distribution(self, state: State) -> Float64s:
+        ids = checked_ids(state, self.vocabulary, MISSING)
+        log_probs = self.storage.distribution(ids[ids != MISSING])
+        log_probs[BOS] = -np.inf
+        return log_probs
+
+    def _score(self, ids: Int32s, offsets: Array, for_states: bool) -> list[Array]:
+        """Each token's log probability, its matched order and, for states, how many words still matter."""
+        starts = np.zeros(len(ids) + 1, np.bool_)
+        starts[offsets] = True
+        results: list[Array] = [np.empty(len(ids)), *np.empty((1 + for_states, len(ids)), np.uint8)]
+
+        def score(piece: slice) -> None:
+            first = max(piece.start - self.order + 1, 0)
+            parts: tuple[Array, ...] = self.storage.match(ids[first : piece.stop], starts[first:], for_states)
+            for whole, part in zip(results, parts, strict=False):
+                whole[piece] = part[piece.start - first :]
+
+        run_all(score, pieces(len(ids), _SCORED_AT_ONCE))
+        return results
+
+
+def require_backoff(model: Scorer, reason: str) -> BackoffModel:
+    """Return the model, or raise an error that starts with `reason` if it is no back-off model."""
+    require_model(model)
+    if isinstance(model, BackoffModel):
+        return model
+    leaves = list(cast(LanguageModel, model).leaves())
+    if all(isinstance(each, BackoffModel) for each in leaves):
+        raise NgramkitError(f"{reason}: convert this mixture to ARPA first")
+    raise NgramkitError(
+        f"{reason}, and this {'model is' if leaves == [model] else 'mixture holds'} a network, which has no n-grams"
+    )

@@ -1,0 +1,74 @@
+"""Mix into a model's probabilities what the text has already said.
+
+For n of 1, 2 and 3, let c(hw) add up the earlier occurrences of an n-gram, each halved for every
+`half_life` tokens since, and c(h) those of its context. Then
+
+    p(w) = (1 - sum of weight * c(h) / (c(h) + damping)) * model(w) + sum of weight * c(hw) / (c(h) + damping)
+
+which sums to 1 over w at every position.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..corpora.wordtable import BOS
+from ..runtime.arrays import Float64s, Int32s, Int64s
+from ..runtime.kernels import kernel
+
+CACHE_ORDERS = 3
+
+
+class Cache(NamedTuple):
+    """Each field has one value for each order."""
+
+    weights: Float64s
+    half_lives: Float64s
+    dampings: Float64s
+
+
+class _Repeats(NamedTuple):
+    """Positions sorted so that equal keys are together, and how far each is from the last one with its key."""
+
+    positions: Int64s
+    gaps: Float64s
+
+    def counts(self, half_life: float) -> Float64s:
+        counts = np.empty(len(self.gaps))
+        _decayed_counts(self.positions, np.exp2(self.gaps / -half_life), counts)
+        return counts
+
+
+def _repeats(keys: Int64s) -> _Repeats:
+    positions = np.argsort(keys, kind="stable")
+    gaps = np.diff(positions, prepend=0).astype(np.float64)
+    gaps[np.diff(keys[positions], prepend=-1) != 0] = np.inf
+    return _Repeats(positions, gaps)
+
+
+def find_repeats(ids: Int32s) -> list[tuple[_Repeats, _Repeats]]:
+    """For each order, the repeats of the predicted tokens' contexts and of their n-grams."""
+    predicted, contexts, found = ids != BOS, np.zeros(len(ids), np.int64), []
+    for _ in range(CACHE_ORDERS):
+        ngrams = contexts << 31 | ids
+        found.append((_repeats(contexts[predicted]), _repeats(ngrams[predicted])))
+        contexts = np.append(0, np.unique(ngrams[:-1], return_inverse=True)[1] + 1)
+    return found
+
+
+def mixed(cache: Cache, repeats: list[tuple[_Repeats, _Repeats]], probs: Float64s) -> Float64s:
+    """`probs` are the model's, for the last tokens of those that `repeats` describes."""
+    result = probs.copy()
+    for (contexts, ngrams), weight, half_life, damping in zip(repeats, *cache, strict=True):
+        seen, same = (each.counts(half_life)[len(each.gaps) - len(probs) :] for each in (contexts, ngrams))
+        result += weight * (same - seen * probs) / (seen + damping)
+    return result
+
+
+@kernel
+def _decayed_counts(positions: Int64s, decays: Float64s, counts: Float64s) -> None:
+    """The decay is 0 at a key's first position."""
+    count = 0.0
+    for i in range(len(positions)):
+        count = (count + 1) * decays[i]
+        counts[positions[i]] = count

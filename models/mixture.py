@@ -1,0 +1,151 @@
+"""A linear mixture of any models that share a tokenizer."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..corpora.corpus import Corpus
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.vocabulary import Vocabulary
+from ..corpora.wordtable import UNK
+from ..ngram.archive import Archive, Contents, contents_with
+from ..ngram.stream import NgramStream
+from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
+from .protocol import LanguageModel, State, TokenScores, check_batch, checked_ids
+
+
+class _Columns(NamedTuple):
+    """A member's part of a state. Beside a network's numbers, the word ids of a back-off model become floats."""
+
+    place: slice
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MixtureModel(LanguageModel):
+    """The weighted sum of its members' probabilities, over the union of their vocabularies.
+
+    A member shares its `<unk>` probability evenly among `<unk>` and the words that it lacks.
+    A state is the members' states, joined.
+    """
+
+    vocabulary: Vocabulary
+    tokenizer: Tokenizer
+    members: tuple[LanguageModel, ...]
+    weights: tuple[float, ...]
+    archive: Archive | None = None
+    path: str | None = None
+    is_distribution = True
+
+    def __repr__(self) -> str:
+        return f"<MixtureModel of {len(self.members)} models>"
+
+    def token_scores(self, corpus: Corpus) -> TokenScores:
+        log_probs, orders = zip(*self.member_scores(corpus), strict=True)
+        return TokenScores(self._mixed(log_probs), np.maximum.reduce(orders))
+
+    def member_scores(self, corpus: Corpus) -> Iterator[TokenScores]:
+        """Each member's scores, as probabilities over the whole vocabulary."""
+        ids = corpus.in_vocabulary(self.vocabulary).ids
+        for member, word_ids in zip(self.members, self._word_ids, strict=True):
+            own = word_ids[ids]
+            scores = member.token_scores(Corpus(own, corpus.offsets, member.vocabulary))
+            yield scores._replace(log10_probs=self._shared(member, own, scores.log10_probs))
+
+    def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
+        ids = checked_ids(words, self.vocabulary)
+        pairs = zip(self.members, self._word_ids, strict=True)
+        return tuple(value for member, word_ids in pairs for value in member.start(bos, word_ids[ids]))
+
+    def step_ids(self, states: ArrayLike, ids: Int32s) -> tuple[Float64s, Array]:
+        joined = np.asarray(states)
+        check_batch(joined, ids, self._columns[-1].place.stop)
+        log_probs, after = [], []
+        for member, word_ids, columns in zip(self.members, self._word_ids, self._columns, strict=True):
+            own_log_probs, own_states = member.step_batch(self._own(joined, columns), word_ids[ids])
+            log_probs.append(self._shared(member, word_ids[ids], own_log_probs))
+            after.append(own_states)
+        return self._mixed(log_probs), np.hstack(after)
+
+    def distribution(self, state: State) -> Float64s:
+        parts = zip(self.members, self._word_ids, self._columns, strict=True)
+        joined = np.array([state])
+        check_batch(joined, np.empty(1), self._columns[-1].place.stop)
+        return self._mixed(
+            [
+                self._shared(m, ids, m.distribution(tuple(self._own(joined, own)[0].tolist()))[ids])
+                for m, ids, own in parts
+            ]
+        )
+
+    def describe(self) -> dict[str, Any]:
+        members = [member.describe() for member in self.members]
+        sizes = [sum(each) for each in zip_longest(*(facts["ngrams"] for facts in members), fillvalue=0)]
+        shape = {"order": len(sizes) or None, "vocabulary": len(self.vocabulary), "ngrams": sizes}
+        if parameters := sum(facts.get("parameters", 0) for facts in members):
+            shape["parameters"] = parameters
+        return {"kind": "mixture", "weights": list(self.weights), **shape}
+
+    def contents(self, form: str | None = None) -> Contents:
+        parts = [member.contents(form) for member in self.members]
+        header = {"kind": "mixture", "weights": self.weights, "members": [part.header for part in parts]}
+        arrays = {f"member{i}.{name}": array for i, part in enumerate(parts) for name, array in part.arrays.items()}
+        return contents_with(self.vocabulary, self.tokenizer, header, arrays)
+
+    def verify(self) -> None:
+        super().verify()
+        for member in self.members:
+            member.verify()
+
+    def leaves(self) -> Iterator[LanguageModel]:
+        for member, weight in zip(self.members, self.weights, strict=True):
+            if weight:
+                yield from member.leaves()
+
+    def ngram_stream(self) -> NgramStream:
+        from .merged_mixture import merged
+
+        return merged(self)
+
+    @cached_property
+    def _word_ids(self) -> list[Int32s]:
+        return [self.vocabulary.ids_in(member.vocabulary) for member in self.members]
+
+    @cached_property
+    def _columns(self) -> list[_Columns]:
+        starts = [np.array(member.start()) for member in self.members]
+        bounds = offsets_of(list(map(len, starts))).tolist()
+        return list(map(_Columns, map(slice, bounds, bounds[1:]), (start.dtype for start in starts)))
+
+    @staticmethod
+    def _own(states: Array, columns: _Columns) -> Array:
+        return states[:, columns.place].astype(columns.dtype)
+
+    def _shared(self, member: LanguageModel, ids: Int32s, log_probs: Float64s) -> Float64s:
+        sharers = len(self.vocabulary) - len(member.vocabulary) + 1
+        return np.where(ids == UNK, log_probs - math.log10(sharers), log_probs)
+
+    def _mixed(self, log_probs: Sequence[Float64s]) -> Float64s:
+        """Exactly 0 where all the members have 0, as they do for `<s>`."""
+        counted = [(weight, each) for weight, each in zip(self.weights, log_probs, strict=True) if weight]
+        highest = np.maximum.reduce([each for _, each in counted]).clip(min=-1e30)
+        total = sum(weight * np.exp((each - highest) * math.log(10)) for weight, each in counted)
+        with np.errstate(divide="ignore"):
+            mixed: Float64s = highest + np.log10(total / sum(weight for weight, _ in counted))
+        return mixed
+
+
+def mapped_mixture(archive: Archive, mapped: Callable[[Archive], LanguageModel]) -> MixtureModel:
+    """`mapped` opens a member, whatever its kind."""
+    with archive.interpreting():
+        members = [mapped(archive.within(f"member{i}.", each)) for i, each in enumerate(archive.header["members"])]
+        vocabulary, weights = archive.vocabulary(), [float(weight) for weight in archive.header["weights"]]
+        is_sane = len(weights) == len(members) and min(weights) >= 0 and abs(sum(weights) - 1) < 1e-6
+        archive.require(is_sane and all(len(m.vocabulary) <= len(vocabulary) for m in members), "it is no mixture")
+        return MixtureModel(vocabulary, archive.tokenizer(), tuple(members), tuple(weights), archive)

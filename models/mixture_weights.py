@@ -1,0 +1,87 @@
+"""Make a mixture, with given weights or with weights fitted to held-out text."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ..corpora.corpus import Corpus, read_corpus
+from ..corpora.readers.base import TextOptions
+from ..corpora.text_source import Text, TextSource
+from ..corpora.vocabulary import vocabulary_of
+from ..corpora.wordtable import BOS
+from ..runtime.errors import NgramkitError, UsageError, notices, setting, warn
+from ..runtime.threads import using_threads
+from .mixture import MixtureModel
+from .protocol import LanguageModel, require_model
+
+_MAX_ROUNDS = 1000
+_SETTLED = 1e-7
+
+
+def mix(
+    models: Iterable[LanguageModel],
+    weights: Sequence[float] | None = None,
+    dev: Text | None = None,
+    *,
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> MixtureModel:
+    """Give `weights`, which sum to 1, or `dev`, a held-out text on which to fit them."""
+    members = tuple(models)
+    given = checked_weights(weights, len(members), dev is not None)
+    for i, member in enumerate(members, 1):
+        require_model(member)
+        if member.tokenizer != members[0].tokenizer:
+            raise NgramkitError(
+                f"model {i} has the tokenizer {member.tokenizer} and model 1 has {members[0].tokenizer}, "
+                "but a mixture needs one tokenizer"
+            )
+        if not member.is_distribution:
+            raise NgramkitError(f"model {i} has stupid-backoff scores, which are not probabilities to mix")
+        if member.describe().get("smoothing") == "mle":
+            warn(f"model {i} is unsmoothed, so after a context that it never saw, its share of the mixture is lost")
+    with using_threads(threads):
+        for member in members:
+            member.verify()
+        vocabulary, tokenizer = vocabulary_of(each.vocabulary.table.spans() for each in members), members[0].tokenizer
+        mixture = MixtureModel(vocabulary, tokenizer, members, tuple(given))
+        if dev is None:
+            return mixture
+        held_out = read_corpus(TextSource.of(dev, TextOptions.of(encoding, keep_blank_lines, skip_symbols)), tokenizer)
+        return MixtureModel(vocabulary, tokenizer, members, tuple(_fitted_weights(mixture, held_out)))
+
+
+def checked_weights(weights: Sequence[float] | None, models: int, has_dev: bool) -> list[float]:
+    """Weights that sum to exactly 1; equal ones if they are yet to be fitted."""
+    if (weights is not None) == has_dev:
+        raise UsageError(f"give either {setting('weights')}, or held-out text ({setting('dev')}) on which to fit them")
+    if models < 2:
+        raise NgramkitError("a mixture needs at least two models")
+    given = [1 / models] * models if weights is None else [float(weight) for weight in weights]
+    if len(given) != models:
+        raise NgramkitError(f"{models} models need {models} weights, not {len(given)}")
+    if not all(0 <= weight <= 1 for weight in given) or abs(sum(given) - 1) > 0.0101:
+        raise NgramkitError(f"weights must be from 0 to 1 and sum to 1, unlike {', '.join(f'{w:g}' for w in given)}")
+    return [weight / sum(given) for weight in given]
+
+
+def _fitted_weights(mixture: MixtureModel, dev: Corpus) -> list[float]:
+    """Expectation-maximisation. Tokens that no member can predict say nothing about the weights."""
+    log_probs = np.array([scores.log10_probs[dev.ids != BOS] for scores in mixture.member_scores(dev)])
+    highest = log_probs.max(axis=0)
+    possible = highest > -np.inf
+    if not possible.any():
+        raise NgramkitError("every held-out token has zero probability in every model")
+    probs = np.power(10.0, log_probs[:, possible] - highest[possible])
+    weights = np.array(mixture.weights)
+    for _ in range(_MAX_ROUNDS):
+        weights, old = weights * (probs @ (1 / (weights @ probs))) / probs.shape[1], weights
+        if abs(weights - old).max() < _SETTLED:
+            break
+    log_perplexity = -np.mean(highest[possible] + np.log10(weights @ probs)) if possible.all() else math.inf
+    shown = ",".join(f"{weight:.4f}" for weight in weights)
+    notices.info("chose the weights %s, with a held-out perplexity of %.2f", shown, 10**log_perplexity)
+    return [float(weight) for weight in weights / weights.sum()]

@@ -1,0 +1,151 @@
+"""A trained network as a `LanguageModel`, and its file."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from ..corpora.corpus import Corpus
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.vocabulary import Vocabulary
+from ..corpora.wordtable import BOS
+from ..neural.body import Carry
+from ..neural.devices import our_threads
+from ..neural.network import POSITIONS_AT_ONCE, Network
+from ..neural.settings import NO_NGRAMS, Shape
+from ..ngram.archive import Archive, Contents, contents_with
+from ..ngram.stream import NgramStream
+from ..runtime.arrays import Array, Float64s, Int32s
+from ..runtime.errors import NgramkitError
+from ..runtime.threads import pieces
+from .protocol import EmbeddingModel, State, TokenScores, check_batch, checked_ids
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NeuralModel(EmbeddingModel):
+    """A state holds whether any word has been read, the features that predict the next, and the body's carry."""
+
+    vocabulary: Vocabulary
+    tokenizer: Tokenizer
+    network: Network
+    training: Mapping[str, Any]
+    archive: Archive | None = None
+    #: Whether its file holds 16-bit weights.
+    is_compact: bool = False
+    path: str | None = None
+    is_distribution = True
+
+    def __post_init__(self) -> None:
+        self.network.eval().requires_grad_(False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle. Version 1 had other names for two fields."""
+        if "_training" in state:
+            state |= {"training": state.pop("_training"), "is_compact": state.pop("_is_compact")}
+        self.__dict__.update(state)
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        """The length of each part of a state."""
+        return [1, self.network.shape.width, *map(math.prod, self.network.body.carried)]
+
+    def __repr__(self) -> str:
+        return f"<NeuralModel: {self.network.shape.arch}, {self.describe()['parameters']:,} parameters>"
+
+    @property
+    def embeddings(self) -> Array:
+        """A read-only row for each word id."""
+        rows: Array = self.network.embeddings.numpy()
+        rows.flags.writeable = False
+        return rows
+
+    def token_scores(self, corpus: Corpus) -> TokenScores:
+        with our_threads():
+            log_probs = self.network.score(corpus.in_vocabulary(self.vocabulary))
+        return TokenScores(log_probs / math.log(10), np.zeros(len(log_probs), np.uint8))
+
+    def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
+        ids = torch.tensor([[BOS] * bool(bos) + checked_ids(words, self.vocabulary).tolist()], dtype=torch.int64)
+        state, carry = np.zeros((1, sum(self._sizes))), self.network.blank_carry(1)
+        with our_threads():
+            for columns in pieces(ids.shape[1], POSITIONS_AT_ONCE):
+                features, carry = self.network.read(ids[:, columns], carry)
+                state = self._packed(features, carry)
+        return tuple(state[0].tolist())
+
+    def step_ids(self, states: ArrayLike, ids: Int32s) -> tuple[Float64s, Array]:
+        rows = np.array(states, np.float32)
+        check_batch(rows, ids, sum(self._sizes))
+        if not len(ids):
+            return np.empty(0), rows
+        network, targets = self.network, torch.tensor(ids, dtype=torch.int64)
+        has_context, features, *flat = torch.from_numpy(rows).split_with_sizes(self._sizes, 1)
+        carry = [part.reshape(len(ids), *shape) for part, shape in zip(flat, network.body.carried, strict=True)]
+        with our_threads():
+            log_probs = network.log_probs(features, targets).where(has_context[:, 0] != 0, network.unigram[targets])
+            after = self._packed(*network.read(targets[:, None], carry))
+        return np.where(ids == BOS, -np.inf, log_probs.double().numpy() / math.log(10)), after
+
+    def distribution(self, state: State) -> Float64s:
+        check_batch(np.empty((1, len(state))), np.empty(1), sum(self._sizes))
+        features = torch.tensor([state[1 : 1 + self._sizes[1]]], dtype=torch.float32)
+        with our_threads():
+            logits = (self.network.logits(features)[0] if state[0] else self.network.unigram).double()
+        logits[BOS] = -math.inf
+        log_probs: Float64s = logits.log_softmax(0).numpy() / math.log(10)
+        return log_probs
+
+    def describe(self) -> dict[str, Any]:
+        shape = {name: value for name, value in asdict(self.network.shape).items() if value}
+        size = {"vocabulary": len(self.vocabulary), "parameters": sum(map(Tensor.numel, self.network.parameters()))}
+        return {"kind": "neural", **shape, "order": shape.get("order"), "ngrams": [], **size, **self.training}
+
+    def contents(self, form: str | None = None) -> Contents:
+        compact = self.is_compact if form is None else form == "compact"
+        header = {"kind": "neural", "compact": compact, "shape": asdict(self.network.shape)}
+        weights = flat_arrays("weights", self.network.state_dict(), np.float16 if compact else np.float32)
+        return contents_with(self.vocabulary, self.tokenizer, header | {"training": dict(self.training)}, weights)
+
+    def ngram_stream(self) -> NgramStream:
+        raise NgramkitError(NO_NGRAMS)
+
+    def _packed(self, features: Tensor, carry: Carry) -> Array:
+        parts = [features.new_ones(len(features)), features[:, -1], *carry]
+        rows = [part.reshape(len(features), size) for part, size in zip(parts, self._sizes, strict=True)]
+        return torch.cat(rows, 1).numpy()
+
+
+def flat_arrays(prefix: str, tensors: Mapping[str, Tensor], dtype: Any = np.float32) -> dict[str, Array]:
+    return {f"{prefix}.{name}": each.detach().cpu().numpy().ravel().astype(dtype) for name, each in tensors.items()}
+
+
+def tensors_in(archive: Archive, prefix: str, like: Mapping[str, Tensor], dtype: Any = np.float32) -> dict[str, Tensor]:
+    tensors = {}
+    for name, each in like.items():
+        values = archive.array(f"{prefix}.{name}", dtype, each.numel())
+        archive.require(np.isfinite(values).all(), f"{name} holds a weight that is not a number")
+        tensors[name] = torch.from_numpy(values.astype(np.float32)).view(each.shape)
+    return tensors
+
+
+def mapped_network(archive: Archive) -> NeuralModel:
+    with archive.interpreting():
+        header, vocabulary = archive.header, archive.vocabulary()
+        try:
+            shape = Shape(**header["shape"])
+        except NgramkitError as error:
+            archive.require(False, str(error))
+        with torch.device("meta"):  # Nothing is allocated until the file is known to hold that much.
+            network = Network(shape, len(vocabulary))
+        compact, training = bool(header["compact"]), dict(header["training"])
+        weights = tensors_in(archive, "weights", network.state_dict(), np.float16 if compact else np.float32)
+        network.load_state_dict(weights, assign=True)
+        curve = training["dev_perplexities"] = [float(value) for value in training["dev_perplexities"]]
+        archive.require(all(0 < value < math.inf for value in curve), "its learning curve makes no sense")
+        return NeuralModel(vocabulary, archive.tokenizer(), network, training, archive, compact)

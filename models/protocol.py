@@ -1,0 +1,215 @@
+"""What every kind of language model offers."""
+
+import math
+import os
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..corpora.blocks import Block
+from ..corpora.corpus import Corpus, framed_corpus
+from ..corpora.framing import Framing
+from ..corpora.readers.sentences import sentence_block
+from ..corpora.spans import Spans, split
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.vocabulary import Vocabulary
+from ..ngram.archive import Archive, Contents, write_archive
+from ..ngram.formats.table import NGK, Destination, model_destination
+from ..ngram.stream import NgramStream
+from ..runtime.arrays import Array, Bytes, Float64s, Int32s
+from ..runtime.errors import NgramkitError
+from ..runtime.inputs import MODEL_MAGIC
+from ..runtime.outputs import PathName
+
+Base = str | int | float
+State = tuple[Any, ...]
+S = TypeVar("S", bound="Scorer")
+
+
+class TokenScores(NamedTuple):
+    """One value for each of a corpus's ids. `<s>` is never predicted, and has 0."""
+
+    log10_probs: Float64s
+    #: The length of the n-gram that gave the probability.
+    orders: Bytes
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """All that evaluation needs, and all that a KenLM binary can do."""
+
+    tokenizer: Tokenizer
+    #: Whether the scores after any context sum to 1, without which perplexity means nothing.
+    is_distribution: bool
+    #: The file that the model was loaded from, if any. No function writes its output over it.
+    path: str | None = None
+    #: The `.ngk` file that its arrays are mapped from, if any.
+    archive: Archive | None = None
+
+    @abstractmethod
+    def token_scores(self, corpus: Corpus) -> TokenScores:
+        """Score every token, each sentence on its own."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Its `kind`, `order`, `vocabulary` size and `ngrams` of each order, and how it was made."""
+
+    @abstractmethod
+    def vocabulary_for(self, tokens: Spans) -> Vocabulary:
+        """Words that the model knows, with all that it knows of `tokens`."""
+
+    @abstractmethod
+    def fixed_vocabulary(self) -> Vocabulary | None:
+        """What `vocabulary_for` gives, if that is always the same."""
+
+    @abstractmethod
+    def byte_size(self) -> int:
+        """Of its arrays."""
+
+    @abstractmethod
+    def require_words(self) -> None:
+        """Raise unless the model can list its words, as every `LanguageModel` can."""
+
+    def as_loaded(self: S, path: str | None, tokenizer: Tokenizer) -> S:
+        """Return a copy that knows its file, and splits text with this tokenizer. Our models are frozen dataclasses."""
+        return cast(S, replace(cast(Any, self), path=path, tokenizer=tokenizer))
+
+    def corpus_of(self, block: Block, framing: Framing) -> Corpus:
+        spans, lines = split(self.tokenizer.prepare(block.text))
+        vocabulary = self.vocabulary_for(spans)
+        return framed_corpus(block, vocabulary.table.look_up(spans), lines, vocabulary, framing)
+
+    def sentence_scores(self, corpus: Corpus) -> Float64s:
+        """The log10 probability of each sentence, where all have both markers."""
+        return np.add.reduceat(self.token_scores(corpus).log10_probs, corpus.offsets[:-1])
+
+    def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
+        """The negative log-likelihood of one sentence."""
+        corpus = self.corpus_of(sentence_block([sentence]), Framing(keep_blank_lines=True, bos=bos, eos=eos))
+        return nll_factor(base) * sum(self.token_scores(corpus).log10_probs.tolist(), 0.0) + 0.0
+
+
+@runtime_checkable
+class LanguageModel(Scorer, Protocol):
+    """A state is a tuple of numbers, and equal states have equal futures. A batch of states is a 2-D array."""
+
+    vocabulary: Vocabulary
+
+    @abstractmethod
+    def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
+        """The state at the start of a sentence, or with no context at all; and then after `words`."""
+
+    @abstractmethod
+    def step_ids(self, states: ArrayLike, ids: Int32s) -> tuple[Float64s, Array]:
+        """Do the work of `step_batch`, for ids that are known to be in the vocabulary."""
+
+    @abstractmethod
+    def distribution(self, state: State) -> Float64s:
+        """The log10 probability of every word, by id, in a new array."""
+
+    @abstractmethod
+    def contents(self, form: str | None = None) -> Contents:
+        """Return what a `.ngk` file holds of the model, in the named form. None keeps its present form."""
+
+    @abstractmethod
+    def ngram_stream(self) -> NgramStream:
+        """Return the n-grams of the nearest back-off model, for formats other than `.ngk`; or raise if it has none."""
+
+    def require_words(self) -> None:
+        return None
+
+    def verify(self) -> None:
+        """Raise if the file that the model is mapped from is damaged."""
+        if self.archive:
+            self.archive.verify()
+
+    def leaves(self) -> Iterator["LanguageModel"]:
+        """Yield the models that this one is made of, none of which is a mixture."""
+        yield self
+
+    def save(self, path: PathName, *, compact: bool = False) -> None:
+        """Write ARPA if the name ends in `.arpa`, compressed or not, and otherwise a `.ngk` file."""
+        self.write(model_destination(path, compact))
+
+    def write(self, destination: Destination) -> None:
+        """Do the work of `save`, once the format has been chosen."""
+        self.verify()  # Otherwise damage would be given new checksums.
+        if destination.format is NGK:
+            write_archive(destination.path, MODEL_MAGIC, self.contents(destination.form))
+        else:
+            destination.write(self.ngram_stream())
+
+    def step(self, state: State, word: int | None = None, *, word_id: int | None = None) -> tuple[float, State]:
+        """Return the log10 probability of the word with this id, and the state after it."""
+        log_probs, states = self.step_batch([state], [_one_of(word=word, word_id=word_id)])
+        return float(log_probs[0]), tuple(states[0].tolist())
+
+    def step_batch(
+        self, states: ArrayLike, words: ArrayLike | None = None, *, word_ids: ArrayLike | None = None
+    ) -> tuple[Float64s, Array]:
+        """Return the log10 probability of each word in its state, and the states after them."""
+        return self.step_ids(states, checked_ids(_one_of(words=words, word_ids=word_ids), self.vocabulary))
+
+    def vocabulary_for(self, tokens: Spans) -> Vocabulary:
+        return self.vocabulary
+
+    def fixed_vocabulary(self) -> Vocabulary | None:
+        return self.vocabulary
+
+    def byte_size(self) -> int:
+        return sum(array.nbytes for array in self.contents().arrays.values())
+
+
+@runtime_checkable
+class EmbeddingModel(LanguageModel, Protocol):
+    """A model that has a vector for each word."""
+
+    @property
+    @abstractmethod
+    def embeddings(self) -> Array:
+        """A read-only row for each word id."""
+
+
+def require_scorer(model: object) -> None:
+    if isinstance(model, str | os.PathLike):
+        raise NgramkitError(f"this takes a model, not a path: call ngramkit.load({model!r}) first")
+
+
+def require_model(model: Scorer) -> None:
+    """Raise unless the model can do more than score text."""
+    require_scorer(model)
+    model.require_words()
+
+
+def _one_of(**spellings: Any) -> Any:
+    """Return the value of an argument that has two names."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) != 1:
+        raise TypeError(f"give exactly one of the arguments {' and '.join(spellings)}")
+    return given[0]
+
+
+def checked_ids(words: ArrayLike, vocabulary: Vocabulary, lowest: int = 0) -> Int32s:
+    """A caller's word ids, made safe for kernels."""
+    ids = np.asarray(words)
+    if ids.size and not (ids.dtype.kind in "iu" and lowest <= ids.min() <= ids.max() < len(vocabulary)):
+        raise NgramkitError(f"word ids run from 0 to {len(vocabulary) - 1}")
+    return np.ascontiguousarray(ids, np.int32)
+
+
+def check_batch(states: Array, words: Array, width: int) -> None:
+    if words.ndim != 1 or states.shape != (len(words), width):
+        raise NgramkitError(f"each word needs a state of this model: got the shapes {states.shape} and {words.shape}")
+
+
+def nll_factor(base: Base) -> float:
+    """What turns a log10 probability into a negative log-likelihood in `base`."""
+    if base in ("e", math.e):
+        return -math.log(10)
+    if base in (2, 10, "2", "10"):
+        return -1 / math.log10(int(base))
+    raise NgramkitError(f"the base must be 'e', 2 or 10, not {base!r}")

@@ -1,0 +1,1 @@
+"""File formats of models and counts, a file for each. `table.py` lists them."""

@@ -1,0 +1,86 @@
+"""ARPA, the text format of back-off models. We write its strict form, which every toolkit reads.
+
+Reading must forgive much more, and has two files of its own: `arpa_syntax.py` and `arpa_reader.py`.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from ...corpora.tokenizers import Tokenizer
+from ...corpora.wordtable import WordTable
+from ...runtime.arrays import Bytes, Float32s, Int32s, Int64s
+from ...runtime.decimals import float32_digits, put_digits
+from ...runtime.errors import warn
+from ...runtime.inputs import InputFile
+from ...runtime.kernels import kernel
+from ...runtime.outputs import PathName, writing
+from ...runtime.progress import progress
+from ..stream import Batch, Description, NgramStream
+from ..tables import LOG_ZERO
+from .table import Destination
+from .text_lines import Section, in_lines, put_words, room_for_lines, write_lines
+
+
+def read(file: InputFile, encoding: str) -> NgramStream:
+    from .arpa_reader import read_arpa
+
+    return read_arpa(file, encoding)
+
+
+def write(ngrams: NgramStream, destination: Destination) -> None:
+    write_sections(destination.path, ngrams.sizes, sections_of(ngrams))
+
+
+def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
+    """Yield the lines of each order. Then, unless `quiet`, warn of all that ARPA could not hold."""
+    has_zeros, vocabulary = False, ngrams.description.vocabulary
+
+    def lines(batch: Batch) -> memoryview:
+        nonlocal has_zeros
+        word_ids, values = batch.word_ids(), np.concatenate([batch.values, batch.backoffs])
+        out = room_for_lines(vocabulary, word_ids)
+        if not np.isfinite(values).all():
+            has_zeros = True
+            values[~np.isfinite(values)] = LOG_ZERO
+        return out[: _format(vocabulary.table, word_ids, values, float32_digits(values), out)].data
+
+    yield from (in_lines(ngrams.batches(n), lines) for n in range(1, len(ngrams.sizes) + 1))
+    if not quiet:
+        _warn_of_losses(ngrams.description, has_zeros)
+
+
+def write_sections(path: PathName, sizes: Sequence[int], sections: Iterable[Section], comments: bytes = b"") -> None:
+    with writing(path) as file, progress("writing", sum(sizes), " n-grams") as advance:
+        file.write(comments + b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1)))
+        for n, section in enumerate(sections, 1):
+            file.write(b"\n\\%d-grams:\n" % n)
+            write_lines(file, section, advance)
+        file.write(b"\n\\end\\\n")
+
+
+def _warn_of_losses(about: Description, has_zeros: bool) -> None:
+    if about.tokenizer != Tokenizer():
+        warn(f"ARPA cannot hold the tokenizer's settings: score this file with {about.tokenizer.as_settings()}")
+    if not about.is_distribution:
+        warn("ARPA cannot mark stupid-backoff scores as no distribution: a perplexity from this file means nothing")
+    if has_zeros:
+        warn("ARPA cannot hold exact zeros, such as mle's: they are written as -99, so the NLL will be finite")
+    if "<UNK>" in about.vocabulary:
+        warn("the model has both <unk> and a word <UNK>, which KenLM reads as one and the same")
+
+
+@kernel
+def _format(table: WordTable, ngrams: Int32s, values: Float32s, digits: Int64s, out: Bytes) -> int:
+    """`values` has the log probability of each line, and then any back-off weights."""
+    lines = ngrams.shape[1]
+    cursor = 0
+    for line in range(lines):
+        cursor = put_digits(out, cursor, values[line] < 0, digits[0, line], digits[1, line], digits[2, line])
+        out[cursor] = 9
+        cursor = put_words(table, ngrams, line, out, cursor + 1)
+        if len(values) > lines:
+            i = lines + line
+            cursor = put_digits(out, cursor, values[i] < 0, digits[0, i], digits[1, i], digits[2, i]) + 1
+        out[cursor - 1] = 10
+    return cursor

@@ -1,0 +1,229 @@
+"""The text of an ARPA file: its header, its sections and the fields of their lines."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...corpora.blocks import Block, count_lines
+from ...corpora.corpus import refuse_long_words
+from ...corpora.lines import read_valid_lines, text_format
+from ...corpora.spans import Spans, split
+from ...runtime.arrays import MAX_INDEX, Bytes, Float32s, Int32s, Int64s, as_bytes
+from ...runtime.decimals import parse_number
+from ...runtime.errors import NgramkitError, either, error_at, quoted, warn
+from ...runtime.inputs import InputFile
+from ...runtime.kernels import kernel
+from ...runtime.primitives import bytes_between, i64, trailing_zeros
+from ..trie import MAX_ORDER
+
+#: A log probability up to this far above 0 is taken for a rounding error.
+ROUNDING = 0.001
+_MAX_PREAMBLE = 1 << 20
+_MAX_WEIGHT = 1e30
+_HASH, _BACKSLASH = b"#\\"
+_ADVICE = "name its encoding, as in " + either("load(path, encoding=NAME)", "'ngramkit convert --encoding NAME'")
+
+
+class Entries(NamedTuple):
+    """Parsed lines of one section."""
+
+    #: All the first words, then all the second words, and so on.
+    words: Spans
+    log_probs: Float32s
+    backoffs: Float32s
+    lines: Sequence[int]
+
+
+class ArpaFile:
+    """Reads the header at once, and then one section at a time."""
+
+    def __init__(self, source: InputFile, encoding: str) -> None:
+        self.name = source.name
+        self._source = source
+        self._parts = self._cut(read_valid_lines(source, encoding, _ADVICE))
+        #: The last line that began with a backslash; None at the end of the file.
+        self._directive: Block | None = None
+        self._last_line = 0
+        self._skip_preamble()
+        #: For each order, how many n-grams the header promises, and on which line.
+        self.promised = self._read_header()
+
+    def section(self, n: int) -> Iterator[Block]:
+        """The lines of order `n`. A section that the header calls empty may be left out."""
+        if self._at(b"\\%d-grams:" % n):
+            yield from self._body()
+        elif self.promised[n - 1][0]:
+            raise self._unexpected(f"\\{n}-grams:")
+
+    def check_count(self, n: int, found: int) -> None:
+        promised, line = self.promised[n - 1]
+        if self._directive is None:
+            raise self._unexpected("\\end\\")
+        if found != promised:
+            cause = f"the header's count of {n}-grams is {promised}, but the file lists {found}"
+            raise error_at(self.name, line, cause)
+
+    def finish(self) -> None:
+        if not self._at(b"\\end\\"):
+            raise self._unexpected("\\end\\")
+        extra = [block.first_line for _, block in self._parts if block.text.strip(b" \t\r\n\x1a")]
+        if extra:
+            warn(f"{self.name}: ignored the text after \\end\\")
+
+    def _at(self, directive: bytes) -> bool:
+        return self._directive is not None and b"".join(self._directive.text.lower().split()) == directive
+
+    def _unexpected(self, wanted: str) -> NgramkitError:
+        if self._directive is None:
+            return error_at(self.name, self._last_line, f"the file is truncated: it ends before {wanted}")
+        return self._directive.error(0, f"expected {wanted}, not {quoted(self._directive.text.strip())}")
+
+    def _cut(self, blocks: Iterator[Block | None]) -> Iterator[tuple[bool, Block]]:
+        """Set apart the lines that start with a backslash. An entry never does: it starts with a number."""
+        block = None
+        for block in filter(None, blocks):
+            text, start, line = block.text, 0, block.first_line
+            while (found := _next_directive(as_bytes(text), start)) >= 0:
+                end = text.index(b"\n", found) + 1
+                yield False, Block(text[start:found], self.name, line)
+                line += count_lines(text[start:found])
+                yield True, Block(text[found:end], self.name, line)
+                start, line = end, line + 1
+            yield False, Block(text[start:], self.name, line)
+        self._last_line = block.first_line + count_lines(block.text) - 1 if block else 0
+
+    def _body(self) -> Iterator[Block]:
+        self._directive = None
+        for is_directive, block in self._parts:
+            if is_directive:
+                self._directive = block
+                return
+            yield block
+
+    def _skip_preamble(self) -> None:
+        preamble = b""
+        for is_directive, block in self._parts:
+            self._directive = block if is_directive else None
+            if self._at(b"\\data\\"):
+                if preamble.split()[:1] in ([b"iARPA"], [b"qARPA"]):
+                    raise self._source.refuse("ARPA: run compile-lm --text=yes on it", "IRSTLM's own format")
+                return
+            preamble += block.text
+            if len(preamble) > _MAX_PREAMBLE:
+                break
+        if not preamble.strip():
+            raise self._source.refuse("a model", "empty")
+        kind = text_format(Block(preamble, self.name, 1)) or "plain text, such as a corpus"
+        raise self._source.refuse("a model: it has no \\data\\ line", kind)
+
+    def _read_header(self) -> list[tuple[int, int]]:
+        promised: list[tuple[int, int]] = []
+        for block in self._body():
+            for i, line in enumerate(block.text.split(b"\n")):
+                if not line.strip() or line.lstrip().startswith(b"#"):
+                    continue
+                n = len(promised) + 1
+                match = re.fullmatch(rb"\s*ngram\s+%d\s*=\s*(\d{1,30})\s*" % n, line, re.IGNORECASE)
+                if not match:
+                    raise block.error(i, f"expected 'ngram {n}=COUNT' or \\1-grams:, not {quoted(line.strip())}")
+                if n > MAX_ORDER:
+                    raise block.error(i, f"the order is over the limit of {MAX_ORDER}")
+                if int(match[1]) > MAX_INDEX:
+                    raise block.error(i, f"a count of {int(match[1])} {n}-grams is over the limit of {MAX_INDEX:,}")
+                promised.append((int(match[1]), block.first_line + i))
+        if not promised:
+            raise self._unexpected("'ngram 1=COUNT'")
+        if not promised[0][0]:
+            raise error_at(self.name, promised[0][1], "the header's count of 1-grams is 0")
+        return promised
+
+
+def parse_entries(block: Block, n: int) -> Entries:
+    """The n-grams of a block. Blank lines, and lines that start with `#`, are skipped."""
+    spans, offsets = split(block.text)
+    if n == 1:
+        refuse_long_words(block, spans, offsets)
+    room = len(offsets) - 1
+    log_probs, backoffs = np.empty((2, room), np.float32)
+    lines = np.empty(room, np.int64)
+    size = _parse_values(spans, offsets, n, log_probs, backoffs, lines)
+    if size < 0:
+        raise block.error(~size, _fault(block.text.split(b"\n")[~size].split(), n))
+    bounds = np.empty((n, size), np.int64)
+    _gather_words(spans.bounds.view(np.int64), offsets, lines[:size], bounds)
+    words = Spans(spans.text, bounds.ravel().view(np.int32))
+    first = block.first_line
+    numbers = range(first, first + size) if size == room else (lines[:size] + first).tolist()
+    return Entries(words, log_probs[:size], backoffs[:size], numbers)
+
+
+def _fault(fields: list[bytes], n: int) -> str:
+    """Why `_parse_values` refused a line."""
+    if not n < len(fields) <= n + 2:
+        return (
+            f"a {n}-gram's line needs a log probability, {n} word{'s' * (n > 1)} and perhaps a back-off weight, "
+            f"but this one has {len(fields)} field{'s' * (len(fields) > 1)}: is the file truncated or mislabelled?"
+        )
+    log_prob = np.empty(1, np.float32)
+    _parse_one(as_bytes(fields[0]), log_prob)
+    if np.isnan(log_prob[0]):
+        return f"the log probability {quoted(fields[0])} is not a number"
+    if log_prob[0] > np.float32(ROUNDING):
+        return f"the log probability {quoted(fields[0])} is positive, which is a probability above 1"
+    return f"the back-off weight {quoted(fields[-1])} is not a finite number"
+
+
+@kernel
+def _parse_one(text: Bytes, out: Float32s) -> None:
+    out[0] = parse_number(text, 0, len(text))
+
+
+@kernel
+def _parse_values(spans: Spans, offsets: Int32s, n: int, log_probs: Float32s, backoffs: Float32s, lines: Int64s) -> int:
+    """Returns the number of entries, or `~line` for the first bad line."""
+    size = 0
+    for line in range(len(offsets) - 1):
+        first, fields = i64(offsets[line]), i64(offsets[line + 1] - offsets[line])
+        if fields == 0 or spans.text[spans.bounds[2 * first]] == _HASH:
+            continue
+        if not n < fields <= n + 2:
+            return ~line
+        backoffs[size] = 0.0
+        for is_backoff in range(fields - n):
+            token = first + is_backoff * (n + 1)
+            value = parse_number(spans.text, i64(spans.bounds[2 * token]), i64(spans.bounds[2 * token + 1]))
+            if not np.float32(value) <= np.float32(_MAX_WEIGHT if is_backoff else ROUNDING):
+                return ~line
+            (backoffs if is_backoff else log_probs)[size] = value
+        lines[size] = line
+        size += 1
+    return size
+
+
+@kernel
+def _gather_words(tokens: Int64s, offsets: Int32s, lines: Int64s, words: Int64s) -> None:
+    for n in range(words.shape[0]):
+        for i in range(len(lines)):
+            words[n, i] = tokens[offsets[lines[i]] + 1 + n]
+
+
+@kernel
+def _next_directive(text: Bytes, start: int) -> int:
+    """Where the next line that opens with a backslash starts, or -1. `start` is the start of a line."""
+    i = start
+    while i < len(text):
+        if i + 64 <= len(text):
+            skipped = trailing_zeros(bytes_between(text, i, _BACKSLASH, _BACKSLASH))
+            i += skipped
+            if skipped == 64:
+                continue
+        if text[i] == _BACKSLASH:
+            first = i
+            while first > start and (text[first - 1] == 32 or text[first - 1] == 9):
+                first -= 1
+            if first == start or text[first - 1] == 10:
+                return first
+        i += 1
+    return -1

@@ -1,0 +1,47 @@
+"""A back-off model in our own `.ngk` file, which is memory-mapped. docs/formats.md gives the layout."""
+
+import operator
+
+from ...runtime.arrays import MAX_INDEX
+from ...runtime.inputs import MODEL_MAGIC, InputFile
+from ..archive import Archive, Contents, contents_with, write_archive
+from ..storage.compact import CompactStorage
+from ..storage.forms import DEFAULT_FORM, FORMS
+from ..storage.trie_storage import TrieStorage
+from ..stream import Description, NgramStream, StorageStream
+from ..trie import MAX_ORDER
+from .table import Destination
+
+KIND = "backoff"
+
+
+def read(file: InputFile, encoding: str) -> NgramStream:
+    return mapped_ngrams(Archive(file))
+
+
+def write(ngrams: NgramStream, destination: Destination) -> None:
+    write_archive(destination.path, MODEL_MAGIC, model_contents(ngrams, destination.form))
+
+
+def model_contents(ngrams: NgramStream, form: str | None) -> Contents:
+    """Return the header and the arrays. With no `form`, n-grams that have one of ours keep it."""
+    storage, about = ngrams.storage(form), ngrams.description
+    if not isinstance(storage, TrieStorage):
+        return model_contents(ngrams, DEFAULT_FORM)
+    header = {"kind": KIND, "compact": storage.form == CompactStorage.form, "ngrams": ngrams.sizes}
+    header |= {"is_distribution": about.is_distribution, "training": dict(about.training)}
+    return contents_with(about.vocabulary, about.tokenizer, header, storage.arrays())
+
+
+def mapped_ngrams(archive: Archive) -> NgramStream:
+    """Map a model, which may be one member of a mixture. Only the header and the arrays' lengths are checked."""
+    with archive.interpreting():
+        header, vocabulary = archive.header, archive.vocabulary()
+        sizes = [operator.index(size) for size in header["ngrams"]]
+        is_sane = 0 < len(sizes) <= MAX_ORDER and sizes[0] == len(vocabulary)
+        archive.require(is_sane and 0 <= min(sizes) <= max(sizes) <= MAX_INDEX, "its orders make no sense")
+        kind = FORMS[CompactStorage.form if header["compact"] else DEFAULT_FORM]
+        levels = [kind.mapped_level(archive, n, *sizes[n - 1 : n + 1]) for n in range(1, len(sizes) + 1)]
+        archive.require(all(level.size or not level.next_size for level in levels), "an order is missing")
+        about = Description(vocabulary, archive.tokenizer(), dict(header["training"]), bool(header["is_distribution"]))
+    return StorageStream(about, kind(levels), archive)

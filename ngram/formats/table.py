@@ -1,0 +1,94 @@
+"""The table of file formats, and the choice among them. A format's module is imported when it is first used.
+
+The module has two functions:
+
+    read(file: InputFile, encoding: str) -> NgramStream      # or CountsContent, for counts
+    write(ngrams: NgramStream, destination: Destination) -> None
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ...runtime.errors import NgramkitError, setting
+from ...runtime.inputs import COUNTS_MAGIC, MODEL_MAGIC, InputFile
+from ...runtime.outputs import PathName, is_standard_output, suffixes
+
+if TYPE_CHECKING:
+    from ..stream import NgramStream
+
+
+@dataclass(frozen=True)
+class Format:
+    #: What `info` calls it, and what a message does.
+    name: str
+    title: str
+    #: Its module, in this folder.
+    module: str
+    #: What every such file starts with. The one format without any is tried when no other fits.
+    first_bytes: bytes = b""
+    #: The endings of an output's name that select it, before any ending such as `.gz`. "-" is standard output.
+    #: The first format of a table is written when no ending fits.
+    suffixes: tuple[str, ...] = ()
+    #: The forms of `storage/forms.py` that it can hold as they are, the default first.
+    forms: tuple[str, ...] = ()
+    #: Whether its writer calls only `tables`, never `batches`. Partitions then need not keep whole n-grams.
+    takes_tables: bool = False
+
+    def read(self, file: InputFile, encoding: str) -> Any:
+        return import_module("." + self.module, __package__).read(file, encoding)
+
+
+#: Our own format, which alone can hold mixtures and networks too.
+NGK = Format("ngk", "a .ngk file", "ngk", MODEL_MAGIC, forms=("records", "compact"), takes_tables=True)
+MODEL_FORMATS = (
+    NGK,
+    Format("arpa", "ARPA", "arpa", suffixes=(".arpa", "-")),
+)
+COUNTS_FORMATS = (
+    Format("counts", "our counts", "ngk_counts", COUNTS_MAGIC, takes_tables=True),
+    Format("srilm", "SRILM's counts", "srilm", suffixes=(".txt", "-")),
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A file that is to be written, with its format and, where the format has several, the model's form."""
+
+    path: PathName
+    format: Format
+    form: str | None = None
+
+    def write(self, ngrams: "NgramStream") -> None:
+        import_module("." + self.format.module, __package__).write(ngrams, self)
+
+
+def model_destination(path: PathName, compact: bool = False) -> Destination:
+    """Choose a model's format by the file's name."""
+    chosen = _named_by(path, MODEL_FORMATS)
+    if compact and "compact" not in chosen.forms:
+        raise NgramkitError(
+            f"{chosen.title} has no compact form: write a .ngk file, or drop {setting('compact', True)}"
+        )
+    return Destination(path, chosen, "compact" if compact else next(iter(chosen.forms), None))
+
+
+def counts_destination(path: PathName) -> Destination:
+    """Choose the format of counts by the file's name."""
+    return Destination(path, _named_by(path, COUNTS_FORMATS))
+
+
+def format_in(file: InputFile, formats: Sequence[Format], wanted: str) -> Format:
+    """Recognise a file by its content. `wanted` says, for a refusal, what it should have been."""
+    for each in formats:
+        if each.first_bytes and file.first_bytes.startswith(each.first_bytes):
+            return each
+    if file.kind:
+        raise file.refuse(wanted)
+    return next(each for each in formats if not each.first_bytes)
+
+
+def _named_by(path: PathName, formats: Sequence[Format]) -> Format:
+    suffix = "-" if is_standard_output(path) else suffixes(path)[0]
+    return next((each for each in formats if suffix in each.suffixes), formats[0])

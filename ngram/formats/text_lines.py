@@ -1,0 +1,84 @@
+"""List n-grams as lines of text, for ARPA files and for SRILM's counts."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+
+from ...corpora.vocabulary import Vocabulary
+from ...corpora.wordtable import WordTable
+from ...runtime.arrays import Bytes, Int32s
+from ...runtime.decimals import NUMBER_BYTES
+from ...runtime.kernels import helper, kernel
+from ...runtime.primitives import copy_bytes, i64, prefetch
+from ...runtime.threads import ordered_map
+from ..stream import Batch
+
+_BYTES_AT_ONCE = 1 << 23
+
+#: Lines of text in parts, each with its number of lines.
+Section = Iterator[tuple[int, memoryview]]
+
+
+class _TooMuchText(Exception):
+    pass
+
+
+def in_lines(batches: Iterable[Batch], format_lines: Callable[[Batch], memoryview]) -> Section:
+    """Format batches on all threads. `format_lines` writes into `room_for_lines`; very long lines go in halves."""
+    for batch, text in ordered_map(partial(_attempt, format_lines), batches):
+        yield from _parts(format_lines, batch, text)
+
+
+def write_lines(file: BinaryIO, section: Section, advance: Callable[[int], object]) -> None:
+    for lines, text in section:
+        file.write(text)
+        advance(lines)
+
+
+def _attempt(format_lines: Callable[[Batch], memoryview], batch: Batch) -> tuple[Batch, memoryview | None]:
+    try:
+        return batch, format_lines(batch)
+    except _TooMuchText:
+        return batch, None
+
+
+def _parts(format_lines: Callable[[Batch], memoryview], batch: Batch, text: memoryview | None) -> Section:
+    if text is None:
+        for half in batch.cut((len(batch) + 1) // 2):
+            yield from _parts(format_lines, *_attempt(format_lines, half))
+    else:
+        yield len(batch), text
+
+
+def room_for_lines(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
+    """For n-grams, one a column, with up to two numbers each."""
+    size, lines = _text_size(vocabulary.table.offsets, ngrams.ravel()), ngrams.shape[1]
+    if size > _BYTES_AT_ONCE and lines > 1:
+        raise _TooMuchText
+    return np.empty(size + 2 * NUMBER_BYTES * lines, np.uint8)
+
+
+@helper
+def put_words(table: WordTable, ngrams: Int32s, line: int, out: Bytes, cursor: int) -> int:
+    """Write an n-gram's words with a space between them and a tab after."""
+    order, lines = ngrams.shape
+    if line + 16 < lines:
+        prefetch(table.text, table.offsets[ngrams[order - 1, line + 16]])
+    for n in range(order):
+        word = i64(ngrams[n, line])
+        cursor = copy_bytes(table.text, i64(table.offsets[word]), i64(table.offsets[word + 1]), out, cursor)
+        out[cursor - 1] = 32
+    out[cursor - 1] = 9
+    return cursor
+
+
+@kernel
+def _text_size(offsets: Int32s, words: Int32s) -> int:
+    size = 0
+    for i in range(len(words)):
+        if i + 32 < len(words):
+            prefetch(offsets, words[i + 32])
+        size += offsets[words[i] + 1] - offsets[words[i]]
+    return size

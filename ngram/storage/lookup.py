@@ -1,0 +1,96 @@
+"""Score a stretch of tokens by going up one order at a time, so that no look-up waits for another.
+
+At each order, a token whose n-gram is found takes that n-gram's probability, and hands its back-off
+weight to the next token, which keeps it unless the order above finds something better. An n-gram is
+stored only if its context and its suffix are, so only a token found right after another goes on.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...corpora.wordtable import BOS
+from ...runtime.arrays import Bools, Bytes, Float64s, Int32s
+from ...runtime.kernels import helper, kernel
+from ...runtime.primitives import i64
+from ..records import BATCH, Queries, room_for_queries
+from .levels import Level
+
+
+class Window(NamedTuple):
+    ids: Int32s
+    #: Marks each sentence's first token. This and the results have a spare place at the end.
+    starts: Bools
+    log_probs: Float64s
+    orders: Bytes
+    #: How many words up to each token can still matter: the longest n-gram with continuations or a weight.
+    #: Empty unless states are wanted.
+    kept: Bytes
+    #: The token that each query is for.
+    tokens: Int32s
+    #: Of the last n-gram found: the token, the back-off weight, and the next row's start and size.
+    last: Float64s
+
+
+def climb(
+    levels: Sequence[Level], ids: Int32s, starts: Bools, orders: int, for_states: bool = False
+) -> Iterator[Window]:
+    """The window after each order that has something to look up, for at most `orders` orders."""
+    size = len(ids) + 1
+    matched, kept = np.empty(size, np.uint8), np.zeros(size * for_states, np.uint8)
+    window = Window(ids, starts, np.zeros(size), matched, kept, np.empty(size, np.int32), np.zeros(4))
+    queries, count = room_for_queries(len(ids)), len(ids)
+    for n in range(1, orders + 1):
+        count = _climb(levels[n - 1], n, n == len(levels), window, queries, count)
+        yield window
+        if not count:
+            break
+
+
+@helper
+def _weight_if(weight: float, applies: int) -> float:
+    """The weight or 0, without a branch to mispredict. Multiplying would turn an infinite weight into NaN."""
+    return float(np.int32(np.float32(weight).view(np.int32) & -applies).view(np.float32))
+
+
+@kernel
+def _climb(level: Any, n: int, is_highest: bool, window: Window, queries: Queries, count: int) -> int:
+    """Answer `count` queries, and put those for the next order in their place. Returns how many those are."""
+    ngrams, tokens = queries.found, queries.others
+    queued = row_start = row_size = 0
+    token, following, weight = -1, -1, 0.0
+    for first in range(0, count, BATCH):
+        end = first + BATCH if first + BATCH < count else count
+        hits = 0
+        if n == 1:
+            hits = end - first
+            for i in range(hits):
+                ngrams[i], tokens[i] = window.ids[first + i], first + i
+                level.fetch(ngrams[i])
+        else:
+            level.search(queries, first, end)
+            for i in range(first, end):
+                ngrams[hits], tokens[hits] = ngrams[i - first], window.tokens[i]
+                hits += ngrams[i - first] >= 0
+        for j in range(hits):
+            ngram, token = ngrams[j], tokens[j]
+            follows = i64(token == following)
+            window.log_probs[token] = np.float64(level.log_prob(ngram)) + _weight_if(weight, follows)
+            window.orders[token] = n
+            if not is_highest:
+                queries.starts[queued], queries.sizes[queued], window.tokens[queued] = row_start, row_size, token
+                queries.words[queued] = window.ids[token]
+                queued += follows & (row_size > 0)
+                (row_start, row_size), weight = level.row_after(ngram), level.backoff(ngram)
+                goes_on = 1 - i64(window.starts[token + 1])
+                window.log_probs[token + 1] += _weight_if(weight, goes_on)
+                following = token + goes_on
+                if len(window.kept) and (row_size > 0 or weight != 0):
+                    window.kept[token] = n
+        if n == 1:
+            for i in range(first, end):
+                if window.ids[i] == BOS:
+                    window.log_probs[i] = 0.0
+    window.last[0], window.last[1], window.last[2], window.last[3] = token, weight, row_start, row_size
+    return queued

@@ -1,0 +1,99 @@
+"""The queries that the two trie forms share, and the way that both are named in a `.ngk` file."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, cast
+
+import numpy as np
+
+from ...corpora.vocabulary import Vocabulary
+from ...runtime.arrays import Array, Bools, Float64s, Int32s
+from ...runtime.scratch import IN_MEMORY, Scratch
+from ...runtime.threads import run_all
+from ..archive import Archive
+from ..tables import Table, unigram_table
+from .base import Matches, Steps, Storage
+from .levels import Level
+from .lookup import climb
+from .packed_columns import decode
+
+
+class TrieStorage(Storage):
+    """A forward trie with one `Level` per order. While a large model is written, its columns may be on disk."""
+
+    def __init__(self, levels: Sequence[Level]) -> None:
+        self.levels = levels
+
+    @classmethod
+    @abstractmethod
+    def from_tables(cls, tables: Sequence[Table], scratch: Scratch = IN_MEMORY) -> "TrieStorage":
+        """Lay the tables out. They are only sliced, so they may be on disk, as the result is with a `DiskScratch`."""
+
+    @classmethod
+    @abstractmethod
+    def mapped_level(cls, archive: Archive, n: int, size: int, next_size: int | None = None) -> Level:
+        """Map order `n` from a file. The highest order has no `next_size`."""
+
+    def arrays(self) -> dict[str, Any]:
+        """Return every array under its name in a file, such as `2.ints`."""
+        return dict(pair for n, level in enumerate(self.levels, 1) for pair in _named_arrays(str(n), level))
+
+    @property
+    def sizes(self) -> list[int]:
+        return [level.size for level in self.levels]
+
+    def tables(self) -> list[Table]:
+        levels = self.levels
+
+        def table(n: int) -> Table:
+            size, (words, log_probs, backoffs, _) = levels[n].size, levels[n].columns()
+            values = (decode(log_probs, 0, size), decode(backoffs, 0, size if n + 1 < len(levels) else 0))
+            if n == 0:
+                return unigram_table(*values)
+            return Table(decode(levels[n - 1].columns()[3], 0, levels[n - 1].size + 1), decode(words, 0, size), *values)
+
+        return run_all(table, range(len(levels)))
+
+    def match(self, ids: Int32s, starts: Bools, for_states: bool) -> Matches:
+        *_, window = climb(self.levels, ids, starts, len(self.levels), for_states)
+        return Matches(window.log_probs[:-1], window.orders[:-1], window.kept[:-1])
+
+    def distribution(self, context: Int32s) -> Float64s:
+        orders = min(len(context), len(self.levels) - 1)
+        windows = climb(self.levels, context, np.zeros(len(context) + 1, np.bool_), orders)
+        rows = [window.last.tolist() for window in windows if window.last[0] == len(context) - 1]
+        weights = [weight for _, weight, _, _ in rows]
+        log_probs: Float64s = self._unigrams + sum(weights)
+        for n, (_, _, start, size) in enumerate(rows, 1):
+            words, values = (decode(each, int(start), int(start + size)) for each in self.levels[n].columns()[:2])
+            log_probs.put(words, values.astype(np.float64) + sum(weights[n:]), mode="clip")
+        return log_probs
+
+    def steps(self, vocabulary: Vocabulary) -> Steps:
+        from .stepper import trie_steps
+
+        return trie_steps(vocabulary.table, self.levels)
+
+    def verify(self, archive: Archive) -> None:
+        super().verify(archive)
+        for n, (lower, level) in enumerate(pairwise(self.levels), 2):
+            archive.require_offsets(_whole(lower.columns()[3], lower.size + 1), level.size, f"order {n}")
+            archive.require_ids(_whole(level.columns()[0], level.size), self.levels[0].size, f"order {n}")
+
+    @cached_property
+    def _unigrams(self) -> Float64s:
+        return decode(self.levels[0].columns()[1], 0, self.levels[0].size).astype(np.float64)
+
+
+def _whole(column: Any, size: int) -> Array:
+    return column if isinstance(column, np.ndarray) else decode(column, 0, size)
+
+
+def _named_arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, tuple):
+        for part, inner in cast(Any, value)._asdict().items():
+            yield from _named_arrays(f"{name}.{part}", inner)
+    elif not isinstance(value, int):
+        yield name, value

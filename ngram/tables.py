@@ -1,0 +1,66 @@
+"""The orders of a model, or of counts, as plain arrays: the form in which they are computed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.vocabulary import Vocabulary
+from ..runtime.arrays import Float32s, Int32s, Int64s
+from ..runtime.errors import NgramkitError
+
+#: How ARPA files spell the log10 of zero, and what `<s>` holds as its probability.
+LOG_ZERO = -99.0
+
+#: The most that one order's counts may add up to. Sums of counts then stay far inside 64 bits.
+MAX_TOTAL = 10**18
+
+
+class Table(NamedTuple):
+    """One order as CSR, with log10 values."""
+
+    offsets: Int32s
+    words: Int32s
+    log_probs: Float32s
+    #: The weight of each n-gram as a context. Empty at the highest order.
+    backoffs: Float32s
+
+
+def unigram_table(log_probs: Float32s, backoffs: Float32s) -> Table:
+    size = len(log_probs)
+    return Table(np.array([0, size], np.int32), np.arange(size, dtype=np.int32), log_probs, backoffs)
+
+
+class CountedOrder(NamedTuple):
+    offsets: Int32s
+    words: Int32s
+    #: Each n-gram's id in the order below, after dropping its first word.
+    suffixes: Int32s
+    counts: Int64s
+
+
+def counted_unigrams(counts: Int64s) -> CountedOrder:
+    words = np.arange(len(counts), dtype=np.int32)
+    return CountedOrder(np.array([0, len(words)], np.int32), words, np.zeros_like(words), counts)
+
+
+def check_total(parts: Sequence[Int64s]) -> None:
+    if sum(float(counts.sum(dtype=np.float64)) for counts in parts) > MAX_TOTAL:
+        raise NgramkitError(f"one order's counts add up to more than the limit of {MAX_TOTAL:.0e}")
+
+
+class CountTable(NamedTuple):
+    """One order of counts as files hold it, without the suffixes."""
+
+    offsets: Int32s
+    words: Int32s
+    counts: Int64s
+
+
+class CountsContent(NamedTuple):
+    """What a file of counts gives."""
+
+    vocabulary: Vocabulary
+    tokenizer: Tokenizer
+    orders: Sequence[CountedOrder]

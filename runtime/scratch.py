@@ -1,0 +1,132 @@
+"""Room for large arrays that are built a piece at a time: in memory, or in temporary files.
+
+The temporary files have no names, so they vanish with the process, however it ends.
+"""
+
+import os
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..runtime.arrays import Array
+from ..runtime.errors import NgramkitError
+from ..runtime.outputs import PathName
+from .errors import setting
+
+_CACHE_LINE = 64
+
+
+class SpillFile:
+    """Bytes on disk, for any number of threads. The space is freed with the last reference."""
+
+    def __init__(self, folder: PathName | None) -> None:
+        self._folder, self._lock, self.size = folder, threading.Lock(), 0
+        with self._explaining():
+            self._file = tempfile.TemporaryFile(prefix="ngramkit-", dir=folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def write(self, *buffers: Any, at: int | None = None) -> int:
+        """Write at the end, or else `at`, and return where the bytes start."""
+        with self._lock, self._explaining():
+            start = self._file.seek(self.size if at is None else at)
+            for buffer in buffers:
+                left = memoryview(buffer)
+                while left.nbytes:
+                    left = left.cast("B")[self._file.write(left) :]
+            self.size = max(self.size, self._file.tell())
+        return start
+
+    def read(self, start: int, length: int, dtype: Any = np.uint8) -> Array:
+        array = np.empty(length, dtype)
+        left = array.view(np.uint8).data
+        with self._lock, self._explaining():
+            self._file.seek(start)
+            while left:
+                if not (done := self._file.readinto(left)):
+                    raise OSError("a file is cut short")
+                left = left[done:]
+        return array
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            folder = tempfile.gettempdir() if self._folder is None else os.fspath(self._folder)
+            cause = f"{error.strerror or error}. Choose another folder with {setting('temp_dir')}"
+            raise NgramkitError(f"cannot keep temporary files in {folder}: {cause}") from None
+
+
+class DiskColumn:
+    """A flat array in a temporary file. It is read and written in slices, and can grow at its end."""
+
+    def __init__(self, dtype: Any, folder: PathName | None, length: int = 0) -> None:
+        self.dtype, self._file = np.dtype(dtype), SpillFile(folder)
+        if length:
+            self._file.write(b"\0", at=length * self.dtype.itemsize - 1)
+
+    def __len__(self) -> int:
+        return self._file.size // int(self.dtype.itemsize)
+
+    def __getitem__(self, piece: slice) -> Array:
+        start, stop, _ = piece.indices(len(self))
+        return self._file.read(start * self.dtype.itemsize, max(stop - start, 0), self.dtype)
+
+    def __setitem__(self, piece: slice, values: Any) -> None:
+        self._file.write(np.ascontiguousarray(values, self.dtype), at=piece.indices(len(self))[0] * self.dtype.itemsize)
+
+    def append(self, values: Any) -> None:
+        self._file.write(np.ascontiguousarray(values, self.dtype))
+
+
+class Scratch:
+    """Makes columns in memory. Code that only slices its columns works with a `DiskScratch` too."""
+
+    #: The bytes that may be held at once, besides the columns.
+    room = sys.maxsize
+
+    def column(self, dtype: Any, length: int) -> Any:
+        """Return a new column of zeros, which starts on a cache line."""
+        size = length * np.dtype(dtype).itemsize
+        padded = np.zeros(size + _CACHE_LINE, np.uint8)
+        return padded[-padded.ctypes.data % _CACHE_LINE :][:size].view(dtype)
+
+    def joined(self, dtype: Any, parts: Iterable[Array]) -> Any:
+        """Return a new column that holds these parts, one after another."""
+        return np.concatenate([np.empty(0, dtype), *parts])
+
+    @contextmanager
+    def editing(self, column: Any, piece: slice) -> Iterator[Array]:
+        """Yield a piece of a column as an array, whose changes are kept."""
+        yield column[piece]
+
+
+class DiskScratch(Scratch):
+    """Makes columns in temporary files."""
+
+    def __init__(self, folder: PathName | None, room: int) -> None:
+        self.folder, self.room = folder, room
+
+    def column(self, dtype: Any, length: int) -> Any:
+        return DiskColumn(dtype, self.folder, length)
+
+    def joined(self, dtype: Any, parts: Iterable[Array]) -> Any:
+        column = DiskColumn(dtype, self.folder)
+        for part in parts:
+            column.append(part)
+        return column
+
+    @contextmanager
+    def editing(self, column: Any, piece: slice) -> Iterator[Array]:
+        values = column[piece]
+        yield values
+        column[piece] = values
+
+
+IN_MEMORY = Scratch()

@@ -1,0 +1,117 @@
+"""Route and sort records: rows of int32, with word ids first and perhaps a 64-bit payload last.
+
+Both exchanges give each partition a range of keys, between splitters that were sampled from the records.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from ..runtime.arrays import Array, Bools, Int32s, Int64s
+from ..runtime.kernels import helper, kernel
+from ..runtime.primitives import i64, prefetch
+from ..runtime.radix_sort import PAYLOAD, sort_items, workspace
+
+_AHEAD = 32
+
+
+def with_payload(keys: int, payload: Array) -> Int32s:
+    """Records whose keys are yet to be filled in."""
+    records = np.empty((len(payload), keys + 2), np.int32)
+    records[:, keys:] = payload.astype(np.int64, copy=False).view(np.int32).reshape(-1, 2)
+    return records
+
+
+@helper
+def payload_of(records: Int32s, i: int) -> int:
+    return i64(records[i, records.shape[1] - 1]) << 32 | i64(records[i, records.shape[1] - 2]) & PAYLOAD
+
+
+def sampled(total: int, every: float, seed: int) -> Int64s:
+    """Rising places, one from each stretch of this length."""
+    rng = np.random.default_rng(seed)
+    places = (np.arange(total / every + 1) + rng.random(int(np.ceil(total / every + 1)))) * every
+    return places[places < total].astype(np.int64)
+
+
+def splitters_of(samples: Iterable[Int32s], keys: int, parts: int) -> Int32s:
+    """Keys that cut the records into at most this many like parts."""
+    sample = np.concatenate([np.empty((0, keys), np.int32), *(each[:, :keys] for each in samples)])
+    parts = max(min(parts, len(sample)), 1)
+    return sample[np.lexsort(sample.T[::-1])[np.arange(1, parts) * len(sample) // parts]]
+
+
+def routed(records: Int32s, splitters: Int32s, spread: bool) -> Iterator[Int32s]:
+    """Each partition's records. With `spread`, a key that is several splitters is dealt out among their partitions."""
+    heads = np.full(1 << len(splitters).bit_length(), 1 << 62, np.int64)
+    heads[: len(splitters)] = splitters[:, 0].astype(np.int64) << 31 | splitters[:, min(1, splitters.shape[1] - 1)]
+    starts, out = np.zeros(len(splitters) + 3, np.int64), np.empty_like(records)
+    _route(records, splitters, heads, spread, np.empty(len(records), np.int32), starts, out)
+    return (out[start:end] for start, end in pairwise(starts[:-1].tolist()))
+
+
+class Sorting:
+    """Records' places, in the order of the columns so far. Ties keep their first order."""
+
+    def __init__(self, records: Int32s) -> None:
+        self._records, self._workspace = records, workspace(len(records))
+        #: The last column's key above the record's place.
+        self.items: Int64s = np.arange(len(records), dtype=np.int64)
+        #: Where each run of equal keys starts, and the last one ends.
+        self.starts: Bools = np.zeros(len(records) + 1, np.bool_)
+        self.starts[[0, -1]] = True
+
+    def refine(self, column: int) -> "Sorting":
+        _refine(self._records, column, self.items, self.starts, *self._workspace)
+        return self
+
+
+@kernel
+def _route(
+    records: Int32s, splitters: Int32s, heads: Int64s, spread: bool, parts: Int32s, starts: Int64s, out: Int32s
+) -> None:
+    """`heads` has the first two words of each splitter, and is padded to a power of two."""
+    count, keys = splitters.shape
+    for i in range(len(records)):
+        head = i64(records[i, 0]) << 31 | records[i, i64(keys > 1)]
+        part, step = 0, len(heads) >> 1
+        while step:
+            part += step * (heads[part + step - 1] < head)
+            step >>= 1
+        equal = 0
+        while part < count and heads[part] == head:
+            column = 2
+            while column < keys and splitters[part, column] == records[i, column]:
+                column += 1
+            if column < keys and splitters[part, column] > records[i, column]:
+                break
+            equal += column >= keys
+            part += 1
+        if spread and equal:
+            part -= i % (equal + 1)
+        parts[i] = part
+        starts[part + 2] += 1
+    for part in range(2, len(starts)):
+        starts[part] += starts[part - 1]
+    for i in range(len(records)):
+        place = starts[parts[i] + 1]
+        starts[parts[i] + 1] += 1
+        for column in range(records.shape[1]):
+            out[place, column] = records[i, column]
+
+
+@kernel
+def _refine(records: Int32s, column: int, items: Int64s, starts: Bools, spare: Int64s, bins: Int32s) -> None:
+    for i in range(len(items)):
+        if i + _AHEAD < len(items):
+            prefetch(records, (items[i + _AHEAD] & PAYLOAD) * records.shape[1] + column)
+        items[i] = i64(records[items[i] & PAYLOAD, column]) << 32 | items[i] & PAYLOAD
+    start = 0
+    for end in range(1, len(items) + 1):
+        if starts[end]:
+            if end - start > 1:
+                sort_items(items, start, end, spare, bins)
+                for i in range(start + 1, end):
+                    starts[i] = items[i] >> 32 != items[i - 1] >> 32
+            start = end

@@ -1,0 +1,26 @@
+"""Reach a Dask cluster. Importing this module needs no Dask."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ..corpora.text_source import TextSource
+from ..runtime.errors import NgramkitError, import_extra
+from ..runtime.outputs import PathName
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
+
+
+@contextmanager
+def cluster_at(scheduler: Any, inputs: Iterable[TextSource], temp_dir: PathName | None = None) -> Iterator["Cluster"]:
+    """Connect to a scheduler for the length of the block. Nothing is started unless all the inputs are files."""
+    for each in inputs:
+        if not each.files or "-" in each.paths:
+            given = "standard input" if each.files else "something in this process's memory"
+            raise NgramkitError(f"workers read their own input, so it must be files that they can see, not {given}")
+    import_extra("distributed", "cluster")
+    from .connection import connected
+
+    with connected(scheduler, temp_dir) as cluster:
+        yield cluster

@@ -1,0 +1,30 @@
+"""The recursion of the back-off methods: a seen n-gram keeps its own probability, and the mass that its
+row frees goes to the other words in proportion to p(w | h').
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..ngram.row_arithmetic import by_entry, row_sums
+from ..ngram.tables import CountedOrder
+from ..runtime.arrays import Float64s
+from .base import Estimate
+from .evidence import Evidence
+
+#: From an order and its n, gives each n-gram's probability, and the mass that each row frees.
+Discount = Callable[[CountedOrder, int], tuple[Float64s, Float64s]]
+
+
+def back_off(counts: Evidence, unigrams: Estimate, discount: Discount) -> Iterator[Estimate]:
+    yield unigrams
+    lower = unigrams.probs
+    for n, order in enumerate(counts.orders[1:], 2):
+        probs, freed = discount(order, n)
+        sizes = np.diff(order.offsets)
+        unclaimed = np.maximum(1 - row_sums(order, lower[order.suffixes]), np.finfo(float).eps)
+        full = sizes == counts.predictable_words
+        if full.any():  # No word is left to take the freed mass.
+            probs /= by_entry(order, np.where(full, row_sums(order, probs), 1.0))
+        yield Estimate(probs, np.where(full | (sizes == 0), 1.0, freed / unclaimed))
+        lower = probs

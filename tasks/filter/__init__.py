@@ -1,0 +1,1 @@
+"""Keep the records of a data set that a model finds likely."""

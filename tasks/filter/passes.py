@@ -1,0 +1,143 @@
+"""Stream records past a scorer, and write those that it keeps."""
+
+import codecs
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+
+from ...corpora.blocks import count_lines
+from ...corpora.readers.base import RecordBatch
+from ...corpora.text_source import TextSource
+from ...runtime.arrays import Bools, Float64s
+from ...runtime.errors import NgramkitError, describe, setting
+from ...runtime.outputs import PathName, is_standard_output, writing
+from ...runtime.threads import ordered_map
+from ..score.sentences import warn_of_oovs
+from .output import RecordWriter, best
+from .scores import RecordCounts, RecordScorer, ScoredRecords
+
+
+@dataclass(frozen=True)
+class Filtered:
+    #: The good records that were read.
+    records: int
+    kept: int
+    #: The records that `skip_bad` skipped, and the place and fault of the first.
+    bad: int
+    first_bad: str | None
+    #: With `keep_best`, the worst score that was kept.
+    cutoff: float | None
+
+    def __str__(self) -> str:
+        text = f"kept {self.kept:,} of {self.records:,} records ({self.kept / max(self.records, 1):.1%})"
+        if self.cutoff is not None:
+            text += f", with scores up to {self.cutoff:.6g}"
+        return text + (f"; skipped {self.bad:,} bad, the first at {self.first_bad}" if self.bad else "")
+
+
+class FilterRun:
+    """One run over a text."""
+
+    def __init__(self, scorer: RecordScorer, writer: RecordWriter) -> None:
+        self.scorer, self.writer, self.tally, self.kept = scorer, writer, RecordCounts(), 0
+        self.cutoff: float | None = None
+
+    def write(self, text: TextSource, output: PathName, keep_best: float | None) -> Filtered:
+        _deliver(self.stream(text) if keep_best is None else self.rank(text, keep_best), output, text.options.encoding)
+        warn_of_oovs(self.tally.words, self.tally.oovs)
+        return Filtered(self.tally.records, self.kept, self.tally.bad, self.tally.first_bad, self.cutoff)
+
+    def stream(self, text: TextSource) -> Iterator[memoryview]:
+        def keep(records: RecordBatch) -> tuple[memoryview, int, RecordCounts]:
+            scores, passed, tally = self.scorer(records)
+            return self.writer(records.block.text, scores, passed), int(passed.sum()), tally
+
+        for chunk, kept, tally in ordered_map(keep, text.records("filtering")):
+            self.kept, self.tally = self.kept + kept, self.tally.plus(tally)
+            yield chunk
+
+    def rank(self, text: TextSource, fraction: float) -> Iterator[memoryview]:
+        """Score in one pass and write in another. What cannot be read twice waits in a temporary file."""
+        with ExitStack() as stack:
+            batches = text.records("filtering")
+            if text.can_be_read_twice:
+                again = replace(text, warns=False).records("writing")
+            else:
+                spool = stack.enter_context(tempfile.TemporaryFile())
+                batches, again = _saved(batches, spool), _restored(spool)
+            scores, kept = self.choose(ordered_map(self.scorer, batches), fraction)
+            yield from rewritten(again, text.name, self.writer, scores, kept)
+
+    def choose(self, judged: Iterable[ScoredRecords], fraction: float) -> tuple[Float64s, Bools]:
+        """Each line's score, and whether it is among the best."""
+        scores, passed = [np.empty(0)], [np.empty(0, np.bool_)]
+        for verdicts in judged:
+            scores.append(verdicts.scores)
+            passed.append(verdicts.passed)
+            self.tally = self.tally.plus(verdicts.tally)
+        joined = np.concatenate(scores)
+        del scores
+        kept, self.cutoff = best(joined, np.concatenate(passed), fraction)
+        self.kept = int(kept.sum())
+        return joined, kept
+
+
+def rewritten(
+    batches: Iterable[RecordBatch | None], name: str, writer: RecordWriter, scores: Float64s, kept: Bools
+) -> Iterator[memoryview]:
+    """The kept lines of a text that is read for the second time."""
+    done = 0
+    for block in (records.block for records in batches if records):
+        lines = slice(done, done := done + count_lines(block.text))
+        if done > len(kept):
+            break
+        yield writer(block.text, scores[lines], kept[lines])
+    if done != len(kept):
+        raise NgramkitError(f"{name} changed while it was being read")
+
+
+def _saved(batches: Iterable[RecordBatch | None], spool: IO[bytes]) -> Iterator[RecordBatch | None]:
+    for block in batches:
+        try:
+            pickle.dump(block, spool)
+            spool.flush()
+        except OSError as error:
+            with suppress(OSError):
+                spool.close()
+            cause = f"{describe(error)}. Set TMPDIR to another folder, or give a file"
+            raise NgramkitError(
+                f"{setting('keep_best')} cannot hold its input in {tempfile.gettempdir()}: {cause}"
+            ) from None
+        yield block
+
+
+def _restored(spool: IO[bytes]) -> Iterator[RecordBatch | None]:
+    size = spool.tell()
+    spool.seek(0)
+    while spool.tell() < size:
+        yield pickle.load(spool)
+
+
+def _deliver(chunks: Iterator[memoryview], output: PathName, encoding: str) -> None:
+    """Records go out in the encoding that they came in."""
+    head = list(islice(chunks, 1))  # By now the inputs have been found, and the encoding is known to be one.
+    encoder = None if codecs.lookup(encoding).name == "utf-8" else codecs.getincrementalencoder(encoding)()
+    with writing(output) as file:
+        for chunk in chain(head, _blaming_input(chunks)):
+            file.write(encoder.encode(str(chunk, "utf-8")) if encoder else chunk)
+            if is_standard_output(output):
+                file.flush()
+
+
+def _blaming_input(chunks: Iterator[memoryview]) -> Iterator[memoryview]:
+    """`writing` would take any OSError for a failure to write."""
+    try:
+        yield from chunks
+    except OSError as error:
+        raise NgramkitError(describe(error)) from None

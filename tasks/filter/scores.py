@@ -1,0 +1,105 @@
+"""Score a block of records, and say which are within the limits. A `RecordScorer` pickles, and keeps no state."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...corpora.blocks import line_starts
+from ...corpora.corpus import framed_corpus
+from ...corpora.framing import Framing, misplaced_markers
+from ...corpora.readers.base import BLANK, GOOD, MARKED, TAKEN, RecordBatch
+from ...corpora.spans import split
+from ...corpora.wordtable import UNK
+from ...models.protocol import Scorer
+from ...runtime.arrays import Bools, Float64s, Int32s
+
+
+class RecordCounts(NamedTuple):
+    records: int = 0
+    bad: int = 0
+    first_bad: str | None = None
+    words: int = 0
+    #: The words that the first model does not know.
+    oovs: int = 0
+
+    def plus(self, later: "RecordCounts") -> "RecordCounts":
+        counts = (self.records + later.records, self.bad + later.bad)
+        return RecordCounts(
+            *counts, self.first_bad or later.first_bad, self.words + later.words, self.oovs + later.oovs
+        )
+
+
+class ScoredRecords(NamedTuple):
+    """The arrays have a value for each line. A line that is no good record does not pass."""
+
+    #: The perplexity or, against a general model, the cross-entropy difference. Lower is better.
+    scores: Float64s
+    passed: Bools
+    tally: RecordCounts
+
+
+@dataclass(frozen=True)
+class Limits:
+    min_perplexity: float | None = None
+    max_perplexity: float | None = None
+    max_difference: float | None = None
+
+    def admit(self, perplexities: Float64s, differences: Float64s) -> Bools:
+        passed = np.ones(len(perplexities), np.bool_)
+        if self.min_perplexity is not None:
+            passed &= perplexities >= self.min_perplexity
+        if self.max_perplexity is not None:
+            passed &= perplexities <= self.max_perplexity
+        if self.max_difference is not None:
+            passed &= differences <= self.max_difference
+        return passed
+
+
+@dataclass(frozen=True)
+class RecordScorer:
+    model: Scorer
+    #: The general model, which has the same tokenizer.
+    against: Scorer | None
+    limits: Limits
+    #: From `nll_factor`, for differences.
+    factor: float
+    skip_bad: bool
+
+    def __call__(self, records: RecordBatch) -> ScoredRecords:
+        block, framing = records.block, records.options.framing
+        starts = line_starts(block.text)
+        text, offsets, statuses = records.documents(starts)
+        spans, lines = split(self.model.tokenizer.prepare(text))
+        means, unknown = [], []
+        for model in [self.model] if self.against is None else [self.model, self.against]:
+            ids = (vocabulary := model.vocabulary_for(spans)).table.look_up(spans)
+            if not framing.skip_symbols:
+                statuses[np.searchsorted(offsets, misplaced_markers(ids, lines), "right") - 1] = MARKED
+            corpus = framed_corpus(block, ids, lines, vocabulary, Framing(keep_blank_lines=True, skip_symbols=True))
+            means.append(self._pooled(model.sentence_scores(corpus), np.diff(corpus.offsets) - 1, offsets, framing))
+            unknown.append(int(np.count_nonzero(ids == UNK)))
+
+        good = statuses == GOOD
+        bad = np.flatnonzero(~good & (statuses != BLANK))
+        fatal, first_bad = bad[statuses[bad] == TAKEN] if self.skip_bad else bad, None
+        if len(bad):
+            line = int((fatal if len(fatal) else bad)[0])
+            error = block.error(line, records.fault(block.text[starts[line] : starts[line + 1]], statuses[line]))
+            if len(fatal):
+                raise error
+            first_bad = str(error)
+        with np.errstate(all="ignore"):
+            perplexities, differences = np.power(10.0, -means[0]), self.factor * (means[0] - means[-1]) + 0.0
+        differences[np.isnan(differences)] = math.inf  # Both models find the record impossible.
+        tally = RecordCounts(int(good.sum()), len(bad), first_bad, int(lines[-1]), unknown[0])
+        passed = good & self.limits.admit(perplexities, differences)
+        return ScoredRecords(perplexities if self.against is None else differences, passed, tally)
+
+    def _pooled(self, log_probs: Float64s, tokens: Int32s, offsets: Int32s, framing: Framing) -> Float64s:
+        """Each document's log10 probability a token. One with no words counts as an empty sentence."""
+        firsts = offsets[:-1]
+        counted = (tokens > 1) | framing.keep_blank_lines
+        counted[firsts[~np.logical_or.reduceat(counted, firsts)]] = True
+        return np.add.reduceat(np.where(counted, log_probs, 0), firsts) / np.add.reduceat(tokens * counted, firsts)

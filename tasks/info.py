@@ -1,0 +1,42 @@
+"""Describe a saved model or saved counts."""
+
+from typing import Any
+
+from ..corpora.tokenizers import Tokenizer
+from ..models.files import model_format_in, read_model
+from ..ngram.archive import Archive
+from ..ngram.formats.ngk_counts import checked_orders
+from ..runtime.errors import NgramkitError
+from ..runtime.inputs import COUNTS, KENLM, reading
+from ..runtime.outputs import PathName
+
+
+def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> dict[str, Any]:
+    """What a file holds. With `verify`, raise if any byte of it fails its checksum."""
+    with reading(path) as source:
+        if source.kind == COUNTS:
+            archive = Archive(source, frugal=True)
+            sizes = [len(order.words) for order in checked_orders(archive)]
+            with archive.interpreting():
+                tokenizer = archive.tokenizer()
+            facts = {"format": "counts", "format_version": archive.version, "order": len(sizes)}
+            facts |= {"vocabulary": sizes[0], "ngrams": sizes, **_settings(tokenizer)}
+        else:
+            model = read_model(source, encoding)
+            if verify and source.kind == KENLM:
+                raise NgramkitError(f"{source.name} is {KENLM}, which has no checksums to verify")
+            facts = {"format": "kenlm" if source.kind == KENLM else model_format_in(source).name, **model.describe()}
+            if mapped := model.archive:
+                facts = {"format": "ngk", "format_version": mapped.version, **model.describe()}
+                facts |= {"is_distribution": model.is_distribution, **_settings(model.tokenizer)}
+            if verify:
+                model.verify()
+    if source.size:
+        facts["bytes"] = source.size
+        if facts["ngrams"]:
+            facts["bytes_per_ngram"] = round(source.size / sum(facts["ngrams"]), 2)
+    return facts | {"verified": True} if verify else facts
+
+
+def _settings(tokenizer: Tokenizer) -> dict[str, Any]:
+    return {"tokenizer": tokenizer.kind, "lowercase": tokenizer.lowercase, "normalize": tokenizer.normalize}

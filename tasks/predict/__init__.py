@@ -1,0 +1,1 @@
+"""Ask a model for words: completions, samples, fillers for a gap, and neighbours."""

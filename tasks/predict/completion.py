@@ -1,0 +1,111 @@
+"""The likeliest next words and phrases."""
+
+import bisect
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...corpora.readers.sentences import sentence_block
+from ...corpora.spans import split
+from ...corpora.wordtable import BOS, EOS, MARKERS
+from ...models.protocol import Base, LanguageModel, State, nll_factor, require_model
+from ...runtime.arrays import Float64s, Int32s, Int64s
+from ...runtime.errors import require_positive
+
+_NARROWEST_BEAM = 32
+_GROUP = 512
+
+
+class Suggestion(NamedTuple):
+    text: str
+    nll: float
+
+
+def complete(
+    model: LanguageModel, prefix: str = "", top: int = 10, *, partial: bool = False, words: int = 1, base: Base = "e"
+) -> list[Suggestion]:
+    """The likeliest continuations of a sentence's start, best first, each `words` tokens long.
+
+    With `partial`, the prefix's last word is unfinished, unless white space follows it.
+    """
+    require_model(model)
+    require_positive(top=top, words=words)
+    factor = nll_factor(base)
+    ids, last_word = read_prefix(model, prefix)
+    allowed = range(len(MARKERS), len(model.vocabulary))
+    if partial and last_word and not model.tokenizer.marks_spaces:
+        ids, allowed = ids[:-1], _starting_with(model, last_word, allowed)
+    width = top if words == 1 else max(top, _NARROWEST_BEAM)
+    states: list[State] = [model.start(True, ids)]
+    phrases: list[tuple[int, ...]] = [()]
+    totals = np.zeros(1)
+    for length in range(1, words + 1):
+        options = [_next_words(model, state, allowed, width) for state in states]
+        parents = np.repeat(np.arange(len(states)), [len(each) for each, _ in options])
+        next_words, log_probs = (np.concatenate(column) for column in zip(*options, strict=True))
+        totals = totals[parents] + log_probs
+        best = likeliest(totals, width if length < words else top)
+        parents, next_words, totals = parents[best], next_words[best], totals[best]
+        phrases = [(*phrases[parent], word) for parent, word in zip(parents, next_words, strict=True)]
+        if length == words or not phrases:
+            break
+        states = list(map(tuple, model.step_batch(np.array(states)[parents], next_words)[1].tolist()))
+        allowed = range(len(MARKERS), len(model.vocabulary))
+    nlls = (factor * totals + 0.0).tolist()
+    return [Suggestion(as_text(model, phrase), nll) for phrase, nll in zip(phrases, nlls, strict=True)]
+
+
+def likeliest(log_probs: Float64s, count: int) -> Int64s:
+    """The places of the `count` highest values that are not -inf, best first. Ties go to the earliest."""
+    if len(log_probs) > _GROUP * count:
+        # Only the groups with the highest maxima can hold them, and maxima are far cheaper than a partition.
+        maxima = np.maximum.reduceat(log_probs, np.arange(0, len(log_probs), _GROUP))
+        groups = likeliest(maxima, count)
+        places = (np.sort(groups)[:, None] * _GROUP + np.arange(_GROUP)).ravel()
+        places = places[places < len(log_probs)]
+        if len(groups) == count:
+            places = places[log_probs[places] >= maxima[groups[-1]]]
+        return places[likeliest(log_probs[places], count)]
+    floor = np.partition(log_probs, -count)[-count] if count < len(log_probs) else -np.inf
+    places = np.flatnonzero((log_probs >= floor) & (log_probs > -np.inf))
+    return places[np.argsort(-log_probs[places], kind="stable")[:count]]
+
+
+def read_prefix(model: LanguageModel, prefix: str) -> tuple[Int32s, str]:
+    """The ids of a sentence's start, without markers; and its last word, unless white space follows that."""
+    text = sentence_block([prefix]).text
+    ends_in_space = text[-2:-1].isspace()
+    # A subword carries the space before it, so a last space belongs to the piece that is yet to come.
+    prepared = model.tokenizer.prepare(text.rstrip() + b"\n" if model.tokenizer.model else text)
+    if ends_in_space and model.tokenizer.kind == "chars" and prepared.strip():
+        prepared = prepared[:-1] + " ▁\n".encode()  # The tokenizer drops a line's last space, but here more follows.
+    spans, _ = split(prepared)
+    ids = model.vocabulary.table.look_up(spans)
+    is_word = (ids != BOS) & (ids != EOS)
+    is_open = not ends_in_space and len(ids) and is_word[-1]
+    return ids[is_word], spans.token(len(ids) - 1).decode() if is_open else ""
+
+
+def as_text(model: LanguageModel, ids: Iterable[int]) -> str:
+    tokens = [model.vocabulary[word] for word in ids]
+    if model.tokenizer.model:
+        return model.tokenizer.subwords().continuation(tokens)
+    return "".join(tokens).replace("▁", " ") if model.tokenizer.kind == "chars" else " ".join(tokens)
+
+
+def _next_words(model: LanguageModel, state: State, allowed: range, count: int) -> tuple[Int64s, Float64s]:
+    log_probs = model.distribution(state)[allowed.start : allowed.stop]
+    best = likeliest(log_probs, count)
+    return best + allowed.start, log_probs[best]
+
+
+def _starting_with(model: LanguageModel, stem: str, ids: range) -> range:
+    """Words are sorted, so those with one stem are together."""
+
+    def head(word: int) -> str:
+        return model.vocabulary[word][: len(stem)]
+
+    # Lowering makes a last Σ into ς, the form for a word's end. The word may go on with σ, which sorts next.
+    last = stem[:-1] + "σ" if model.tokenizer.lowercase and stem.endswith("ς") else stem
+    return ids[bisect.bisect_left(ids, stem, key=head) : bisect.bisect_right(ids, last, key=head)]

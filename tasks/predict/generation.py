@@ -1,0 +1,93 @@
+"""Sample sentences from a model."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...corpora.wordtable import EOS, UNK
+from ...models.protocol import LanguageModel, require_model
+from ...runtime.arrays import Float64s
+from ...runtime.errors import NgramkitError, quoted, require_positive
+from .completion import as_text, likeliest, read_prefix
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    top_k: int | None
+    top_p: float
+    max_words: int
+    unk: bool
+
+    def __post_init__(self) -> None:
+        require_positive(top_k=self.top_k, max_words=self.max_words)
+        if not 0 <= self.temperature < math.inf:
+            raise NgramkitError(f"the temperature must be a number from 0 up, not {self.temperature}")
+        if not 0 < self.top_p <= 1:
+            raise NgramkitError(f"top_p must be above 0 and at most 1, not {self.top_p}")
+
+    def sentences(self, model: LanguageModel, prompt: str, count: int, seed: int | None) -> Iterator[str]:
+        require_model(model)
+        require_positive(count=count)
+        rng, start = random_generator(seed), model.start(True, read_prefix(model, prompt)[0])
+        for _ in range(count):
+            state = start
+            ids: list[int] = []
+            while len(ids) < self.max_words:
+                word = self._draw(model.distribution(state), rng)
+                if word is None:
+                    raise NgramkitError(f"no word can follow {quoted(_joined(model, prompt, ids))} in this model")
+                if word == EOS:
+                    break
+                ids.append(word)
+                state = model.step(state, word)[1]
+            yield _joined(model, prompt, ids)
+
+    def _draw(self, log_probs: Float64s, rng: np.random.Generator) -> int | None:
+        """Apply the temperature, then top-k, then top-p."""
+        if not self.unk:
+            log_probs[UNK] = -np.inf
+        if log_probs.max() == -np.inf:
+            return None
+        if self.temperature == 0:
+            return int(log_probs.argmax())
+        ranked = likeliest(log_probs, self.top_k or len(log_probs)) if self.top_k or self.top_p < 1 else None
+        if ranked is not None:
+            log_probs = log_probs[ranked]
+        with np.errstate(over="ignore"):
+            masses = np.exp((log_probs - log_probs.max()) / self.temperature * math.log(10)).cumsum()
+        reach = masses[masses.searchsorted(self.top_p * masses[-1])]
+        drawn = int(masses.searchsorted(rng.random() * reach, "right"))
+        return drawn if ranked is None else int(ranked[drawn])
+
+
+def generate(
+    model: LanguageModel,
+    prompt: str = "",
+    count: int = 1,
+    *,
+    seed: int | None = None,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float = 1.0,
+    max_words: int = 100,
+    unk: bool = True,
+) -> list[str]:
+    """`count` sentences that start with `prompt`. Each ends at `</s>`, or after `max_words` new tokens."""
+    return list(Sampling(temperature, top_k, top_p, max_words, unk).sentences(model, prompt, count, seed))
+
+
+def _joined(model: LanguageModel, prompt: str, ids: list[int]) -> str:
+    if model.tokenizer.model:
+        return (prompt.rstrip() + as_text(model, ids)).lstrip()
+    if model.tokenizer.kind == "chars":
+        return prompt + as_text(model, ids)
+    return " ".join(filter(None, [prompt.strip(), as_text(model, ids)]))
+
+
+def random_generator(seed: int | None) -> np.random.Generator:
+    if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise NgramkitError(f"the seed must be a whole number from 0 up, not {seed!r}")
+    return np.random.default_rng(seed)

@@ -1,0 +1,46 @@
+"""Get models to a cluster's workers: as the path of the file where there is one, and otherwise as a pickle."""
+
+import os
+from dataclasses import dataclass
+
+from ..corpora.tokenizers import Tokenizer
+from ..models.files import load
+from ..models.protocol import Scorer
+from ..runtime.errors import NgramkitError
+from ..shards.cluster import Cluster
+from ..shards.runners import Each, Stored
+
+_opened: dict[bytes, list[Scorer]] = {}
+
+
+def send_models(cluster: Cluster, *models: Scorer | None) -> tuple[bytes, Each]:
+    """Return the two arguments that a task passes to `received_models`. A None is left out."""
+
+    def stored(model: Scorer) -> Stored:
+        archive = model.archive
+        if archive and archive.path and os.path.isfile(archive.path):
+            return cluster.put(_ModelFile(cluster.seen_by_all(archive.path), archive.checksum, model.tokenizer))
+        return cluster.put(model)
+
+    return os.urandom(16), Each([stored(model) for model in models if model is not None])
+
+
+def received_models(key: bytes, stored: Each) -> list[Scorer]:
+    """Return a job's models. A worker opens them once, and keeps those of its latest job."""
+    if (models := _opened.get(key)) is None:
+        _opened.clear()
+        models = _opened[key] = [each.open() if isinstance(each, _ModelFile) else each for each in stored]
+    return models
+
+
+@dataclass(frozen=True)
+class _ModelFile:
+    path: str
+    checksum: int
+    tokenizer: Tokenizer
+
+    def open(self) -> Scorer:
+        model = load(self.path)
+        if not model.archive or model.archive.checksum != self.checksum:
+            raise NgramkitError(f"a worker sees another model at {self.path}")
+        return model.as_loaded(self.path, self.tokenizer)

@@ -1,0 +1,1 @@
+"""Compare models on held-out text, with intervals and paired tests."""

@@ -1,0 +1,66 @@
+"""Compare models on test texts."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ...corpora.readers.base import TextOptions
+from ...corpora.text_source import Text, TextSource
+from ...corpora.tokenizers import Form, Kind
+from ...models.files import load
+from ...models.protocol import Base, Scorer, nll_factor
+from ...runtime.errors import NgramkitError
+from ...runtime.outputs import PathName
+from ...runtime.threads import using_threads
+from ..predict.generation import random_generator
+from .document import Report, build_report
+from .measurement import held_out, measure
+
+Model = Scorer | PathName
+
+
+def report(
+    models: Model | Iterable[Model] | Mapping[str, Model],
+    tests: PathName | Iterable[PathName] | Mapping[str, Text],
+    *,
+    seed: int = 0,
+    base: Base = "e",
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> Report:
+    """Compare models, or model files, on test files. A mapping gives them names, and may hold sentences."""
+    check_report_settings(base, seed)
+    named, options = _named(models, "model"), TextOptions.of(encoding, keep_blank_lines, skip_symbols)
+    with using_threads(threads):
+        texts = [held_out(name, TextSource.of(text, options)) for name, text in _named(tests, "text").items()]
+        by_model = []
+        for name, model in named.items():
+            size = None
+            if isinstance(model, str | os.PathLike):
+                size = os.path.getsize(model) if os.path.isfile(model) else None
+                model = load(model, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize)
+            by_model.append([measure(name, model, size, text, base) for text in texts])
+    return build_report(map(list, zip(*by_model, strict=True)), base, seed)
+
+
+def check_report_settings(base: Base, seed: int) -> None:
+    """Bad settings should not wait for the scoring."""
+    nll_factor(base)
+    random_generator(seed)
+
+
+def _named(items: Any, kind: str) -> dict[str, Any]:
+    if not isinstance(items, Mapping):
+        listed = [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
+        items = {
+            TextSource.of(item, TextOptions()).name if isinstance(item, str | os.PathLike) else f"{kind} {i}": item
+            for i, item in enumerate(listed, 1)
+        }
+    if not items:
+        raise NgramkitError(f"a report needs at least one {kind}")
+    return {str(name): item for name, item in items.items()}

@@ -1,0 +1,183 @@
+"""A comparison of models, and its plain formats."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...models.protocol import Base, LanguageModel, nll_factor
+from ...runtime.errors import NgramkitError, import_extra, printable, warn
+from ...runtime.jsontext import strict_json
+from ...runtime.outputs import PathName, suffixes, writing
+from .measurement import Measurement
+from .statistics import RESAMPLES, compare
+
+_FORMATS = (".html", ".md", ".json", ".csv")
+_UNITS = {"e": "nats", "2": "bits", "10": "log10"}
+
+
+class Grid(NamedTuple):
+    """A table for people. The first `names` columns hold users' text, and the last one holds words."""
+
+    headings: list[str]
+    cells: list[list[str]]
+    names: int
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    #: One for each model and text.
+    rows: list[dict[str, Any]]
+    #: The paired tests.
+    comparisons: list[dict[str, Any]]
+    #: Where networks stand beside a count model: perplexities on the n-grams that it has and lacks.
+    seen_and_unseen: list[dict[str, Any]]
+    warnings: list[str]
+    base: str
+    seed: int
+    #: After a sweep, the model with the lowest perplexity.
+    best: LanguageModel | None = None
+
+    def __str__(self) -> str:
+        return "\n\n".join(_aligned(grid) for grid in (self.results(), self.tests(), self.splits()) if grid.cells)
+
+    def save(self, path: PathName) -> None:
+        """Write `.html`, `.md`, `.json` or `.csv`, as the name says."""
+        form = format_of(path)
+        if form == ".html":
+            from .page import render_page
+
+            text = render_page(self, self.rows, self.base)
+        else:
+            text = {".md": self._markdown, ".json": self._json, ".csv": self._csv}[form]()
+        with writing(path) as file:
+            file.write(text.encode(errors="replace"))
+
+    def results(self) -> Grid:
+        headings = ["model", "text", "perplexity", "95% interval", "without OOVs", "bits a byte", "OOV rate"]
+        networks = ["model_parameters"] * any(row["model_parameters"] for row in self.rows)
+        cells = [
+            [
+                *(row["model"], row["text"], _figure(row["perplexity"]), "–".join(map(_figure, row["interval"]))),
+                *(_figure(row["perplexity_excluding_oovs"]), f"{row['bits_per_byte']:.3f}", f"{row['oov_rate']:.2%}"),
+                *(f"{row['nll']:,.1f}", f"{row['model_ngrams']:,}", *(f"{row[key]:,}" for key in networks)),
+                *(_size(row["model_bytes"]), row["signature"]),
+            ]
+            for row in self.rows
+        ]
+        sizes = ["n-grams", *["parameters"] * len(networks), "size"]
+        return Grid([*headings, f"NLL ({_UNITS[self.base]})", *sizes, "signature"], cells, 2)
+
+    def tests(self) -> Grid:
+        cells = [
+            [
+                *(pair["better"], pair["worse"], pair["text"], f"{pair['perplexity_ratio']:.3f}"),
+                *("–".join(f"{bound:.3f}" for bound in pair["interval"]), f"{pair['p_value']:.4f}"),
+                "really better" if pair["significant"] else "could be chance",
+            ]
+            for pair in self.comparisons
+        ]
+        return Grid(["model", "against", "text", "perplexity ratio", "95% interval", "p", "verdict"], cells, 3)
+
+    def splits(self) -> Grid:
+        cells = [
+            [
+                *(row["model"], row["text"], _figure(row["seen_perplexity"]), _figure(row["unseen_perplexity"])),
+                *(f"{row['seen_tokens'] / (row['seen_tokens'] + row['unseen_tokens']):.1%}", row["counts"]),
+            ]
+            for row in self.seen_and_unseen
+        ]
+        return Grid(["model", "text", "on seen n-grams", "on unseen n-grams", "share seen", "seen by"], cells, 2)
+
+    def method(self) -> str:
+        return (
+            f"Intervals come from {RESAMPLES:,} bootstrap samples of the sentences, with seed {self.seed}. p is from a "
+            "two-sided paired permutation test over sentences, without correction for the number of pairs."
+        )
+
+    def _markdown(self) -> str:
+        parts = ["# Perplexity report", *(f"> **Warning.** {_escaped(each)}" for each in self.warnings)]
+        parts.append(_markdown_table(self.results()))
+        if self.comparisons:
+            parts += ["## Paired tests", _markdown_table(self.tests())]
+        if self.seen_and_unseen:
+            parts += ["## Perplexity on seen and unseen n-grams", _markdown_table(self.splits())]
+        return "\n\n".join([*parts, self.method()]) + "\n"
+
+    def _json(self) -> str:
+        content = {"version": 1, "base": self.base, "seed": self.seed, "resamples": RESAMPLES}
+        content |= {"warnings": self.warnings, "rows": self.rows, "comparisons": self.comparisons}
+        content["seen_and_unseen"] = self.seen_and_unseen
+        return strict_json(content, indent=1) + "\n"
+
+    def _csv(self) -> str:
+        flat = [
+            {key: value for key, value in row.items() if not isinstance(value, list)}
+            | dict(zip(("interval_low", "interval_high"), row["interval"], strict=True))
+            for row in self.rows
+        ]
+        out = io.StringIO()
+        csv.writer(out).writerows([flat[0], *(map(_inert, row.values()) for row in flat)])
+        return out.getvalue()
+
+
+def build_report(
+    by_text: Iterable[list[Measurement]], base: Base, seed: int, best: LanguageModel | None = None
+) -> Report:
+    factor = nll_factor(base)
+    parts = [compare(measured, factor, seed) for measured in by_text]
+    warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
+    for warning in warnings:
+        warn(printable(warning))
+    rows, pairs = [row for part in parts for row in part.rows], [pair for part in parts for pair in part.pairs]
+    splits = [split for part in parts for split in part.splits]
+    return Report(rows, pairs, splits, warnings, "e" if factor == nll_factor("e") else str(int(base)), int(seed), best)
+
+
+def format_of(path: PathName) -> str:
+    """Raises if the format is unknown, or needs a package that is missing."""
+    form = suffixes(path)[0]
+    if form not in _FORMATS:
+        raise NgramkitError(f"a report's name must end in {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}")
+    if form == ".html":
+        for module in ("jinja2", "matplotlib"):
+            import_extra(module, "report")
+    return form
+
+
+def _figure(value: float) -> str:
+    return "–" if math.isnan(value) else f"{value:.2f}" if value < 1e7 else f"{value:.3g}"
+
+
+def _size(size: int) -> str:
+    unit = min((len(str(size)) - 1) // 3, 3)
+    return f"{size / 1000**unit:.{1 if unit else 0}f} {('B', 'kB', 'MB', 'GB')[unit]}"
+
+
+def _aligned(grid: Grid) -> str:
+    lines = [grid.headings, *([printable(cell) for cell in row] for row in grid.cells)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(row: Sequence[str]) -> list[str]:
+        return [cell.ljust(widths[i]) if i < grid.names else cell.rjust(widths[i]) for i, cell in enumerate(row[:-1])]
+
+    return "\n".join("  ".join([*padded(row), row[-1]]) for row in lines)
+
+
+def _markdown_table(grid: Grid) -> str:
+    rule = ["---" if i < grid.names else "---:" for i in range(len(grid.headings) - 1)] + ["---"]
+    lines = [grid.headings, rule, *(map(_escaped, row) for row in grid.cells)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in lines)
+
+
+def _escaped(text: str) -> str:
+    """Markdown that shows `text` as it is, with no markup and no link."""
+    return re.sub(r"[\\`*_\[\]<>|&~$#!:@]|(?<=www)\.", r"\\\g<0>", printable(text))
+
+
+def _inert(value: Any) -> Any:
+    """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r]|\s*[=+@-]", value) else value

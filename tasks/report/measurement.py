@@ -1,0 +1,120 @@
+"""Score one model on one text, keeping all that a report shows."""
+
+import heapq
+from collections import Counter
+from dataclasses import asdict, dataclass
+from math import log2
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...corpora.corpus import spell
+from ...corpora.spans import split
+from ...corpora.text_source import TextSource
+from ...corpora.wordtable import BOS, EOS, UNK, WordCollector
+from ...models.protocol import Base, Scorer, nll_factor
+from ...runtime.arrays import Array, Float32s, Float64s, Int64s
+from ..score.sentences import ScoredBlock, Sums, perplexity_of, scored_blocks, token_details
+from ..score.totals import require_distribution, summarize, totals_of, vocabulary_mark
+
+_OOVS_SHOWN = 20
+_SENTENCES_SHOWN = 10
+_TOKENS_SHOWN = 200
+
+
+class HeldOut(NamedTuple):
+    """A text, read once for all the models."""
+
+    name: str
+    source: TextSource
+    #: Its words' UTF-8 bytes, and one more a word, so that markers and extra white space do not count.
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    #: The report's row, less what resampling adds.
+    fields: dict[str, Any]
+    details: dict[str, Any]
+    #: For each sentence.
+    nll: Float64s
+    tokens: Int64s
+    #: The model's kind.
+    kind: str
+    #: For each token: its NLL, and whether the model holds its whole n-gram.
+    token_nll: Float32s
+    is_seen: Array
+    tokenizer: str
+    vocabulary: str
+
+
+class _Part(NamedTuple):
+    sums: Sums
+    orders: Int64s
+    token_nll: Float32s
+    is_seen: Array
+    oovs: Counter[str]
+    surprising: list[dict[str, Any]]
+
+
+def held_out(name: str, text: TextSource) -> HeldOut:
+    source, markers, size = text.held(), WordCollector().table(), 0
+    for block in filter(None, source.blocks(None)):
+        spans, _ = split(block.text)
+        lengths, ids = spans.bounds[1::2] - spans.bounds[::2], markers.look_up(spans)
+        size += int((lengths[(ids != BOS) & (ids != EOS)] + 1).sum())
+    return HeldOut(name, source, size)
+
+
+def measure(name: str, model: Scorer, size: int | None, text: HeldOut, base: Base) -> Measurement:
+    """`size` is that of the model's file. Without one, it is that of the model's arrays."""
+    require_distribution(model, name)
+    factor, facts = nll_factor(base), model.describe()
+    order = len(facts["ngrams"])
+
+    def finish(scored: ScoredBlock) -> _Part:
+        ids = scored.corpus.ids
+        spellings = spell(scored.block, model.tokenizer, scored.corpus.vocabulary, text.source.framing)
+        unknown = WordCollector()
+        counts = np.bincount(unknown.add(spellings.take(np.flatnonzero(ids == UNK))), minlength=unknown.count)
+        words = unknown.table().text.tobytes().decode().split("\n")
+        perplexities = perplexity_of(scored.sums.nll, scored.sums.tokens, factor)
+        worst = np.argsort(-perplexities, kind="stable")[:_SENTENCES_SHOWN].tolist()
+        details = token_details(scored, spellings, factor, worst, _TOKENS_SHOWN)
+        matched, offsets = np.where(ids == UNK, 0, scored.scores.orders), scored.corpus.offsets
+        reach = np.arange(1, len(ids) + 1) - np.repeat(offsets[:-1], np.diff(offsets))
+        return _Part(
+            scored.sums,
+            np.bincount(matched[ids != BOS], minlength=order + 1),
+            (factor * scored.scores.log10_probs[ids != BOS]).astype(np.float32),
+            (scored.scores.orders >= np.minimum(reach, order))[ids != BOS],
+            +Counter(dict(zip(words, counts.tolist(), strict=False))),
+            [{"perplexity": float(perplexities[i]), "tokens": each} for i, each in zip(worst, details, strict=True)],
+        )
+
+    parts = list(scored_blocks(model, text.source, factor, finish, name))
+    total = summarize(model, totals_of(part.sums for part in parts), text.source, base, name)
+    fields = {"model": name, "text": text.name, **asdict(total)}
+    fields |= {
+        "bits_per_byte": total.nll / -factor * log2(10) / max(text.size, 1),
+        "oov_rate": total.oovs / max(total.tokens - total.sentences, 1),
+        "model_ngrams": sum(facts["ngrams"]),
+        "model_parameters": facts.get("parameters", 0),
+        "model_bytes": size or model.byte_size(),
+    }
+    oovs: Counter[str] = Counter()
+    for part in parts:
+        oovs.update(part.oovs)
+    commonest = heapq.nsmallest(_OOVS_SHOWN, oovs.items(), key=lambda pair: (-pair[1], pair[0]))
+    sentences = (sentence for part in parts for sentence in part.surprising)
+    details = {
+        "matched_orders": np.sum([part.orders for part in parts], axis=0).tolist() if order else [],
+        "dev_perplexities": facts.get("dev_perplexities", []),
+        "commonest_oovs": [{"token": word, "count": count} for word, count in commonest],
+        "surprising_sentences": heapq.nlargest(_SENTENCES_SHOWN, sentences, key=lambda each: each["perplexity"]),
+    }
+    columns = zip(*((part.sums.nll, part.sums.tokens, part.token_nll, part.is_seen) for part in parts), strict=True)
+    nll, tokens, token_nll, is_seen = map(np.concatenate, columns)
+    return Measurement(
+        fields, details, nll, tokens, facts["kind"], token_nll, is_seen, str(model.tokenizer), vocabulary_mark(model)
+    )

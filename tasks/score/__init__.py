@@ -1,0 +1,1 @@
+"""The scores of sentences, and the perplexity of a text."""

@@ -1,0 +1,64 @@
+"""The perplexity of a whole text, in this process or on a cluster."""
+
+from dataclasses import replace
+from typing import Any
+
+from ...corpora.readers.base import TextOptions
+from ...corpora.text_source import Text, TextSource
+from ...models.protocol import Base, Scorer, nll_factor
+from ...runtime.errors import NgramkitError, UsageError, setting
+from ...runtime.threads import using_threads
+from ...shards.scheduler import cluster_at
+from .sentences import scored_blocks, warn_of_oovs
+from .totals import Perplexity, require_distribution, summarize, totals_of
+
+
+def perplexity(
+    model: Scorer,
+    text: Text,
+    *,
+    base: Base = "e",
+    cache: bool = False,
+    dev: Text | None = None,
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    scheduler: Any = None,
+) -> Perplexity:
+    """Return the perplexity and the NLL of `text` under `model`."""
+    check_cache(cache, dev)
+    require_distribution(model)
+    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols)
+    source, factor = TextSource.of(text, options), nll_factor(base)
+    with using_threads(threads):
+        if scheduler is None:
+            return evaluate(model, source, base, None if dev is None else TextSource.of(dev, options))
+        if cache:
+            raise NgramkitError("a cache reads the text in order, so it cannot run on a cluster")
+        with cluster_at(scheduler, [source]) as cluster:
+            from .on_cluster import totals_on
+
+            totals = totals_on(cluster, model, source, factor)
+    warn_of_oovs(totals.words, totals.oovs)
+    return summarize(model, totals, source, base)
+
+
+def check_cache(cache: bool, dev: object) -> None:
+    """Raise unless both or neither of the cache and its held-out text are given."""
+    if bool(cache) != (dev is not None):
+        raise UsageError(
+            f"a cache is tuned on held-out text: {setting('cache', True)} and {setting('dev')} go together"
+        )
+
+
+def evaluate(model: Scorer, text: TextSource, base: Base = "e", dev: TextSource | None = None) -> Perplexity:
+    """Score a text in this process. With `dev`, a cache that is tuned on it is mixed in."""
+    factor = nll_factor(base)
+    blocks = scored_blocks(model, text, factor, lambda scored: scored)
+    if dev is not None:
+        from .cache_tuning import tuned_cache, with_cache
+
+        blocks = with_cache(tuned_cache(model, dev), blocks, factor)
+    result = summarize(model, totals_of(scored.sums for scored in blocks), text, base)
+    return result if dev is None else replace(result, signature=result.signature + "|cache:yes")

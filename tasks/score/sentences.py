@@ -1,0 +1,199 @@
+"""Score text, sentence by sentence, as a stream."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ...corpora.blocks import Block
+from ...corpora.corpus import Corpus, collect_corpus, spell
+from ...corpora.framing import Framing
+from ...corpora.readers.base import TextOptions
+from ...corpora.spans import Spans
+from ...corpora.text_source import Text, TextSource
+from ...corpora.wordtable import BOS, EOS, UNK
+from ...models.protocol import Base, LanguageModel, Scorer, TokenScores, nll_factor, require_model, require_scorer
+from ...runtime.arrays import MAX_INDEX, Float64s, Int32s, Int64s
+from ...runtime.errors import warn
+from ...runtime.kernels import kernel
+from ...runtime.primitives import i64, mix
+from ...runtime.threads import ordered_map, using_threads
+
+R = TypeVar("R")
+
+_ROUNDING = 0.05  # In log10. It allows for a compact model.
+
+
+class Sums(NamedTuple):
+    """Statistics of each sentence. They add up to those of a text."""
+
+    nll: Float64s
+    #: The NLL without the terms of unknown words.
+    known_nll: Float64s
+    tokens: Int64s
+    words: Int64s
+    oovs: Int64s
+    zeros: Int64s
+    #: A hash of the sentence's ids.
+    fingerprints: Int64s
+
+
+class ScoredBlock(NamedTuple):
+    block: Block
+    corpus: Corpus
+    scores: TokenScores
+    sums: Sums
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Arrays with one value for each sentence."""
+
+    nll: Float64s
+    tokens: Int64s
+    oovs: Int64s
+    #: With `per_token`, a list for each sentence of dicts with `token`, `nll`, `order` and `oov`.
+    per_token: list[list[dict[str, object]]] | None
+    _factor: float
+
+    @property
+    def perplexity(self) -> Float64s:
+        return perplexity_of(self.nll, self.tokens, self._factor)
+
+    def __len__(self) -> int:
+        return len(self.nll)
+
+
+def perplexity_of(nll: Float64s | float, tokens: Int64s | int, factor: float) -> Float64s:
+    with np.errstate(all="ignore"):
+        return np.power(10.0, np.divide(nll, -factor * tokens))
+
+
+def scored_blocks(
+    model: Scorer,
+    text: TextSource,
+    factor: float,
+    finish: Callable[[ScoredBlock], R],
+    name: str = "the model",
+    action: str | None = "scoring",
+) -> Iterator[R]:
+    """`finish` of each scored block, in order. It runs in the scoring threads."""
+    require_scorer(model)
+
+    def scored(block: Block) -> tuple[int, int, R]:
+        result = score_block(model, block, text.framing, factor, name)
+        return int(result.sums.words.sum()), int(result.sums.oovs.sum()), finish(result)
+
+    words = oovs = 0
+    for block_words, block_oovs, result in ordered_map(scored, text.blocks(action)):
+        words, oovs = words + block_words, oovs + block_oovs
+        yield result
+    warn_of_oovs(words, oovs, name)
+
+
+def score_block(model: Scorer, block: Block, framing: Framing, factor: float, name: str = "the model") -> ScoredBlock:
+    corpus = model.corpus_of(block, framing)
+    scores = model.token_scores(corpus)
+    if scores.log10_probs.max(initial=0) > _ROUNDING:
+        warn(f"{name} gives some tokens a probability above 1: its back-off weights are wrong")
+    return ScoredBlock(block, corpus, scores, _sums(corpus, scores.log10_probs, factor))
+
+
+def warn_of_oovs(words: int, oovs: int, name: str = "the model") -> None:
+    if 2 * oovs > words:
+        warn(
+            f"{oovs:,} of {words:,} words are unknown to {name}: "
+            "the tokenizer or the letter case probably differs from its training text's"
+        )
+
+
+def score(
+    model: Scorer,
+    text: Text,
+    *,
+    bos: bool = True,
+    eos: bool = True,
+    base: Base = "e",
+    per_token: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> Scores:
+    """Score each line of a file, or each element of an iterable. A blank one is an empty sentence."""
+    framing, factor = Framing(True, skip_symbols, bos, eos), nll_factor(base)
+
+    def finish(scored: ScoredBlock) -> tuple[Sums, list[list[dict[str, object]]]]:
+        if not per_token:
+            return scored.sums, []
+        spellings = spell(scored.block, model.tokenizer, scored.corpus.vocabulary, framing)
+        return scored.sums, token_details(scored, spellings, factor, range(len(scored.corpus)))
+
+    with using_threads(threads):
+        parts = list(scored_blocks(model, TextSource.of(text, TextOptions(encoding, framing)), factor, finish))
+    return Scores(
+        np.concatenate([np.empty(0), *(sums.nll for sums, _ in parts)]),
+        np.concatenate([np.empty(0, np.int64), *(sums.tokens for sums, _ in parts)]),
+        np.concatenate([np.empty(0, np.int64), *(sums.oovs for sums, _ in parts)]),
+        [sentence for _, details in parts for sentence in details] if per_token else None,
+        factor,
+    )
+
+
+def encode(model: LanguageModel, text: Text, *, encoding: str = "utf-8") -> Corpus:
+    """Every line of `text` as the model's word ids."""
+    require_model(model)
+    source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines=True))
+    corpus = collect_corpus(source.blocks("reading"), model.tokenizer, source.framing)
+    return corpus.in_vocabulary(model.vocabulary)
+
+
+def token_details(
+    scored: ScoredBlock, spellings: Spans, factor: float, sentences: Iterable[int], most: int = MAX_INDEX
+) -> list[list[dict[str, object]]]:
+    """The first `most` tokens of some of a block's sentences."""
+    details = []
+    for sentence in sentences:
+        start, end = scored.corpus.offsets[sentence : sentence + 2].tolist()
+        tokens = slice(start, min(end, start + most))
+        nlls, orders = (
+            (factor * scored.scores.log10_probs[tokens] + 0.0).tolist(),
+            scored.scores.orders[tokens].tolist(),
+        )
+        details.append(
+            [
+                {"token": spellings.token(start + i).decode(), "nll": nlls[i], "order": orders[i], "oov": word == UNK}
+                for i, word in enumerate(scored.corpus.ids[tokens].tolist())
+                if word != BOS
+            ]
+        )
+    return details
+
+
+def with_log_probs(scored: ScoredBlock, log_probs: Float64s, factor: float) -> ScoredBlock:
+    scores = scored.scores._replace(log10_probs=log_probs)
+    return scored._replace(scores=scores, sums=_sums(scored.corpus, log_probs, factor))
+
+
+def _sums(corpus: Corpus, log_probs: Float64s, factor: float) -> Sums:
+    sums = Sums(*np.empty((2, len(corpus))), *np.empty((5, len(corpus)), np.int64))
+    _add_up(corpus.ids, corpus.offsets, log_probs, factor, sums)
+    return sums
+
+
+@kernel
+def _add_up(ids: Int32s, offsets: Int32s, log_probs: Float64s, factor: float, out: Sums) -> None:
+    for sentence in range(len(offsets) - 1):
+        total = known = 0.0
+        tokens = words = oovs = zeros = fingerprint = 0
+        for i in range(offsets[sentence], offsets[sentence + 1]):
+            total += log_probs[i]
+            known += log_probs[i] if ids[i] != UNK else 0.0
+            tokens += ids[i] != BOS
+            words += (ids[i] != BOS) & (ids[i] != EOS)
+            oovs += ids[i] == UNK
+            zeros += log_probs[i] == -np.inf
+            fingerprint = mix(fingerprint ^ (fingerprint >> 32) ^ (i64(ids[i]) + 1))
+        out.nll[sentence], out.known_nll[sentence] = factor * total + 0.0, factor * known + 0.0
+        out.tokens[sentence], out.words[sentence], out.oovs[sentence] = tokens, words, oovs
+        out.zeros[sentence], out.fingerprints[sentence] = zeros, fingerprint >> 32

@@ -1,0 +1,97 @@
+"""Add up the scores of a text's sentences into its perplexity, with the signature that makes it comparable."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ...corpora.text_source import TextSource
+from ...models.protocol import Base, Scorer, nll_factor, require_scorer
+from ...runtime.errors import NgramkitError, setting, warn
+from .sentences import Sums, perplexity_of
+
+if TYPE_CHECKING:
+    from ...smoothing.base import Smoother
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    sentences: int
+    tokens: int
+    oovs: int
+    zero_probability_tokens: int
+    nll: float
+    nll_per_token: float
+    perplexity: float
+    perplexity_excluding_oovs: float
+    #: All that must match for two figures to be comparable.
+    signature: str
+
+
+class Totals(NamedTuple):
+    """A text's number of sentences, and its `Sums` added up."""
+
+    sentences: int
+    nll: float
+    known_nll: float
+    tokens: int
+    words: int
+    oovs: int
+    zeros: int
+    fingerprint: int
+
+
+def require_distribution(model: "Scorer | Smoother", name: str = "the model") -> None:
+    require_scorer(model)
+    if not model.is_distribution:
+        raise NgramkitError(
+            f"{name} has no perplexity, because stupid-backoff scores do not sum to 1 and are not probabilities: "
+            "use 'score' to rank sentences, or train with another smoothing"
+        )
+
+
+def vocabulary_mark(model: Scorer) -> str:
+    listed = model.fixed_vocabulary()
+    return f"{len(listed)}-{listed.digest[:8]}" if listed else f"{model.describe()['vocabulary']}-unlisted"
+
+
+def totals_of(parts: Iterable[Sums]) -> Totals:
+    sentences, totals = 0, [0] * len(Sums._fields)
+    for sums in parts:
+        sentences += len(sums.nll)
+        # Adding in the order of the lines makes the totals independent of where blocks end.
+        totals = [np.append(total, each).cumsum()[-1].item() for total, each in zip(totals, sums, strict=True)]
+    return Totals(sentences, *totals)
+
+
+def summarize(model: Scorer, totals: Totals, text: TextSource, base: Base, model_name: str = "the model") -> Perplexity:
+    factor = nll_factor(base)
+    sentences, nll, known_nll, tokens, _, oovs, zeros, fingerprint = totals
+    if not sentences:
+        raise NgramkitError(f"{text.name} is empty: there are no sentences to score")
+    if zeros:
+        warn(
+            f"{zeros:,} of {tokens:,} tokens have zero probability in {model_name}, so the NLL is infinite: "
+            f"train with smoothing, such as {setting('smoothing', 'kneser-ney')}"
+        )
+    # Without a fixed vocabulary, ids differ from block to block, and so say nothing of the text.
+    listed = model.fixed_vocabulary()
+    signature = {
+        "tok": model.tokenizer,
+        "vocab": vocabulary_mark(model),
+        "text": f"{tokens}-{fingerprint % 2**32:08x}" if listed else f"{tokens}-{sentences}-{oovs}",
+        "blank": "kept" if text.framing.keep_blank_lines else "skipped",
+        "base": "e" if factor == nll_factor("e") else int(base),
+    }
+    return Perplexity(
+        sentences=sentences,
+        tokens=tokens,
+        oovs=oovs,
+        zero_probability_tokens=zeros,
+        nll=nll,
+        nll_per_token=nll / tokens,
+        perplexity=float(perplexity_of(nll, tokens, factor)),
+        perplexity_excluding_oovs=float(perplexity_of(known_nll, tokens - oovs, factor)),
+        signature="|".join(f"{key}:{value}" for key, value in signature.items()),
+    )

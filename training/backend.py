@@ -1,0 +1,42 @@
+"""Where a job may run: this process's memory and disk, and perhaps a cluster."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..corpora.text_source import TextSource
+from ..runtime.errors import NgramkitError, setting
+from ..runtime.memory import Budget, Size, parse_size
+from ..runtime.outputs import PathName
+from ..runtime.threads import using_threads
+from ..shards.scheduler import cluster_at
+
+if TYPE_CHECKING:
+    from ..shards.cluster import Cluster
+
+
+@dataclass(frozen=True)
+class Backend:
+    budget: Budget
+    temp_dir: PathName | None
+    cluster: "Cluster | None"
+
+
+@contextmanager
+def backend_for(
+    memory: Size | Budget | None, temp_dir: PathName | None, scheduler: Any = None, inputs: Iterable[TextSource] = ()
+) -> Iterator[Backend]:
+    """Check the settings, and hold the threads or the cluster for the length of the block."""
+    if memory is not None and scheduler is not None:
+        raise NgramkitError(f"{setting('memory')} cannot cap a cluster: give each worker its own --memory-limit")
+    if temp_dir is not None and not (os.path.isdir(temp_dir) and os.access(temp_dir, os.W_OK | os.X_OK)):
+        raise NgramkitError(f"{os.fspath(temp_dir)} is not a folder in which temporary files can be written")
+    budget = memory if isinstance(memory, Budget) else Budget.within(None if memory is None else parse_size(memory))
+    if scheduler is None:
+        with using_threads(budget.threads):
+            yield Backend(budget, temp_dir, None)
+    else:
+        with cluster_at(scheduler, inputs, temp_dir) as cluster:
+            yield Backend(budget, temp_dir, cluster)

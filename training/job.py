@@ -1,0 +1,180 @@
+"""One run of counting and smoothing, in memory where it fits and otherwise in partitions.
+
+Text flows one way: `count` reads, numbers and counts it, and `ngrams` smooths the counts into a stream for a writer.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, cast
+
+from ..corpora.blocks import Block
+from ..corpora.corpus import collect_corpus
+from ..corpora.text_source import TextSource
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.wordtable import EOS
+from ..models.backoff import BackoffModel
+from ..ngram.counter import count_ngrams, selected
+from ..ngram.counts import NgramCounts, read_counts, sum_counts
+from ..ngram.formats.table import NGK, Destination, counts_destination, model_destination
+from ..ngram.stream import NgramStream
+from ..runtime.inputs import reading
+from ..runtime.outputs import PathName
+from ..runtime.scratch import DiskScratch
+from ..runtime.threads import thread_count
+from ..shards.recipe import CountsInfo, Recipe, text_room
+from ..smoothing.methods import smoother_named
+from . import memory_plan
+from .backend import Backend
+
+if TYPE_CHECKING:
+    from ..shards.pipeline import Pipeline
+    from .partitioned import PartitionedInput
+
+SavedCounts = NgramCounts | PathName
+
+
+class Job:
+    """Making one opens the saved counts, because the order and the tokenizer of the recipe may depend on them."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        saved: Sequence[SavedCounts] = (),
+        encoding: str = "utf-8",
+        tokenizer: Tokenizer | None = None,
+    ) -> None:
+        """`encoding` and `tokenizer` are for text counts, which do not say how they were made."""
+        self._backend = backend
+        self._counted: NgramCounts | Pipeline | None = None
+        self._loaded: list[NgramCounts] = []
+        self._partitioned: PartitionedInput | None = None
+        self._saved_bytes = (
+            0 if backend.cluster else sum(memory_plan.bytes_to_load(each, backend.budget) for each in saved)
+        )
+        names = [f"counts {i}" if isinstance(each, NgramCounts) else os.fspath(each) for i, each in enumerate(saved, 1)]
+        if backend.cluster or self._saved_bytes > backend.budget.room / 2:
+            self._partitioned = self._new_partitioned_input()
+            for name, each in zip(names, saved, strict=True):
+                self._partitioned.add_counts(name, each, encoding)
+            #: One for each of `saved`.
+            self.saved: list[CountsInfo] = self._partitioned.shards.counts
+        else:
+            for each in saved:
+                self._loaded.append(
+                    each if isinstance(each, NgramCounts) else read_counts(each, tokenizer or Tokenizer(), encoding)
+                )
+            self.saved = [
+                CountsInfo(name, each.order, each.tokenizer) for name, each in zip(names, self._loaded, strict=True)
+            ]
+
+    def count(self, text: TextSource | None, recipe: Recipe) -> None:
+        """Count the text, and add the saved counts."""
+        self._recipe, backend = recipe, self._backend
+        memory_plan.reserve_memory(recipe, backend.budget)
+        if text and not backend.cluster:
+            text = text.with_options(budget=backend.budget)
+        if self._partitioned:
+            if text:
+                self._partitioned.add_text(text, recipe)
+            self._counted = self._partitioned.count(recipe)
+        else:
+            self._counted = self._count_text(text) if text else self._summed()
+        self._partitioned, self._loaded = None, []
+
+    def tokens(self) -> int:
+        """Return the number of words that were counted, without `</s>`."""
+        if not isinstance(self._counted, NgramCounts):
+            return self._pipeline().totals.tokens
+        unigrams = self._counted.orders[0].counts
+        return int(unigrams.sum() - unigrams[EOS])
+
+    def ngrams(self, takes_tables: bool) -> NgramStream:
+        """Smooth the counts, if the recipe has a smoother, and free them. `takes_tables` is that of the format."""
+        recipe, smoother = self._recipe, self._recipe.smoother
+        if not isinstance(self._counted, NgramCounts):
+            scratch = DiskScratch(self._backend.temp_dir, self._backend.budget.room // 4 // thread_count())
+            return self._pipeline().ngram_stream(not takes_tables, scratch)
+        counts, self._counted = self._counted, None
+        if smoother is None:
+            return counts.ngram_stream()
+        if recipe.dev:
+            from .held_out_k import best_k
+
+            smoother = smoother_named(smoother.name, best_k(smoother.name, counts, recipe.dev, recipe.thresholds))
+        return smoother.fit(counts, recipe.thresholds, recipe.allowed, recipe.selection.settings())
+
+    def write(self, destination: Destination) -> None:
+        destination.write(self.ngrams(destination.format.takes_tables))
+
+    def model(self) -> BackoffModel:
+        """Return the model. One that was made in partitions is mapped from a temporary file."""
+        if isinstance(self._counted, NgramCounts):
+            return BackoffModel.from_stream(self.ngrams(takes_tables=True))
+        with self._written(model_destination) as path, reading(path) as file:
+            return BackoffModel.from_stream(NGK.read(file, "utf-8"))
+
+    def counts(self) -> NgramCounts:
+        """Return the counts. Those that were made in partitions are mapped from a temporary file."""
+        if isinstance(self._counted, NgramCounts):
+            return self._counted
+        with self._written(counts_destination) as path:
+            return read_counts(path, self._recipe.tokenizer, "utf-8")
+
+    def _count_text(self, text: TextSource) -> "NgramCounts | Pipeline":
+        """Start in memory, and go over to partitions if the text turns out too large."""
+        recipe, has_saved = self._recipe, bool(self._loaded)
+        blocks, room = _Lookahead(text.blocks("reading")), self._backend.budget.room - self._saved_bytes
+        # The corpus is held in a list so that the step that takes it can also free it.
+        begun = [collect_corpus(blocks, recipe.tokenizer, text.framing, text_room(int(room)))]
+        if blocks.has_more() or not memory_plan.fits_in_memory(begun[0], recipe, room / (3 if has_saved else 1)):
+            partitioned = self._new_partitioned_input()
+            partitioned.add_rest_of_text(text, begun, blocks, recipe)
+            while self._loaded:
+                partitioned.add_counts("", self._loaded.pop(), text.options.encoding)
+            return partitioned.count(recipe)
+        if not len(begun[0]):
+            raise text.empty()
+        if not has_saved:
+            return count_ngrams(selected(begun.pop(), recipe.selection), recipe.tokenizer, recipe.order)
+        self._loaded.append(count_ngrams(begun.pop(), recipe.tokenizer, recipe.order))
+        return self._summed()
+
+    def _summed(self) -> NgramCounts:
+        recipe, vocabulary = self._recipe, None
+        if recipe.selection:
+            unigrams = sum_counts(self._loaded, 1)
+            vocabulary = recipe.selection.choose(unigrams.vocabulary, unigrams.orders[0].counts)
+        return sum_counts(self._loaded, recipe.order, vocabulary)
+
+    def _new_partitioned_input(self) -> "PartitionedInput":
+        from .partitioned import PartitionedInput
+
+        return PartitionedInput(self._backend)
+
+    def _pipeline(self) -> "Pipeline":
+        return cast("Pipeline", self._counted)
+
+    @contextmanager
+    def _written(self, destination_at: Callable[[str], Destination]) -> Iterator[str]:
+        """Write the result to a temporary file, which stays on disk for as long as it is mapped."""
+        folder = self._backend.temp_dir
+        with tempfile.TemporaryDirectory(prefix="ngramkit-", dir=folder, ignore_cleanup_errors=True) as temporary:
+            self.write(destination_at(path := os.path.join(temporary, "result")))
+            yield path
+
+
+class _Lookahead(Iterator[Block | None]):
+    """Blocks, with a way to ask whether any are left."""
+
+    def __init__(self, blocks: Iterator[Block | None]) -> None:
+        self._blocks, self._waiting = blocks, list[Block]()
+
+    def __next__(self) -> Block | None:
+        return self._waiting.pop() if self._waiting else next(self._blocks)
+
+    def has_more(self) -> bool:
+        if not self._waiting and (block := next(filter(None, self._blocks), None)):
+            self._waiting.append(block)
+        return bool(self._waiting)

@@ -1,0 +1,75 @@
+"""Decide whether a job fits in memory. The figures are measured peaks, rounded up."""
+
+import math
+import os
+
+import numpy as np
+
+from ..corpora.corpus import Corpus
+from ..corpora.vocabulary import room_to_sort
+from ..corpora.wordtable import BOS
+from ..ngram.counts import NgramCounts
+from ..runtime.arrays import Int32s, Int64s
+from ..runtime.kernels import kernel
+from ..runtime.memory import Budget
+from ..runtime.outputs import PathName, suffixes
+from ..runtime.primitives import i64, mix
+from ..runtime.threads import pieces, run_all
+from ..shards.recipe import Recipe
+
+_BYTES_PER_COUNTED_NGRAM = 200
+_SAMPLED_NGRAMS = 100_000
+
+
+def fits_in_memory(corpus: Corpus, recipe: Recipe, room: float) -> bool:
+    """Whether it can be counted, smoothed and saved at once."""
+    words, tokens = len(corpus.vocabulary) + len(recipe.selection.listed or ()), len(corpus.ids)
+    room -= 16 * tokens + 2 * len(corpus.vocabulary.table.text) + (60 + recipe.bytes_an_ngram) * words + recipe.dev_room
+    most = (recipe.order - 1) * tokens
+    return room > 0 and (
+        recipe.bytes_an_ngram * most < room or recipe.bytes_an_ngram * _distinct(corpus.ids, recipe.order) < room
+    )
+
+
+def _distinct(ids: Int32s, order: int) -> float:
+    """About how many n-grams there are above the unigrams, from those whose hashes are smallest."""
+    shift = (len(ids) * order // _SAMPLED_NGRAMS).bit_length()
+
+    def sample(piece: slice) -> Int64s:
+        hashes = np.empty((piece.stop - piece.start) * order, np.int64)
+        return np.unique(hashes[: _small_hashes(ids, piece.start, piece.stop, order, shift, hashes)])
+
+    return 1.03 * (len(np.unique(np.concatenate(run_all(sample, pieces(len(ids)))))) << shift)
+
+
+@kernel
+def _small_hashes(ids: Int32s, start: int, stop: int, order: int, shift: int, out: Int64s) -> int:
+    found = 0
+    for end in range(start, stop):
+        hashed, first = mix(i64(ids[end]) + 1), end
+        while ids[first] != BOS and end - first + 1 < order:
+            first -= 1
+            hashed = mix(hashed ^ (hashed >> 29) ^ ids[first])
+            out[found] = hashed
+            found += (hashed >> 32 & 0xFFFFFFFF) >> (32 - shift) == 0
+    return found
+
+
+def bytes_to_load(counts: NgramCounts | PathName, budget: Budget) -> float:
+    """Return the memory that summing and smoothing saved counts takes. Under a cap, an unknown size is infinite."""
+    if isinstance(counts, NgramCounts):
+        return _BYTES_PER_COUNTED_NGRAM * sum(len(order.words) for order in counts.orders)
+    is_file, is_compressed = os.path.isfile(counts), bool(suffixes(counts)[1])
+    if budget.source and (is_compressed or not is_file):
+        return math.inf
+    # An n-gram takes at least 12 bytes of a file, or about 3 of a compressed one.
+    return _BYTES_PER_COUNTED_NGRAM * os.path.getsize(counts) / (3 if is_compressed else 12) if is_file else 0
+
+
+def reserve_memory(recipe: Recipe, budget: Budget) -> None:
+    """Count a recipe's word list and held-out text against the cap: they are read whole, and kept to the end."""
+    dev = recipe.dev.vocabulary if recipe.dev else None
+    for name, words in (("word list", recipe.selection.listed), ("held-out text", dev)):
+        if words:
+            budget.require(room_to_sort(len(words), len(words.table.text)), f"the {name}'s words")
+            budget.hold(sum(each.nbytes for each in words.table))

@@ -1,0 +1,178 @@
+"""One trainer for every architecture: AdamW, with a warm-up and then a linear decay."""
+
+import hashlib
+import math
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..corpora.corpus import Corpus
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.wordtable import BOS
+from ..models.neural import NeuralModel
+from ..neural.batches import LONGEST_PIECE, TrainingBatches
+from ..neural.devices import has_fast_bfloat16, our_threads
+from ..neural.network import Network
+from ..neural.settings import Schedule, Shape
+from ..neural.softmax import SampledSoftmax
+from ..ngram.counter import frequencies
+from ..runtime.arrays import Array
+from ..runtime.errors import notices, setting
+from ..runtime.outputs import PathName
+from ..runtime.progress import progress
+from .checkpoints import TrainingRun
+from .divergence import DivergedError
+
+_WARM_UP = 0.04
+_LARGEST_GRADIENT = 1.0
+_CHECKPOINT_SECONDS = 120
+
+
+class Trainer:
+    def __init__(
+        self,
+        corpus: Corpus,
+        dev: Corpus | None,
+        tokenizer: Tokenizer,
+        shape: Shape,
+        schedule: Schedule,
+        notes: Mapping[str, Any],
+    ) -> None:
+        """`notes` go into the model's description."""
+        self._corpus, self._tokenizer, self._shape, self._schedule = corpus, tokenizer, shape, schedule
+        self._dev = dev.in_vocabulary(corpus.vocabulary) if dev else None
+        self._notes = asdict(schedule) | dict(notes)
+        self._counts = frequencies(corpus.ids, len(corpus.vocabulary))
+        self._counts[BOS] = 0
+        longest = max(LONGEST_PIECE, 2 * shape.context, 2 << shape.layers if shape.arch == "conv" else 0)
+        self._batches = TrainingBatches(corpus, schedule.batch_size, schedule.seed, longest)
+        self._softmax = SampledSoftmax(self._counts, schedule.samples)
+
+    def train(self, device: torch.device, checkpoint: PathName | None) -> NeuralModel:
+        """The model of the best epoch, or of the last without held-out text. The checkpoint is left in place."""
+        forked = [] if device.type == "cpu" else [device]
+        with our_threads(), torch.random.fork_rng(forked, device_type=device.type if forked else "cuda"):
+            run, steps = self._new_run(device), self._batches.steps
+            if checkpoint is not None and os.path.lexists(checkpoint):
+                run.resume(checkpoint)
+                notices.info("resuming from %s, after %.1f epochs", os.fspath(checkpoint), run.step / steps)
+            for epoch in range(run.step // steps + 1, self._schedule.epochs + 1):
+                began = saved = time.monotonic()
+                with progress(f"epoch {epoch}", steps - run.step % steps, " batches") as advance:
+                    for batch in self._batches.epoch(epoch)[run.step % steps :]:
+                        if checkpoint is not None and run.step and time.monotonic() - saved > _CHECKPOINT_SECONDS:
+                            self._save(run, checkpoint)
+                            saved = time.monotonic()
+                        self._step(run, batch, device)
+                        advance(1)
+                outcome = self._finish_epoch(run, epoch)
+                if checkpoint is not None:
+                    self._save(run, checkpoint)
+                seconds = time.monotonic() - began
+                notices.info("epoch %d of %d took %.0f s%s", epoch, self._schedule.epochs, seconds, outcome)
+            return self._best(run)
+
+    def _new_run(self, device: torch.device) -> TrainingRun:
+        torch.manual_seed(self._schedule.seed)
+        network = Network(self._shape, len(self._counts), self._schedule.dropout)
+        counts = np.maximum(self._counts, self._unseen_count())
+        log_shares = torch.from_numpy(np.log(counts / (counts.sum() - counts[BOS])))
+        network.unigram.copy_(log_shares)
+        network.bias.data.copy_(log_shares)
+        network.to(device)
+        groups = [
+            {"params": [each for each in network.parameters() if (each.ndim > 1) == decays], "weight_decay": decay}
+            for decays, decay in ((True, self._schedule.weight_decay), (False, 0.0))
+        ]
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        identity = asdict(self._shape) | asdict(self._schedule) | {"tokenizer": str(self._tokenizer)}
+        return TrainingRun(
+            network, optimizer, identity | {"text": _digest(self._corpus), "held-out text": _digest(self._dev)}
+        )
+
+    def _step(self, run: TrainingRun, batch: Array, device: torch.device) -> None:
+        schedule, total = self._schedule, self._schedule.epochs * self._batches.steps
+        # Seeding each step makes a resumed run equal to an unbroken one.
+        rng = np.random.default_rng([schedule.seed, 0, run.step])
+        torch.manual_seed(int(rng.integers(1 << 62)))
+        inputs, targets, is_real = self._batches.arrays(batch)
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
+            loss = self._softmax.loss(run.network.train(), inputs, targets, is_real, self._softmax.sample(rng))
+        run.optimizer.zero_grad()
+        torch.autograd.backward(loss / max(schedule.batch_size, inputs.size))
+        norm = torch.nn.utils.clip_grad_norm_(run.network.parameters(), _LARGEST_GRADIENT)
+        if not math.isfinite((loss + norm).item()):
+            raise self._diverged(run)
+        rate = min((run.step + 1) / (_WARM_UP * total), (total - run.step) / ((1 - _WARM_UP) * total), 1)
+        for group in run.optimizer.param_groups:
+            group["lr"] = schedule.learning_rate * rate
+        run.optimizer.step()
+        run.step += 1
+
+    def _finish_epoch(self, run: TrainingRun, epoch: int) -> str:
+        self._place_unseen_words(run.network)
+        perplexity = 0.0
+        if self._dev:
+            nll = -run.network.eval().score(self._dev).sum() / np.count_nonzero(self._dev.ids != BOS)
+            perplexity = math.nan
+            with suppress(OverflowError):
+                perplexity = math.exp(nll)
+        if not (math.isfinite(perplexity) and _is_finite(run.network)):
+            raise self._diverged(run, epoch)
+        is_best = perplexity <= min(run.curve, default=math.inf)
+        if self._dev:
+            run.curve += (perplexity,)
+        if is_best:
+            run.best = self._model(run.network, epoch, run.curve)
+        return f": held-out perplexity {perplexity:.2f}" + ", the best so far" * is_best if self._dev else ""
+
+    def _unseen_count(self) -> float:
+        """A word that the text lacks counts as seen once; or less, if such words outnumber the rarest."""
+        rarest = np.count_nonzero(self._counts == self._counts[self._counts > 0].min())
+        return min(1.0, int(rarest) / max(int(np.count_nonzero(self._counts == 0)) - 1, 1))
+
+    @torch.no_grad()
+    def _place_unseen_words(self, network: Network) -> None:
+        """Training says nothing of a word that the text lacks, often `<unk>`. It becomes an average rare word."""
+        least = self._counts[self._counts > 0].min()
+        rare, unseen = torch.from_numpy(self._counts == least), torch.from_numpy(self._counts == 0)
+        unseen[BOS] = False
+        network.embeddings[unseen] = network.embeddings[rare].mean(0)
+        network.bias[unseen] = network.bias[rare].mean() + math.log(self._unseen_count() / least)
+
+    def _model(self, network: Network, epoch: int, curve: tuple[float, ...]) -> NeuralModel:
+        copy = Network(self._shape, len(self._counts))
+        copy.load_state_dict(network.state_dict())
+        notes = self._notes | {"kept_epoch": epoch, "dev_perplexities": list(curve)}
+        return NeuralModel(self._corpus.vocabulary, self._tokenizer, copy, notes)
+
+    def _best(self, run: TrainingRun) -> NeuralModel:
+        assert run.best
+        return self._model(run.best.network, run.best.describe()["kept_epoch"], run.curve)
+
+    def _save(self, run: TrainingRun, checkpoint: PathName) -> None:
+        if not _is_finite(run.network):
+            raise self._diverged(run)
+        run.save(checkpoint, self._best(run) if run.best else self._model(run.network, 0, ()))
+
+    def _diverged(self, run: TrainingRun, epoch: int | None = None) -> DivergedError:
+        epoch = epoch or run.step // self._batches.steps + 1
+        error = DivergedError(
+            f"the loss turned NaN or infinite in epoch {epoch}: try a lower {setting('learning_rate')}"
+        )
+        error.best = self._best(run) if run.best else None
+        return error
+
+
+def _is_finite(network: Network) -> bool:
+    return all(each.isfinite().all() for each in network.parameters())
+
+
+def _digest(corpus: Corpus | None) -> str | None:
+    return None if corpus is None else hashlib.sha256(corpus.ids.data).hexdigest() + corpus.vocabulary.digest

@@ -1,0 +1,46 @@
+"""From text to a neural model."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..corpora.corpus import read_corpus
+from ..corpora.selection import Selection
+from ..corpora.text_source import TextSource, require_files
+from ..corpora.tokenizers import Tokenizer
+from ..neural.settings import settings_for
+from ..ngram.counter import selected
+from ..runtime.errors import import_extra, setting, warn
+from ..runtime.outputs import PathName, check_output
+
+if TYPE_CHECKING:
+    from ..models.neural import NeuralModel
+
+
+def train_network(
+    text: TextSource,
+    dev: TextSource | None,
+    tokenizer: Tokenizer,
+    selection: Selection,
+    inputs: Sequence[PathName | None],
+    *,
+    arch: str,
+    preset: str | None = None,
+    device: str | None = None,
+    checkpoint: PathName | None = None,
+    **given: Any,
+) -> "NeuralModel":
+    settings_for(arch, preset, given)  # Bad settings should not wait for the text.
+    if checkpoint is not None:
+        check_output(checkpoint, inputs)
+    import_extra("torch", "neural")
+    from ..neural.devices import device_named
+    from .network_trainer import Trainer
+
+    chosen = device_named(device)
+    require_files(inputs)
+    held_out = None if dev is None else read_corpus(dev, tokenizer)
+    corpus = selected(read_corpus(text, tokenizer), selection)
+    if dev is None:
+        warn(f"there is no held-out text ({setting('dev')}), so the last epoch is kept, even if it overfits")
+    shape, schedule = settings_for(arch, preset, given, len(corpus.ids))
+    return Trainer(corpus, held_out, tokenizer, shape, schedule, selection.settings()).train(chosen, checkpoint)

@@ -1,0 +1,72 @@
+"""Compare orders and smoothing methods on held-out text, counting only once."""
+
+from collections.abc import Sequence
+
+from ..corpora.corpus import read_corpus
+from ..corpora.readers.base import TextOptions
+from ..corpora.selection import Selection, WordList
+from ..corpora.text_source import Text, TextSource
+from ..corpora.tokenizers import Form, Kind, Tokenizer
+from ..models.backoff import BackoffModel
+from ..models.protocol import Base
+from ..ngram.counter import count_ngrams, selected
+from ..ngram.counts import sum_counts
+from ..ngram.trie import check_order
+from ..runtime.errors import NgramkitError
+from ..runtime.threads import using_threads
+from ..smoothing.methods import NAMES_WITH_K, SWEPT, smoother_named
+from ..tasks.report.compare import check_report_settings
+from ..tasks.report.document import Report, build_report
+from ..tasks.report.measurement import Measurement, held_out, measure
+from ..tasks.score.totals import require_distribution
+from .held_out_k import best_k
+
+
+def sweep(
+    text: Text,
+    dev: Text,
+    orders: Sequence[int] | int = (2, 3, 4, 5),
+    smoothings: Sequence[str] = SWEPT,
+    *,
+    seed: int = 0,
+    base: Base = "e",
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    vocab: WordList | None = None,
+    min_count: int | None = None,
+    max_vocab: int | None = None,
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> Report:
+    """Count `text` once, and compare every order and smoothing on `dev`, where k is tuned too."""
+    check_report_settings(base, seed)
+    smoothings = [smoothings] if isinstance(smoothings, str) else smoothings
+    orders = [orders] if isinstance(orders, int) else orders
+    if not (len(orders) and smoothings):
+        raise NgramkitError("a sweep needs at least one order and one smoothing")
+    for order in orders:
+        check_order(order)
+    for name in smoothings:
+        require_distribution(smoother_named(name), name)
+    splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
+    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols)
+    source, dev_source = TextSource.of(text, options), TextSource.of(dev, options)
+    with using_threads(threads):
+        test = held_out(dev_source.name, dev_source)
+        corpus = read_corpus(test.source, splitter)
+        selection = Selection.of(vocab, min_count, max_vocab, splitter, options)
+        counts = count_ngrams(selected(read_corpus(source, splitter), selection), splitter, max(orders))
+        measured: list[Measurement] = []
+        for name in dict.fromkeys(smoothings):
+            for order in dict.fromkeys(orders):
+                lower = sum_counts([counts], order)
+                k = best_k(name, lower, corpus) if name in NAMES_WITH_K else None
+                model = BackoffModel.from_stream(smoother_named(name, k).fit(lower, notes=selection.settings()))
+                label = f"{order}-gram {name}" + (f", k = {k:g}" if k else "")
+                measured.append(measure(label, model, None, test, base))
+                if min(measured, key=lambda each: each.fields["nll"]) is measured[-1]:
+                    best = model
+    return build_report([measured], base, seed, best)

@@ -1,0 +1,197 @@
+"""Train a model: from text, from saved counts, or from the sum of both."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+from ..corpora.corpus import read_corpus
+from ..corpora.readers.base import TextOptions
+from ..corpora.selection import Selection, WordList, word_list_file
+from ..corpora.text_source import Text, TextSource, require_files
+from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
+from ..models.backoff import BackoffModel
+from ..neural.settings import NETWORK_SETTINGS, NO_NGRAMS
+from ..ngram.counts import NgramCounts
+from ..ngram.formats.table import NGK, Destination, model_destination
+from ..ngram.trie import check_order
+from ..runtime.errors import NgramkitError, UsageError, either, setting, warn
+from ..runtime.memory import Size
+from ..runtime.outputs import PathName, check_output
+from ..runtime.threads import using_threads
+from ..shards.recipe import CountsInfo, Recipe
+from ..smoothing.methods import NAMES_WITH_K, smoother_named
+from ..smoothing.thresholds import thresholds_for
+from .arguments import NetworkSettings, TrainSettings
+from .backend import backend_for
+from .count import DEFAULT_ORDER, check_tokenizer
+from .job import Job, SavedCounts
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ..models.neural import NeuralModel
+
+DEFAULT_SMOOTHING = "kneser-ney"
+
+
+@overload
+def train(
+    text: Text | None = ...,
+    order: int | None = ...,
+    smoothing: str = ...,
+    *,
+    output: PathName,
+    arch: str | None = ...,
+    **settings: "Unpack[NetworkSettings]",
+) -> None: ...
+@overload
+def train(
+    text: Text | None = ...,
+    order: int | None = ...,
+    smoothing: str = ...,
+    *,
+    output: None = ...,
+    arch: str,
+    **settings: "Unpack[NetworkSettings]",
+) -> "NeuralModel": ...
+@overload
+def train(
+    text: Text | None = ...,
+    order: int | None = ...,
+    smoothing: str = ...,
+    *,
+    output: None = ...,
+    arch: None = ...,
+    **settings: "Unpack[TrainSettings]",
+) -> BackoffModel: ...
+def train(
+    text: Text | None = None,
+    order: int | None = None,
+    smoothing: str = DEFAULT_SMOOTHING,
+    *,
+    k: float | None = None,
+    dev: Text | None = None,
+    prune: Sequence[int] = (),
+    counts: SavedCounts | Iterable[SavedCounts] = (),
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    vocab: WordList | None = None,
+    min_count: int | None = None,
+    max_vocab: int | None = None,
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    memory: Size | None = None,
+    temp_dir: PathName | None = None,
+    scheduler: Any = None,
+    output: PathName | None = None,
+    compact: bool = False,
+    arch: str | None = None,
+    **network: Any,
+) -> "BackoffModel | NeuralModel | None":
+    """Estimate a `BackoffModel` from `text`, from `counts`, or from the sum of both.
+
+    `order` defaults to 3, or to the order of `counts`. `dev` is held-out text on which to choose `k`.
+    `prune` has, for each order, the count up to which n-grams are dropped.
+    With `output`, the model is written there and nothing is returned, so that it need not fit in memory.
+
+    With `arch`, train a `NeuralModel` instead, and keep its best epoch on `dev`. Its settings are `preset`,
+    `epochs`, `width`, `layers`, `heads`, `context`, `batch_size`, `learning_rate`, `dropout`, `weight_decay`,
+    `samples`, `seed`, `device` and `checkpoint`.
+    """
+    saved = list([counts] if isinstance(counts, NgramCounts | str | os.PathLike) else counts)
+    if text is None and not saved:
+        given = either("a text", "a CORPUS (- for standard input)")
+        raise UsageError(f"there is nothing to train on: give {given} or {setting('counts')}")
+    of_counts: dict[str, Any] = {"smoothing": None if smoothing == DEFAULT_SMOOTHING else smoothing, "k": k}
+    of_counts |= {
+        "counts": saved or None,
+        "prune": prune or None,
+        "memory": memory,
+        "temp_dir": temp_dir,
+        "scheduler": scheduler,
+    }
+    _refuse_settings_of_the_other_kind(arch, of_counts, network)
+    smoother = smoother_named(smoothing, k)
+    if dev is not None and k is not None:
+        raise UsageError(f"give {setting('k')}, or {setting('dev')} to choose it, but not both")
+
+    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols)
+    source, held_out = (None if each is None else TextSource.of(each, options) for each in (text, dev))
+    counted = [TextSource(options) if isinstance(each, NgramCounts) else TextSource.of(each, options) for each in saved]
+    large_inputs = [source, *counted] if source else counted
+    inputs: list[PathName | None] = [path for each in (*large_inputs, held_out) if each for path in each.paths]
+    inputs += [word_list_file(vocab), tokenizer_file(tokenizer)]
+    destination = _destination(output, compact, arch, inputs)
+    asked = Tokenizer().overridden(tokenizer, lowercase, normalize)
+
+    if source and arch is not None:
+        from .networks import train_network
+
+        with using_threads(threads):
+            selection = Selection.of(vocab, min_count, max_vocab, asked, options)
+            trained = train_network(source, held_out, asked, selection, inputs, arch=arch, order=order, **network)
+            if destination is None:
+                return trained
+            trained.write(destination)
+            return None
+
+    require_files(inputs, are_here=scheduler is None)
+    if held_out and smoothing not in NAMES_WITH_K:
+        warn(f"{smoothing} has nothing to tune, so the held-out text is not used")
+        held_out = None
+    with using_threads(threads), backend_for(memory, temp_dir, scheduler, large_inputs) as backend:
+        job = Job(backend, saved, encoding, asked)
+        splitter = ((job.saved[0].tokenizer if saved else None) or asked).overridden(tokenizer, lowercase, normalize)
+        order = _checked_order(order, job.saved)
+        for each in job.saved:
+            check_tokenizer(each.name, each.tokenizer or asked, splitter)
+        selection, thresholds = (
+            Selection.of(vocab, min_count, max_vocab, splitter, options),
+            thresholds_for(prune, order),
+        )
+        dev_corpus = read_corpus(held_out, splitter) if held_out else None
+        job.count(source, Recipe(order, splitter, selection, smoother, thresholds, dev=dev_corpus))
+        if destination is None:
+            return job.model()
+        job.write(destination)
+        return None
+
+
+def _refuse_settings_of_the_other_kind(
+    arch: str | None, of_counts: Mapping[str, Any], of_networks: Mapping[str, Any]
+) -> None:
+    """Raise if a network is given a setting of count models, or the reverse. None stands for one that was not given."""
+    if unknown := of_networks.keys() - NETWORK_SETTINGS:
+        raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
+    for name, value in (of_networks if arch is None else of_counts).items():
+        if value is not None:
+            cause = "needs" if arch is None else "belongs to count models, and cannot go with"
+            raise UsageError(f"{setting(name)} {cause} {setting('arch')}")
+
+
+def _destination(
+    output: PathName | None, compact: bool, arch: str | None, inputs: Sequence[PathName | None]
+) -> Destination | None:
+    """Choose the output's format, and raise now, before the long work, if it cannot be written."""
+    if output is None:
+        if compact:
+            raise NgramkitError("compact is a form of file: give an output")
+        return None
+    if arch is not None and model_destination(output).format is not NGK:
+        raise NgramkitError(NO_NGRAMS)
+    destination = model_destination(output, compact)
+    check_output(output, inputs)
+    return destination
+
+
+def _checked_order(order: int | None, saved: Sequence[CountsInfo]) -> int:
+    """Return the model's order, which by default is the highest that all the saved counts have."""
+    order = min((each.order for each in saved), default=DEFAULT_ORDER) if order is None else order
+    check_order(order)
+    for each in saved:
+        if each.order < order:
+            raise NgramkitError(f"{each.name} holds n-grams up to order {each.order}, too few for order {order}")
+    return order
