@@ -8,6 +8,7 @@ from . import options
 @click.command("convert")
 @click.argument("model")
 @click.argument("output")
+@options.to
 @options.compact
 @options.tokenizer
 @options.encoding

@@ -10,6 +10,7 @@ from . import options
 @options.output("A .ngk gets the exact mixture. *.arpa, *.arpa.gz or - gets a merged back-off model.")
 @click.option("--weights", type=options.Commas(click.FLOAT), help="One for each model, summing to 1.")
 @click.option("--dev", metavar="FILE", help="Held-out text on which to fit the weights.")
+@options.to
 @options.compact
 @options.tokenizer
 @options.keep_blank_lines
@@ -22,7 +23,7 @@ def command(models: tuple[str, ...], output: str, compact: bool, **settings: Any
     from ..runtime.threads import using_threads
 
     checked_weights(settings["weights"], len(models), settings["dev"] is not None)
-    destination = model_destination(output, compact)
+    destination = model_destination(output, compact, settings.pop("to"))
     options.check_files(settings, [*models, settings["dev"]], output)
     tokenizer = options.take_tokenizer(settings)
     with using_threads(settings.pop("threads")):

@@ -46,7 +46,7 @@ def train_and_save(texts: Any, output: str, compact: bool, settings: dict[str, A
     except DivergedError as error:
         failure = error
         if error.best:
-            error.best.save(output, compact=compact)
+            error.best.save(output, compact=compact, to=settings["to"])
             epoch = error.best.describe()["kept_epoch"]
             failure = NgramkitError(f"{error.template}. {output} holds the best model, from epoch {epoch}")
     except NgramkitError:

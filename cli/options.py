@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from ..corpora.tokenizers import BUILT_IN, Form, tokenizer_file
+from ..ngram.formats.table import MODEL_FORMATS
 from ..runtime.outputs import PathName, check_output
 
 if TYPE_CHECKING:
@@ -111,6 +112,11 @@ large = _together(
 keep_blank_lines = click.option("--keep-blank-lines", is_flag=True, help="Read a blank line as an empty sentence.")
 vocab = click.option("--vocab", metavar="FILE", help="The words to know. All others become <unk>.")
 compact = click.option("--compact", is_flag=True, help="Quantise and pack the .ngk, to under a third of the size.")
+to = click.option(
+    "--to",
+    type=click.Choice([each.name for each in MODEL_FORMATS]),
+    help="The model's format. [default: by the output's name]",
+)
 base = click.option("--base", type=click.Choice(["e", "2", "10"]), default="e", show_default=True, help="Of the NLL.")
 top = click.option("--top", type=click.IntRange(1), default=10, show_default=True, help="How many to print.")
 selection = _together(

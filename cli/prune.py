@@ -18,6 +18,7 @@ from .printing import print_fields
 @click.option("--size", type=click.IntRange(1), help="Keep this many n-grams in all.")
 @click.option("--dev", metavar="FILE", help="Held-out text on which to report the cost.")
 @options.report_format("text", "json")
+@options.to
 @options.compact
 @options.tokenizer
 @options.keep_blank_lines
@@ -41,7 +42,7 @@ def command(
     from ..tasks.score.perplexity import evaluate
 
     check_pruning(threshold, size)
-    destination = model_destination(output, compact)
+    destination = model_destination(output, compact, settings.pop("to"))
     options.check_files(settings, [model, dev], output)
     whole = options.load_for_scoring(model, [dev], settings)
     with using_threads(settings["threads"]):

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from ..ngram.formats.table import model_destination
 from ..runtime.outputs import is_standard_output
 from ..smoothing.methods import NAMES, SWEPT
 from . import options
@@ -19,6 +20,7 @@ from .printing import deliver
     "--smoothing", "smoothings", type=options.Commas(click.Choice(NAMES)), default=",".join(SWEPT), show_default=True
 )
 @click.option("--save-best", metavar="MODEL", help="Where to write the model with the lowest perplexity.")
+@options.to
 @options.reporting
 @options.tokenizer
 @options.selection
@@ -33,10 +35,14 @@ def command(corpora: tuple[str, ...], output: str | None, save_best: str | None,
         os.path.realpath(save_best) == os.path.realpath(output) if output else is_standard_output(save_best)
     ):
         raise click.UsageError("the report and the best model need different outputs")
+    to = settings.pop("to")
+    if to and not save_best:
+        raise click.UsageError("--to needs --save-best")
+    destination = model_destination(save_best, to=to) if save_best else None
     if output is not None:
         format_of(output)
     options.check_files(settings, [*corpora, settings["dev"], settings["vocab"]], output, save_best)
     report = sweep(options.files(corpora), **settings)
-    if save_best and report.best:
-        report.best.save(save_best)
+    if destination and report.best:
+        report.best.write(destination)
     deliver(report, output)

@@ -20,6 +20,7 @@ from . import networks, options
     default=(),
     help="Drop n-grams with at most this count, for each order: 0,0,1.",
 )
+@options.to
 @options.compact
 @options.tokenizer
 @options.selection

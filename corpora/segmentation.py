@@ -6,7 +6,8 @@ import unicodedata
 import numpy as np
 
 from ..runtime.arrays import Bools, Bytes, as_bytes
-from ..runtime.kernels import helper, kernel
+from ..runtime.blueprint import helper
+from ..runtime.kernels import kernel
 from ..runtime.primitives import copy_bytes, i64, load8, low_bytes, store8
 from .spans import is_space
 

@@ -131,9 +131,9 @@ class LanguageModel(Scorer, Protocol):
         """Yield the models that this one is made of, none of which is a mixture."""
         yield self
 
-    def save(self, path: PathName, *, compact: bool = False) -> None:
-        """Write ARPA if the name ends in `.arpa`, compressed or not, and otherwise a `.ngk` file."""
-        self.write(model_destination(path, compact))
+    def save(self, path: PathName, *, compact: bool = False, to: str | None = None) -> None:
+        """Write the format that `to` names; or else ARPA if the name ends in `.arpa`, and otherwise a `.ngk` file."""
+        self.write(model_destination(path, compact, to))
 
     def write(self, destination: Destination) -> None:
         """Do the work of `save`, once the format has been chosen."""

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.arrays import Int32s, Int64s
-from ..runtime.kernels import helper, kernel
+from ..runtime.blueprint import helper
+from ..runtime.kernels import kernel
 from ..runtime.primitives import bit_length, i64, ints_within, mix, prefetch, slot_of, trailing_zeros
 from ..runtime.scratch import IN_MEMORY, Scratch
 from ..runtime.threads import pieces

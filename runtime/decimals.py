@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..runtime.arrays import Bytes, Float32s, Int64s
-from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import bit_length, i64, load8, low_bytes, store8
+from .blueprint import helper
+from .kernels import kernel
 
 #: The room that writing any number needs.
 NUMBER_BYTES = 32

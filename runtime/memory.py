@@ -16,7 +16,7 @@ Size = int | str
 MEMORY_SETTING = setting("memory")
 
 _MEGABYTE = 1 << 20
-#: Kept for what is loaded later: modules, and numba when a kernel has to be compiled.
+#: Kept for what is loaded later: modules, and the compiler's process when a kernel has to be compiled.
 _RESERVE = 190 * _MEGABYTE
 LEAST_ROOM = 64 * _MEGABYTE
 _ROOM_A_THREAD = 64 * _MEGABYTE

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from .arrays import Array, Bytes, Int32s
-from .kernels import helper
+from .blueprint import helper
 
 #: Widens an integer to int64. Kernels do so first, because numba makes a float of a signed and an unsigned integer.
 i64 = cast(Callable[[Any], int], np.int64)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..runtime.arrays import Int32s, Int64s
-from ..runtime.kernels import helper
 from ..runtime.primitives import bit_length
+from .blueprint import helper
 
 PAYLOAD = 0xFFFFFFFF
 _SHORT = 24

@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from ..runtime.arrays import Array, Bools, Int32s, Int64s
-from ..runtime.kernels import helper, kernel
+from ..runtime.blueprint import helper
+from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.radix_sort import PAYLOAD, sort_items, workspace
 

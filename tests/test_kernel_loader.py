@@ -18,7 +18,9 @@ import pytest
 
 from ngramkit import NgramkitError
 from ngramkit.runtime import code_cache, compiler_process, internals, kernels, primitives
-from ngramkit.runtime.kernels import Buffer, builtin, helper, kernel
+from ngramkit.runtime.arguments import Buffer
+from ngramkit.runtime.blueprint import helper
+from ngramkit.runtime.kernels import builtin, kernel
 
 RUNTIME = Path(kernels.__file__).resolve().parent
 NUMBA = Path(importlib.util.find_spec("numba").origin).parent

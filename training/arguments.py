@@ -33,6 +33,7 @@ class TrainSettings(CountSettings, total=False):
     min_count: int | None
     max_vocab: int | None
     compact: bool
+    to: str | None
 
 
 class NetworkSettings(TrainSettings, total=False):

@@ -88,6 +88,7 @@ def train(
     scheduler: Any = None,
     output: PathName | None = None,
     compact: bool = False,
+    to: str | None = None,
     arch: str | None = None,
     **network: Any,
 ) -> "BackoffModel | NeuralModel | None":
@@ -124,7 +125,7 @@ def train(
     large_inputs = [source, *counted] if source else counted
     inputs: list[PathName | None] = [path for each in (*large_inputs, held_out) if each for path in each.paths]
     inputs += [word_list_file(vocab), tokenizer_file(tokenizer)]
-    destination = _destination(output, compact, arch, inputs)
+    destination = _destination(output, compact, to, arch, inputs)
     asked = Tokenizer().overridden(tokenizer, lowercase, normalize)
 
     if source and arch is not None:
@@ -173,16 +174,16 @@ def _refuse_settings_of_the_other_kind(
 
 
 def _destination(
-    output: PathName | None, compact: bool, arch: str | None, inputs: Sequence[PathName | None]
+    output: PathName | None, compact: bool, to: str | None, arch: str | None, inputs: Sequence[PathName | None]
 ) -> Destination | None:
     """Choose the output's format, and raise now, before the long work, if it cannot be written."""
     if output is None:
-        if compact:
-            raise NgramkitError("compact is a form of file: give an output")
+        if compact or to:
+            raise NgramkitError(f"{setting('compact' if compact else 'to')} is a form of file: give an output")
         return None
-    if arch is not None and model_destination(output).format is not NGK:
+    destination = model_destination(output, compact, to)
+    if arch is not None and destination.format is not NGK:
         raise NgramkitError(NO_NGRAMS)
-    destination = model_destination(output, compact)
     check_output(output, inputs)
     return destination
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.arrays import Bytes, Int32s, Int64s, as_bytes
+from ...runtime.blueprint import helper
 from ...runtime.errors import quoted
-from ...runtime.kernels import helper, kernel
+from ...runtime.kernels import kernel
 from ...runtime.primitives import bytes_between, copy_bytes, i64, load8, low_bytes, trailing_zeros
 from .base import BLANK, BROKEN, GOOD, MISSING_FIELD, NOT_TEXT, TAKEN, Documents
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ...runtime.errors import NgramkitError, setting
+from ...runtime.errors import NgramkitError, UsageError, setting
 from ...runtime.inputs import COUNTS_MAGIC, MODEL_MAGIC, InputFile
 from ...runtime.outputs import PathName, is_standard_output, suffixes
 
@@ -64,9 +64,12 @@ class Destination:
         import_module("." + self.format.module, __package__).write(ngrams, self)
 
 
-def model_destination(path: PathName, compact: bool = False) -> Destination:
-    """Choose a model's format by the file's name."""
-    chosen = _named_by(path, MODEL_FORMATS)
+def model_destination(path: PathName, compact: bool = False, to: str | None = None) -> Destination:
+    """Choose a model's format: the one that `to` names, or else by the file's name."""
+    by_name = {each.name: each for each in MODEL_FORMATS}
+    if to is not None and to not in by_name:
+        raise UsageError(f"{setting('to')} must be one of {', '.join(by_name)}, not {to!r}")
+    chosen = _named_by(path, MODEL_FORMATS) if to is None else by_name[to]
     if compact and "compact" not in chosen.forms:
         raise NgramkitError(
             f"{chosen.title} has no compact form: write a .ngk file, or drop {setting('compact', True)}"

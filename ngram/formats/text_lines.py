@@ -9,8 +9,9 @@ import numpy as np
 from ...corpora.vocabulary import Vocabulary
 from ...corpora.wordtable import WordTable
 from ...runtime.arrays import Bytes, Int32s
+from ...runtime.blueprint import helper
 from ...runtime.decimals import NUMBER_BYTES
-from ...runtime.kernels import helper, kernel
+from ...runtime.kernels import kernel
 from ...runtime.primitives import copy_bytes, i64, prefetch
 from ...runtime.threads import ordered_map
 from ..stream import Batch

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ...runtime.kernels import helper
+from ...runtime.blueprint import helper
 from ...runtime.primitives import at, i64, prefetch_at
 from ..records import MISSING, Queries, Records, checked_row
 from .packed_columns import Packed

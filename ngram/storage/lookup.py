@@ -12,7 +12,8 @@ import numpy as np
 
 from ...corpora.wordtable import BOS
 from ...runtime.arrays import Bools, Bytes, Float64s, Int32s
-from ...runtime.kernels import helper, kernel
+from ...runtime.blueprint import helper
+from ...runtime.kernels import kernel
 from ...runtime.primitives import i64
 from ..records import BATCH, Queries, room_for_queries
 from .levels import Level

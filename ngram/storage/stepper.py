@@ -11,8 +11,10 @@ import numpy as np
 
 from ...corpora.spans import Spans, is_space
 from ...corpora.wordtable import UNK, WordTable, find_words
+from ...runtime.arguments import Buffer
 from ...runtime.arrays import Bytes, Int32s, Int64s
-from ...runtime.kernels import Buffer, builtin, helper, kernel
+from ...runtime.blueprint import helper
+from ...runtime.kernels import builtin, kernel
 from ...runtime.primitives import i64
 from ..records import Queries, room_for_queries
 from ..trie import MAX_ORDER

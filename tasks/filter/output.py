@@ -8,8 +8,9 @@ import numpy as np
 
 from ...corpora.blocks import line_starts
 from ...runtime.arrays import Bools, Bytes, Float64s, Int64s, as_bytes
+from ...runtime.blueprint import helper
 from ...runtime.decimals import NUMBER_BYTES, put_float
-from ...runtime.kernels import helper, kernel
+from ...runtime.kernels import kernel
 from ...runtime.primitives import copy_bytes, store8
 
 _NULL, _INF = (int.from_bytes(word, "little") for word in (b"null", b"inf"))

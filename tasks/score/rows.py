@@ -11,8 +11,9 @@ from ...corpora.text_source import TextSource
 from ...corpora.wordtable import BOS, UNK
 from ...models.protocol import Base, Scorer, nll_factor
 from ...runtime.arrays import Bytes, Float64s, Int32s, Int64s, as_bytes, offsets_of
+from ...runtime.blueprint import helper
 from ...runtime.decimals import NUMBER_BYTES, put_float, put_integer
-from ...runtime.kernels import helper, kernel
+from ...runtime.kernels import kernel
 from ...runtime.primitives import bytes_between, copy_bytes, i64, trailing_zeros
 from .sentences import ScoredBlock, perplexity_of, scored_blocks
 
