@@ -83,7 +83,7 @@ def compare(results, native, platform):
 
 @pytest.mark.parametrize(
     ("package", "platform"),
-    [("python=3.10", "Python 3.10"), ("python=3.14", "Python 3.14"), ("python-freethreading=3.14", "without the GIL")],
+    [("python=3.10", "Python 3.10"), ("python=3.15", "Python 3.15"), ("python-freethreading=3.14", "without the GIL")],
     ids=["oldest", "newest", "free-threaded"],
 )
 def test_another_python(package, platform, wheel, native):
