@@ -2,17 +2,25 @@
 
 import argparse
 import os
+import re
 import sys
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import click
 
-_BOOLEANS = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(["0", "false", "no", "off"], False)
+from ..runtime.errors import NgramkitError, quoted, warn
+from . import options
+
+_BOOLEANS = dict.fromkeys(["1", "true", "yes", "on", ""], True) | dict.fromkeys(["0", "false", "no", "off"], False)
 _BUFFERS = ("--minimum_block", "--sort_block", "--block_count", "--vocab_estimate")
 _LACKING = {
     "--intermediate": "it writes KenLM's own files for interpolation, which 'ngramkit mix' does from models",
     "--collapse_values": "it folds back-off weights into the probabilities",
 }
+_TAKE_SEVERAL = ("--prune", "--discount_fallback")
+#: What this command line calls the flags that the library's messages name.
+_OWN_FLAGS = {"--skip-symbols": "--skip_symbols", "--temp-dir": "-T"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,7 +45,12 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--limit_vocab_file", metavar="FILE", help="drop n-grams with words that this does not list")
     add(
-        "--discount_fallback", type=float, nargs="*", metavar="D", help="for orders whose discounts cannot be estimated"
+        "--discount_fallback",
+        type=float,
+        nargs="*",
+        action="extend",
+        metavar="D",
+        help="for orders whose discounts cannot be estimated",
     )
     add("--skip_symbols", action="store_true", help="read <s>, </s> and <unk> as white space")
     add("--vocab_pad", type=int, default=0, metavar="N", help="estimate as if there were at least N words")
@@ -61,7 +74,46 @@ def parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parsed(arguments: Sequence[str]) -> argparse.Namespace:
+    """Parse the arguments, after rewriting the spellings that Boost's parser takes and argparse does not."""
+    flags, words = parser()._option_string_actions, list[str]()
+
+    def flag_named(word: str) -> str | None:
+        fitting = [word] if word in flags else [flag for flag in flags if word[:2] == "--" and flag.startswith(word)]
+        return fitting[0] if len(fitting) == 1 else None
+
+    awaiting, end = None, arguments.index("--") if "--" in arguments else len(arguments)
+    for word in arguments[:end]:
+        name, has_value, value = word.partition("=")
+        flag = flag_named(name)
+        if awaiting and word.startswith("-") and not flag:  # A value may start with a dash.
+            words[-1], flag = f"{awaiting}={word}", None
+        else:
+            words += [flag, value] if has_value and flag in _TAKE_SEVERAL else [word]
+        awaiting = flag if flag and not has_value and flags[flag].nargs is None else None
+    settings, others = parser().parse_known_args(words)
+    if unknown := [word for word in others if word.startswith("-") and word != "-"]:
+        raise click.UsageError(f"unrecognized arguments: {' '.join(unknown)}")
+    if others := [*others, *arguments[end + 1 :]]:
+        warn(f"ignored {quoted(' '.join(others))}, as lmplz does: the text comes from --text or standard input")
+    return settings
+
+
+def _size(text: str | None) -> int | None:
+    """Return the bytes of a size such as 2G, +100M, 1.5e3M or 80%. A bare number is in K."""
+    from ..runtime.memory import parse_size
+
+    if text is None:
+        return None
+    if match := re.fullmatch(r"\s*([+-]?)(\d+|(?:\d+\.\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)\s*([%a-zA-Z]?)\s*", text):
+        if match[1] == "-":
+            return None  # lmplz wraps it around to more memory than there is.
+        text = f"{min(float(match[2]), 1e12):.6f}{match[3]}"
+    return parse_size(text, "k")
+
+
 def _smoother(settings: Any) -> Any:
+    """Return Kneser-Ney with the discounts and the padding that the flags ask for."""
     from ..smoothing.kneser_ney import FALLBACK, Lmplz
 
     given: list[float] = settings.discount_fallback or list(FALLBACK)
@@ -75,30 +127,35 @@ def _smoother(settings: Any) -> Any:
     return Lmplz((first, second, third), settings.vocab_pad, settings.interpolate_unigrams)
 
 
-@click.command("lmplz", context_settings={"ignore_unknown_options": True}, add_help_option=False)
+@click.command("lmplz", cls=options.ForeignCommand, add_help_option=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def command(arguments: tuple[str, ...]) -> None:
     """Train with the command line of KenLM's lmplz."""
     if not arguments:
         parser().print_help(sys.stderr)
         raise click.exceptions.Exit(2)
-    settings = parser().parse_args(arguments)
+    settings = _parsed(arguments)
     for flag, reason in _LACKING.items():
         if getattr(settings, flag[2:]) is not None:
             raise click.UsageError(f"{flag} is not supported: {reason}")
     smoother, prefix = _smoother(settings), settings.temp_prefix
     from ..compat.lmplz import lmplz
-    from ..runtime.memory import parse_size
 
-    lmplz(
-        settings.text,
-        settings.arpa,
-        settings.order,
-        smoother,
-        prune=settings.prune,
-        limit_vocab_file=settings.limit_vocab_file,
-        skip_symbols=settings.skip_symbols,
-        verbose_header=settings.verbose_header,
-        memory=None if settings.memory is None else parse_size(settings.memory, "k"),
-        temp_dir=prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or ".",
-    )
+    try:
+        lmplz(
+            settings.text,
+            settings.arpa,
+            settings.order,
+            smoother,
+            prune=[min(each, 1 << 61) for each in settings.prune],
+            limit_vocab_file=settings.limit_vocab_file,
+            skip_symbols=settings.skip_symbols,
+            verbose_header=settings.verbose_header,
+            memory=_size(settings.memory),
+            temp_dir=prefix if prefix is None or os.path.isdir(prefix) else os.path.dirname(prefix) or ".",
+        )
+    except NgramkitError as error:
+        message = error.for_command_line()
+        for ours, own in _OWN_FLAGS.items():
+            message = message.replace(ours, own)
+        raise NgramkitError(message) from None

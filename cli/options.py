@@ -32,6 +32,13 @@ class Commas(click.ParamType[Any]):
         return tuple(self._item.convert(str(part).strip(), param, ctx) for part in parts)
 
 
+class ForeignCommand(click.Command):
+    """A command that parses its own arguments, as another toolkit's program does. It gets every one of them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, ["--", *args])
+
+
 class _Text(click.ParamType[str]):
     """An argument that is text, and so UTF-8 even under the C locale."""
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import count
 
 from ..corpora.blocks import Block
 from ..corpora.framing import Framing
@@ -24,16 +25,21 @@ from ..training.backend import backend_for
 from ..training.job import Job
 
 _UNKNOWN = re.compile(rb"(?<![^ \t\r\n])<unk>(?![^ \t\r\n])")
+_SENTENCE_START = re.compile(rb"(?m)^-99(?=\t<s>[\t\n])")
 
 
 @dataclass
 class _Spelling:
-    """To `lmplz`, NUL parts words, and VT and FF do not. So NUL is free to escape those two."""
+    """Translates between `lmplz`'s idea of a word and ours.
+
+    To `lmplz`, NUL separates words, and VT and FF do not. So NUL is free to escape those two.
+    """
 
     skip_unknown: bool
     has_escapes: bool = False
 
     def read(self, block: Block) -> Block:
+        """Rewrite text so that our white space separates the words that `lmplz` would find."""
         text = block.text.replace(b"\0", b" ")
         if b"\v" in text or b"\f" in text:
             text, self.has_escapes = text.replace(b"\v", b"\0v").replace(b"\f", b"\0f"), True
@@ -41,8 +47,11 @@ class _Spelling:
             text = _UNKNOWN.sub(b" ", text)
         return block._replace(text=text)
 
-    def write(self, section: Section) -> Section:
+    def write(self, n: int, section: Section) -> Section:
+        """Undo the escapes in the lines of order `n`, and give `<s>` the log probability 0, as `lmplz` does."""
         for lines, text in section:
+            if n == 1:
+                text = memoryview(_SENTENCE_START.sub(b"0", text))
             yield (
                 lines,
                 memoryview(bytes(text).replace(b"\0v", b"\v").replace(b"\0f", b"\f")) if self.has_escapes else text,
@@ -62,6 +71,7 @@ def lmplz(
     memory: int | None,
     temp_dir: str | None,
 ) -> None:
+    """Estimate a model of the file `text`, and write it to the file `arpa`. Either may be `-`."""
     check_order(order)
     thresholds, spelling, allowed = thresholds_for(prune, order), _Spelling(skip_symbols), None
     check_output(arpa, [text, limit_vocab_file], guard_prose=False)
@@ -76,4 +86,6 @@ def lmplz(
             f"# Input file: {printable(source.name)}\n# Token count: {job.tokens()}\n# Smoothing: Modified Kneser-Ney\n"
         )
         ngrams = job.ngrams(takes_tables=False)
-        write_sections(arpa, ngrams.sizes, map(spelling.write, sections_of(ngrams)), header.encode() * verbose_header)
+        write_sections(
+            arpa, ngrams.sizes, map(spelling.write, count(1), sections_of(ngrams)), header.encode() * verbose_header
+        )

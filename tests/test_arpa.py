@@ -106,7 +106,7 @@ def test_variants_score_alike(variant, tiny_pieces):
 
 def test_gzip_and_another_encoding():
     Path("m.arpa.gz").write_bytes(gzip.compress(ARPA.encode("latin-1")))
-    with pytest.raises(NgramkitError, match=r"line 12: .*encoding=NAME"):
+    with pytest.raises(NgramkitError, match=r"line 12: .*encoding='latin-1'"):
         ngramkit.load("m.arpa.gz")
     ngramkit.convert("m.arpa.gz", "m.arpa.xz", encoding="latin-1")
     assert nlls("m.arpa.xz") == PROBE_NLLS

@@ -34,7 +34,7 @@ def test_a_recipe_changes_by_one_word(cli):
         f"lmplz -o3 -S 10M -T temporary/lm --prune 0 0 1 --discount_f {buffers}", f"{TEXT}\n{TEXT}a".encode()
     )
     ngramkit.train([*TEXT.splitlines() * 2, "", "a"], prune=[0, 0, 1], keep_blank_lines=True, output="expected.arpa")
-    assert out == Path("expected.arpa").read_text("utf-8")
+    assert out == Path("expected.arpa").read_text("utf-8").replace("-99\t<s>", "0\t<s>")
     assert "Warning: -S is too small for any work: using" in err
     assert "using 0.5, 1 and 1.5" in err
     assert not os.listdir("temporary")
@@ -43,9 +43,9 @@ def test_a_recipe_changes_by_one_word(cli):
 def test_the_unigrams_by_hand():
     """Counts of 2, 1 and 1 with discounts of 0.5 and 0.25 free a quarter of the mass."""
     flags, text = "-o 1 --discount_fallback 0.25 0.5", "a a b\n"
-    own = {"<unk>": 0, "<s>": 0, "</s>": 0.75 / 4, "a": 1.5 / 4, "b": 0.75 / 4}
+    own = {"<unk>": 0, "<s>": 1, "</s>": 0.75 / 4, "a": 1.5 / 4, "b": 0.75 / 4}
     for more, share in (("", 1 / 16), ("--vocab_pad 10", 1 / 40), ("--vocab_pad 2", 1 / 16)):
-        assert unigrams(f"{flags} {more}", text) == pytest.approx({w: p + share for w, p in own.items()} | {"<s>": 0})
+        assert unigrams(f"{flags} {more}", text) == pytest.approx({w: p + share for w, p in own.items()} | {"<s>": 1})
     assert unigrams(f"{flags} --interpolate_unigrams 0", text) == pytest.approx(own | {"<unk>": 0.25})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...corpora.tokenizers import Tokenizer
 from ...corpora.wordtable import WordTable
-from ...runtime.arrays import Bytes, Float32s, Int32s, Int64s
+from ...runtime.arrays import Bytes, Float32s, Int32s, Int64s, as_bytes
 from ...runtime.decimals import float32_digits, put_digits
 from ...runtime.errors import warn
 from ...runtime.inputs import InputFile
@@ -18,11 +18,12 @@ from ...runtime.outputs import PathName, writing
 from ...runtime.progress import progress
 from ..stream import Batch, Description, NgramStream
 from ..tables import LOG_ZERO
+from .arpa_syntax import UNKNOWN_WORD
 from .table import Destination
 from .text_lines import Section, in_lines, put_words, room_for_lines, write_lines
 
 
-def read(file: InputFile, encoding: str) -> NgramStream:
+def read(file: InputFile, encoding: str | None) -> NgramStream:
     from .arpa_reader import read_arpa
 
     return read_arpa(file, encoding)
@@ -36,6 +37,10 @@ def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
     """Yield the lines of each order. Then, unless `quiet`, warn of all that ARPA could not hold."""
     has_zeros, vocabulary = False, ngrams.description.vocabulary
 
+    words = vocabulary.table
+    if ngrams.description.training.get(UNKNOWN_WORD) == "<UNK>":  # The user's symbol table has that spelling.
+        words = words._replace(text=np.concatenate([as_bytes(b"<UNK>"), words.text[len("<unk>") :]]))
+
     def lines(batch: Batch) -> memoryview:
         nonlocal has_zeros
         word_ids, values = batch.word_ids(), np.concatenate([batch.values, batch.backoffs])
@@ -43,7 +48,7 @@ def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
         if not np.isfinite(values).all():
             has_zeros = True
             values[~np.isfinite(values)] = LOG_ZERO
-        return out[: _format(vocabulary.table, word_ids, values, float32_digits(values), out)].data
+        return out[: _format(words, word_ids, values, float32_digits(values), out)].data
 
     yield from (in_lines(ngrams.batches(n), lines) for n in range(1, len(ngrams.sizes) + 1))
     if not quiet:
@@ -51,6 +56,7 @@ def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
 
 
 def write_sections(path: PathName, sizes: Sequence[int], sections: Iterable[Section], comments: bytes = b"") -> None:
+    """Write the header, and then each order's lines."""
     with writing(path) as file, progress("writing", sum(sizes), " n-grams") as advance:
         file.write(comments + b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1)))
         for n, section in enumerate(sections, 1):
@@ -72,7 +78,7 @@ def _warn_of_losses(about: Description, has_zeros: bool) -> None:
 
 @kernel
 def _format(table: WordTable, ngrams: Int32s, values: Float32s, digits: Int64s, out: Bytes) -> int:
-    """`values` has the log probability of each line, and then any back-off weights."""
+    """Write a line for each n-gram. `values` has their log probabilities, and then any back-off weights."""
     lines = ngrams.shape[1]
     cursor = 0
     for line in range(lines):

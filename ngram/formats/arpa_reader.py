@@ -19,7 +19,7 @@ from ..stream import Description, NgramStream, TableStream
 from ..tables import LOG_ZERO, Table
 from ..trie import ngram_words, parents_of
 from ..trie_builder import TrieBuilder
-from .arpa_syntax import ROUNDING, ArpaFile, Entries, parse_entries
+from .arpa_syntax import ROUNDING, UNKNOWN_WORD, ArpaFile, Entries, parse_entries
 
 _ABSENT_WORD = -100.0
 
@@ -40,19 +40,24 @@ class _Part(NamedTuple):
         return np.minimum(self.contexts, self.suffixes) < 0
 
 
-def read_arpa(source: InputFile, encoding: str) -> NgramStream:
+def read_arpa(source: InputFile, encoding: str | None) -> NgramStream:
+    """Read a whole file into tables. With no `encoding`, words are taken as bytes."""
     return _Reader(ArpaFile(source, encoding)).read()
 
 
 def _column(parts: Sequence[Any], field: str, dtype: type) -> Array:
+    """Join one field of all the parts."""
     return np.concatenate([np.empty(0, dtype), *(getattr(part, field) for part in parts)])
 
 
 class _Reader:
+    """Builds a trie from the file's sections, one order at a time."""
+
     def __init__(self, file: ArpaFile) -> None:
         self._file = file
         self._log_probs: list[Float32s] = []
         self._backoffs: list[Float32s] = []
+        self._notes: dict[str, str] = {}
         self._read_unigrams()
 
     def read(self) -> NgramStream:
@@ -69,9 +74,10 @@ class _Reader:
         columns = zip(self._trie.orders, self._log_probs, backoffs, strict=True)
         tables = [Table(order.offsets, order.words, *values) for order, *values in columns]
         del self._trie
-        return TableStream(Description(self._vocabulary, Tokenizer()), tables)
+        return TableStream(Description(self._vocabulary, Tokenizer(), self._notes), tables)
 
     def _read_unigrams(self) -> None:
+        """Read the first section, and make the vocabulary from it."""
         parts = list(ordered_map(lambda block: parse_entries(block, 1), self._file.section(1)))
         self._file.check_count(1, sum(len(part.lines) for part in parts))
         listed = WordCollector()
@@ -88,26 +94,42 @@ class _Reader:
                 spellings[capital], is_listed[marker] = marker, True
                 self._aliases.add(capitals.take(spellings[capital, None]))
                 self._alias_ids.append(marker)
+                if marker == UNK:
+                    self._notes[UNKNOWN_WORD] = MARKERS[UNK].upper()
         words = WordCollector(listed.count, len(listed.table().text))
         collected_ids = words.add(listed.table().spans().take(spellings))
         self._vocabulary, new_ids = sorted_vocabulary(words)
         self._trie = TrieBuilder(len(self._vocabulary))
 
         ids = new_ids[collected_ids[listed_ids]]
-        if len(ids) > np.count_nonzero(np.bincount(ids)):
-            raise self._duplicate(ids, parts)
+        counted = self._without_second_end_marker(ids, parts)
         log_probs = np.full(len(self._vocabulary), _ABSENT_WORD, np.float32)
         backoffs = np.zeros_like(log_probs)
-        log_probs[ids] = np.concatenate([part.log_probs for part in parts])
-        backoffs[ids] = np.concatenate([part.backoffs for part in parts])
         log_probs[BOS] = LOG_ZERO
+        log_probs[ids[counted]] = np.concatenate([part.log_probs for part in parts])[counted]
+        backoffs[ids[counted]] = np.concatenate([part.backoffs for part in parts])[counted]
         self._log_probs.append(log_probs)
         self._backoffs.append(backoffs)
         for marker, meaning in ((UNK, "an unknown word"), (EOS, "the end of a sentence")):
             if not is_listed[marker]:
                 warn(f"{self._file.name} has no {MARKERS[marker]}, so {meaning} scores {_ABSENT_WORD:.0f} (log10)")
 
+    def _without_second_end_marker(self, ids: Int32s, parts: Sequence[Entries]) -> Bools:
+        """Return which unigram entries count, or raise for a duplicate.
+
+        A widely followed recipe adds a line for `</s>` to files that have one. KenLM takes the first.
+        """
+        repeats = np.flatnonzero(ids == EOS)[1:]
+        counted, distinct = np.ones(len(ids), np.bool_), ids.copy()
+        counted[repeats], distinct[repeats] = False, len(self._vocabulary) + np.arange(len(repeats))
+        if len(ids) > np.count_nonzero(np.bincount(distinct)):
+            raise self._duplicate(distinct, parts)
+        if len(repeats):
+            warn(f"{self._file.name} lists </s> more than once: the first entry counts, as in KenLM")
+        return counted
+
     def _read_part(self, block: Block) -> _Part:
+        """Parse a block of the next order, and find its n-grams' contexts and suffixes in the order below."""
         n = len(self._trie.orders) + 1
         words, log_probs, backoffs, lines = parse_entries(block, n)
         ids = self._vocabulary.table.look_up(words, MISSING)
@@ -162,18 +184,19 @@ class _Reader:
             parts[i] = part._replace(contexts=contexts, suffixes=suffixes)
 
     def _backed_off(self) -> Float32s:
-        """What the back-off rule gives each n-gram of the newest order. Storing that changes no score."""
+        """Return what the back-off rule gives each n-gram of the newest order. Storing that changes no score."""
         rows = self._trie.orders[-1]
         weights = self._backoffs[-1][parents_of(rows.offsets, 0, len(rows.words))]
         with np.errstate(over="ignore"):
             return weights + self._log_probs[-1][self._trie.suffixes[-1]]
 
     def _spelt(self, ngram: int) -> str:
-        """The words of an n-gram of the newest order."""
+        """Return the words of an n-gram of the newest order, for a message."""
         words = ngram_words(self._trie.orders, slice(ngram, ngram + 1))[:, 0]
         return quoted(" ".join(self._vocabulary[word] for word in words))
 
     def _duplicate(self, ids: Int32s, parts: Sequence[_Part | Entries]) -> NgramkitError:
+        """Return the error for the first entry whose id an earlier entry has."""
         is_first = np.zeros(len(ids), np.bool_)
         is_first[np.unique(ids, return_index=True)[1]] = True
         ngram = int(ids[is_first.argmin()])
@@ -181,6 +204,7 @@ class _Reader:
         return error_at(self._file.name, repeat, f"{self._spelt(ngram)} is a duplicate of the n-gram on line {first}")
 
     def _unlisted(self, ngrams: Int32s, words: Spans, lines: Sequence[int]) -> NgramkitError:
+        """Return the error for the first word that is no unigram."""
         entry, place = np.argwhere(ngrams.T == MISSING)[0].tolist()
         word = quoted(words.token(place * len(lines) + entry))
         return error_at(self._file.name, int(lines[entry]), f"the word {word} is not among the unigrams")

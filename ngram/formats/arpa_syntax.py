@@ -8,7 +8,7 @@ import numpy as np
 
 from ...corpora.blocks import Block, count_lines
 from ...corpora.corpus import refuse_long_words
-from ...corpora.lines import read_valid_lines, text_format
+from ...corpora.lines import read_lines, read_valid_lines, text_format
 from ...corpora.spans import Spans, split
 from ...runtime.arrays import MAX_INDEX, Bytes, Float32s, Int32s, Int64s, as_bytes
 from ...runtime.decimals import parse_number
@@ -20,10 +20,17 @@ from ..trie import MAX_ORDER
 
 #: A log probability up to this far above 0 is taken for a rounding error.
 ROUNDING = 0.001
+#: The key, among a model's notes, of the way that its ARPA file spelt `<unk>`, if that was in capitals.
+UNKNOWN_WORD = "unknown_word"
 _MAX_PREAMBLE = 1 << 20
 _MAX_WEIGHT = 1e30
 _HASH, _BACKSLASH = b"#\\"
-_ADVICE = "name its encoding, as in " + either("load(path, encoding=NAME)", "'ngramkit convert --encoding NAME'")
+_ADVICE = either(
+    "name the file's encoding, as in load(path, encoding='latin-1')",
+    "name the file's encoding and convert it first, as in 'ngramkit convert --encoding latin-1 OLD NEW'",
+)
+_PAGE_BREAK = re.compile(rb"(?m)^[ \t\r]*[\v\f][ \t\r\v\f]*$")
+_AS_LETTERS = bytes.maketrans(b"\v\f", b"vf")
 
 
 class Entries(NamedTuple):
@@ -37,12 +44,14 @@ class Entries(NamedTuple):
 
 
 class ArpaFile:
-    """Reads the header at once, and then one section at a time."""
+    """An ARPA file that is being read: its header at once, and then one section at a time."""
 
-    def __init__(self, source: InputFile, encoding: str) -> None:
+    def __init__(self, source: InputFile, encoding: str | None) -> None:
+        """With no `encoding`, words are taken as the bytes that they are, as KenLM takes them."""
         self.name = source.name
         self._source = source
-        self._parts = self._cut(read_valid_lines(source, encoding, _ADVICE))
+        blocks = read_valid_lines(source, encoding, _ADVICE) if encoding else read_lines(source, "utf-8", "reading")
+        self._parts = self._cut(blocks)
         #: The last line that began with a backslash; None at the end of the file.
         self._directive: Block | None = None
         self._last_line = 0
@@ -51,13 +60,14 @@ class ArpaFile:
         self.promised = self._read_header()
 
     def section(self, n: int) -> Iterator[Block]:
-        """The lines of order `n`. A section that the header calls empty may be left out."""
+        """Yield the lines of order `n`. A section that the header calls empty may be left out."""
         if self._at(b"\\%d-grams:" % n):
             yield from self._body()
         elif self.promised[n - 1][0]:
             raise self._unexpected(f"\\{n}-grams:")
 
     def check_count(self, n: int, found: int) -> None:
+        """Raise unless the section that has just ended had as many entries as the header promised."""
         promised, line = self.promised[n - 1]
         if self._directive is None:
             raise self._unexpected("\\end\\")
@@ -66,6 +76,7 @@ class ArpaFile:
             raise error_at(self.name, line, cause)
 
     def finish(self) -> None:
+        """Raise unless the file ends here, with its closing line."""
         if not self._at(b"\\end\\"):
             raise self._unexpected("\\end\\")
         extra = [block.first_line for _, block in self._parts if block.text.strip(b" \t\r\n\x1a")]
@@ -95,6 +106,7 @@ class ArpaFile:
         self._last_line = block.first_line + count_lines(block.text) - 1 if block else 0
 
     def _body(self) -> Iterator[Block]:
+        """Yield the lines up to the next one that starts with a backslash, and remember that one."""
         self._directive = None
         for is_directive, block in self._parts:
             if is_directive:
@@ -141,8 +153,8 @@ class ArpaFile:
 
 
 def parse_entries(block: Block, n: int) -> Entries:
-    """The n-grams of a block. Blank lines, and lines that start with `#`, are skipped."""
-    spans, offsets = split(block.text)
+    """Parse the n-grams of a block. Blank lines, and lines that start with `#`, are skipped."""
+    spans, offsets = _fields(block.text)
     if n == 1:
         refuse_long_words(block, spans, offsets)
     room = len(offsets) - 1
@@ -150,7 +162,7 @@ def parse_entries(block: Block, n: int) -> Entries:
     lines = np.empty(room, np.int64)
     size = _parse_values(spans, offsets, n, log_probs, backoffs, lines)
     if size < 0:
-        raise block.error(~size, _fault(block.text.split(b"\n")[~size].split(), n))
+        raise block.error(~size, _fault(re.findall(rb"[^ \t\r]+", block.text.split(b"\n")[~size]), n))
     bounds = np.empty((n, size), np.int64)
     _gather_words(spans.bounds.view(np.int64), offsets, lines[:size], bounds)
     words = Spans(spans.text, bounds.ravel().view(np.int32))
@@ -159,8 +171,16 @@ def parse_entries(block: Block, n: int) -> Entries:
     return Entries(words, log_probs[:size], backoffs[:size], numbers)
 
 
+def _fields(text: bytes) -> tuple[Spans, Int32s]:
+    """Split lines into fields. Unlike in a corpus, VT and FF may be part of a word, as `lmplz` writes them."""
+    if b"\v" not in text and b"\f" not in text:
+        return split(text)
+    spans, offsets = split(_PAGE_BREAK.sub(lambda line: b" " * len(line[0]), text).translate(_AS_LETTERS))
+    return spans._replace(text=as_bytes(text)), offsets
+
+
 def _fault(fields: list[bytes], n: int) -> str:
-    """Why `_parse_values` refused a line."""
+    """Say why `_parse_values` refused a line."""
     if not n < len(fields) <= n + 2:
         return (
             f"a {n}-gram's line needs a log probability, {n} word{'s' * (n > 1)} and perhaps a back-off weight, "
@@ -182,7 +202,7 @@ def _parse_one(text: Bytes, out: Float32s) -> None:
 
 @kernel
 def _parse_values(spans: Spans, offsets: Int32s, n: int, log_probs: Float32s, backoffs: Float32s, lines: Int64s) -> int:
-    """Returns the number of entries, or `~line` for the first bad line."""
+    """Parse each entry's numbers. Returns the number of entries, or `~line` for the first bad line."""
     size = 0
     for line in range(len(offsets) - 1):
         first, fields = i64(offsets[line]), i64(offsets[line + 1] - offsets[line])
@@ -211,7 +231,7 @@ def _gather_words(tokens: Int64s, offsets: Int32s, lines: Int64s, words: Int64s)
 
 @kernel
 def _next_directive(text: Bytes, start: int) -> int:
-    """Where the next line that opens with a backslash starts, or -1. `start` is the start of a line."""
+    """Return where the next line that opens with a backslash starts, or -1. `start` is the start of a line."""
     i = start
     while i < len(text):
         if i + 64 <= len(text):

@@ -33,12 +33,12 @@ def lmplz(order, *flags):
 
 def assert_same_entries(model):
     model.save("ours.arpa")
-    assert_same_arpa(*(Path(name).read_text("utf-8") for name in ("ours.arpa", "theirs.arpa")))
+    ours, theirs = (Path(name).read_text("utf-8") for name in ("ours.arpa", "theirs.arpa"))
+    assert_same_arpa(ours.replace("-99\t<s>", "0\t<s>"), theirs)
 
 
 def assert_same_arpa(*texts):
     ours, theirs = map(oracle.arpa_entries, texts)
-    theirs["<s>",] = (-99, theirs["<s>",][1])
     assert ours.keys() == theirs.keys()
     assert max(abs(a - b) for ngram in ours for a, b in zip(ours[ngram], theirs[ngram], strict=True)) < 1e-4
 
