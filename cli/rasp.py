@@ -26,9 +26,10 @@ def command() -> None:
 @options.report_format("text", "json")
 def run(file: str, name: str, given: str, form: str) -> None:
     """Run a program on an input."""
-    from ..rasp import Selector, compile, display
-    from ..rasp.evaluation import read_tokens
-    from ..rasp.interpreter import find_program
+    from ..rasp import Selector, compile
+    from ..rasp.analysis import terminal_text
+    from ..rasp.graph.evaluator import read_tokens
+    from ..rasp.language.interpreter import find_program
 
     tokens = read_tokens(given)
     program = find_program(file, name)[0]
@@ -36,9 +37,9 @@ def run(file: str, name: str, given: str, form: str) -> None:
         output, architecture = program(tokens), compile(program)
         click.echo(strict_json({"output": output, "layers": architecture.layers, "heads": architecture.heads}))
     elif isinstance(program, Selector):
-        click.echo(display.grid(tokens, program(tokens)))
+        click.echo(terminal_text.grid(tokens, program(tokens)))
     else:
-        click.echo(display.sequence(program(tokens)))
+        click.echo(terminal_text.sequence(program(tokens)))
 
 
 @command.command("compile")
@@ -48,7 +49,7 @@ def run(file: str, name: str, given: str, form: str) -> None:
 def compile_program(file: str, name: str, form: str) -> None:
     """List a program's layers and heads."""
     from ..rasp import compile
-    from ..rasp.interpreter import find_program
+    from ..rasp.language.interpreter import find_program
 
     architecture = compile(find_program(file, name)[0])
     click.echo(strict_json(architecture.to_dict()) if form == "json" else architecture)
@@ -65,8 +66,8 @@ def draw_program(file: str, name: str, given: str | None, output: str) -> None:
     Without INPUT, it uses the file's example.
     """
     from ..rasp import draw
-    from ..rasp.evaluation import read_tokens
-    from ..rasp.interpreter import find_program
+    from ..rasp.graph.evaluator import read_tokens
+    from ..rasp.language.interpreter import find_program
 
     check_output(output, [file])
     program, example = find_program(file, name)

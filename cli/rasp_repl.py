@@ -22,7 +22,7 @@ def command(files: tuple[str, ...]) -> None:
 
     Any FILEs are loaded first.
     """
-    from ..rasp.session import Repl
+    from ..rasp.language.repl import Repl
 
     session, terminal = Repl(click.echo), sys.stdin.isatty()
     if isinstance(sys.stdin, io.TextIOWrapper):

@@ -49,20 +49,20 @@ def train(
     file: str, name: str, output: str | None, ablate: bool, preset: str, threads: int | None, form: str, **given: Any
 ) -> None:
     """Train an encoder of a program's shape on its outputs."""
-    from ..rasp import sources
-    from ..rasp.evaluation import read_tokens
-    from ..rasp.experiments import run_experiment
-    from ..rasp.file_suffixes import format_of
-    from ..rasp.interpreter import find_program
-    from ..rasp.settings import choose_settings
+    from ..rasp.analysis.file_suffixes import format_of
+    from ..rasp.experiments.experiment import run_experiment
+    from ..rasp.experiments.experiment_settings import choose_settings
+    from ..rasp.graph.evaluator import read_tokens
+    from ..rasp.language import source_files
+    from ..rasp.language.interpreter import find_program
 
     if output is not None:
         format_of(output, ".html", ".json")
         check_output(output, [file])
     if given["symbols"] is not None:
         given["symbols"] = read_tokens(given["symbols"])
-    path = sources.find(file)
-    settings = choose_settings(path.stem if path.parent == sources.SHIPPED else None, preset, given)
+    path = source_files.find(file)
+    settings = choose_settings(path.stem if path.parent == source_files.SHIPPED else None, preset, given)
     result = run_experiment(find_program(file, name)[0], settings, ablate, threads)
     if output is not None:
         result.save(output)

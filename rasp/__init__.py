@@ -1,13 +1,13 @@
 """RASP, a language whose programs describe transformers: run a program, list its layers, and train its encoder.
 
 The names in `__all__` are public. Only `load`, `execute` and `table` need lark, and only `train` and `table` need
-PyTorch.
+PyTorch. Each subpackage imports only from those before it: `graph`, `analysis`, `language`, `experiments`.
 """
 
-from .architecture import Architecture
-from .drawing import draw
-from .experiments import train
-from .expressions import (
+from .analysis.architecture import Architecture
+from .analysis.diagram import draw
+from .experiments import table, train
+from .graph.expressions import (
     Selector,
     SOp,
     aggregate,
@@ -25,8 +25,7 @@ from .expressions import (
     tokens_str,
     where,
 )
-from .interpreter import execute, load
-from .library import (
+from .graph.standard_library import (
     average,
     contains,
     count,
@@ -43,7 +42,7 @@ from .library import (
     shift,
     sort,
 )
-from .tables import table
+from .language.interpreter import execute, load
 
 
 def compile(program: SOp | Selector) -> Architecture:

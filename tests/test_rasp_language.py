@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ngramkit import NgramkitError, rasp
-from ngramkit.rasp import arrays, limits
+from ngramkit.rasp.graph import array_operations, limits
 
 T, F = True, False
 
@@ -87,9 +87,10 @@ def test_booleans_among_numbers_count_as_numbers(source, tokens, expected):
 
 def test_a_number_must_be_on_the_same_input_for_booleans_to_be_averaged():
     marks = np.ones((2, 2, 2), bool)
-    assert arrays.aggregate(marks, np.array([[True, 0], [2, False]], object), 0).tolist() == [[0.5] * 2, [1.0] * 2]
+    means = array_operations.aggregate(marks, np.array([[True, 0], [2, False]], object), 0)
+    assert means.tolist() == [[0.5, 0.5], [1.0, 1.0]]
     with pytest.raises(NgramkitError, match="cannot average booleans"):
-        arrays.aggregate(marks, np.array([[True, 0], [True, False]], object), 0)
+        array_operations.aggregate(marks, np.array([[True, 0], [True, False]], object), 0)
     with pytest.raises(NgramkitError, match="cannot average booleans"):
         value("aggregate(select(indices, 0, >), tokens_asis);")(["a", True, False])
     with pytest.raises(NgramkitError, match="cannot average strings"):

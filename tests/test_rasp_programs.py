@@ -11,8 +11,9 @@ import pytest
 
 import ngramkit
 from ngramkit import NgramkitError, rasp
-from ngramkit.rasp import arrays, sampling
-from ngramkit.rasp.settings import Settings
+from ngramkit.rasp.experiments import random_inputs
+from ngramkit.rasp.experiments.experiment_settings import Settings
+from ngramkit.rasp.graph import array_operations
 
 
 def texts(alphabet, amount=60, longest=24):
@@ -70,7 +71,7 @@ def test_dyck(brackets, heads):
     program = rasp.load("dyck")["dyck"](["()", "{}", "[]"]) if name == "dyck3" else rasp.load(name)[name]
     assert rasp.compile(program).heads == heads
     assert program("()())") == list("PTPTF")
-    rows = sampling.draw_inputs(Settings(brackets=brackets, max_length=32), 200, np.random.default_rng(0))
+    rows = random_inputs.draw_inputs(Settings(brackets=brackets, max_length=32), 200, np.random.default_rng(0))
     nested = ["".join(brackets[i] for i in row if i >= 0) for row in rows]
     for text in nested + texts(brackets):
         assert program(text) == dyck(text)
@@ -188,8 +189,8 @@ def test_damaged_programs_get_a_message_or_a_value():
 
 
 def test_shared_subexpressions_are_computed_once(monkeypatch):
-    calls, elementwise = [], arrays.elementwise
-    monkeypatch.setattr(arrays, "elementwise", lambda *given: calls.append(given[0]) or elementwise(*given))
+    calls, elementwise = [], array_operations.elementwise
+    monkeypatch.setattr(array_operations, "elementwise", lambda *given: calls.append(given[0]) or elementwise(*given))
     x = rasp.indices
     for _ in range(20):
         x = (x + 1) - (x + 1)

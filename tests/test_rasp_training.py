@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from ngramkit import NgramkitError, rasp
 from ngramkit.cli.main import main
-from ngramkit.rasp import experiments, tables, training
-from ngramkit.rasp.datasets import Dataset, Examples
-from ngramkit.rasp.encoder import Encoder
-from ngramkit.rasp.settings import TASKS, Settings, choose_settings
+from ngramkit.rasp.experiments import encoder_trainer, experiment, results_table
+from ngramkit.rasp.experiments.encoder import Encoder
+from ngramkit.rasp.experiments.examples import Dataset, Examples
+from ngramkit.rasp.experiments.experiment_settings import TASKS, Settings, choose_settings
 
 TINY = {"max_length": 5, "width": 32, "threads": 1}
 
@@ -49,8 +49,8 @@ def test_measures_worked_by_hand():
     def encoder(_):
         return torch.tensor([1.0, 0.0]).expand(2, 2, 2), [attention]
 
-    assert training.accuracies(encoder, examples) == pytest.approx((2 / 3, 1 / 2))
-    ((to_own, to_first),) = training.match_heads(encoder, examples, [2])
+    assert encoder_trainer.accuracies(encoder, examples) == pytest.approx((2 / 3, 1 / 2))
+    ((to_own, to_first),) = encoder_trainer.match_heads(encoder, examples, [2])
     assert (to_own.head, to_first.head) == (1, 0)
     assert (to_own.agreement, to_own.uniform_agreement, to_first.agreement) == pytest.approx((2.5 / 3, 2 / 3, 1))
 
@@ -63,7 +63,7 @@ def test_the_encoder_has_the_given_shape_and_ignores_padding():
 
 
 def test_ablation_shapes_and_presets():
-    assert [experiments.one_head_fewer(heads) for heads in ([1, 3, 3], [2], [1, 1])] == [[1, 2, 3], [1], None]
+    assert [experiment.one_head_fewer(heads) for heads in ([1, 3, 3], [2], [1, 1])] == [[1, 2, 3], [1], None]
     paper = choose_settings("dyck2", "paper", {"seed": 3})
     assert (paper.width, paper.examples, paper.max_length, paper.epochs, paper.brackets) == (
         256,
@@ -111,7 +111,7 @@ def test_the_table_repeats_and_resumes(monkeypatch):
     assert first[2].startswith("| `histogram` | 2 |") and first[2].count("| - |") == 1
     Path("out/histogram.json").write_text('{"version": 1')
     assert rows()[2].split("|")[:-2] == first[2].split("|")[:-2]
-    monkeypatch.setattr(tables, "run_experiment", lambda *_: pytest.fail("it trained"))
+    monkeypatch.setattr(results_table, "run_experiment", lambda *_: pytest.fail("it trained"))
     assert rows()[2].split("|")[:-2] == first[2].split("|")[:-2]
     with pytest.raises(pytest.fail.Exception):
         rows(seed=1)
