@@ -45,7 +45,7 @@ def install(folder, *arguments, pip=PIP):
     run(*pip, "install", "--no-compile", "--only-binary", ":all:", "--target", folder / "packages", *arguments)
 
 
-def results_of(folder, *python, arguments=(), **variables):
+def results_of(folder, *python, **variables):
     """Run workload.py in a new folder, with the installed packages and no compiled kernels."""
     work = folder / "work"
     shutil.rmtree(work, ignore_errors=True)
@@ -54,7 +54,7 @@ def results_of(folder, *python, arguments=(), **variables):
     for name, lines in {"train.txt": random_sentences(0, 5000, 300), "test.txt": random_sentences(1, 200, 320)}.items():
         (work / name).write_text(TEXT + "\n".join(lines) + "\n", "utf-8")
     variables |= {"PYTHONPATH": "../packages", "PYTHONNOUSERSITE": "1", "NGRAMKIT_CACHE_DIR": "kernels"}
-    run(*python, "workload.py", *arguments, cwd=work, env=os.environ | variables)
+    run(*python, "workload.py", cwd=work, env=os.environ | variables)
     return json.loads((work / "results.json").read_text())
 
 
@@ -98,8 +98,12 @@ def test_linux_on_arm(wheel, native):
     prefix = conda_python(folder, "--platform", "linux-aarch64", f"python={EMULATED_PYTHON}", "libstdcxx")
     tags = [f"--platform=manylinux{version}_aarch64" for version in ("_2_28", "_2_27", "2014")]
     install(folder, wheel, "--python-version", EMULATED_PYTHON, *tags)
-    python = ["qemu-aarch64-static", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu", prefix / "bin" / "python"]
-    compare(results_of(folder, *python, arguments=python), native, "Linux aarch64")
+    # This script becomes sys.executable, through -0, so that child processes run under qemu too.
+    python = prefix / "bin" / "python-qemu"
+    qemu = "qemu-aarch64-static -cpu neoverse-n1 -L /usr/aarch64-linux-gnu"
+    python.write_text(f'#!/bin/sh\nexec {qemu} -0 "$0" "${{0%-qemu}}" "$@"\n')
+    python.chmod(0o755)
+    compare(results_of(folder, python), native, "Linux aarch64")
 
 
 def test_windows(wheel, native):

@@ -11,12 +11,9 @@ from pathlib import Path
 import ngramkit
 from ngramkit import kenlm
 
-# Under qemu, a second Python must be started through qemu too, so the arguments then say how.
-PYTHON = sys.argv[1:] or [sys.executable]
-
 
 def command(line, text=b""):
-    done = subprocess.run([*PYTHON, "-m", "ngramkit", *line.split()], input=text, capture_output=True)
+    done = subprocess.run([sys.executable, "-m", "ngramkit", *line.split()], input=text, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout
 
