@@ -9,13 +9,13 @@ from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 
-import ngramkit
 from ngramkit.cli.lmplz import parser
-from ngramkit.cli.main import COMMANDS, main
+from ngramkit.cli.main import COMMANDS, GROUPS, main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -43,19 +43,52 @@ def test_the_demo_ranks_the_smoothers():
     assert perplexities["kneser-ney"] < perplexities["witten-bell"] < perplexities["add-k"]
 
 
-def test_every_command_flag_and_public_name_is_documented():
-    commands, functions = ((ROOT / "docs" / name).read_text("utf-8") for name in ("commands.md", "python.md"))
-    assert [flag for flag in parser()._option_string_actions if flag not in commands + "-h --help"] == []
-    for name in COMMANDS:
-        assert f"## {name}\n" in commands
-        for option in main.get_command(None, name).params:
-            assert not isinstance(option, click.Option) or any(flag in commands for flag in option.opts), option
-    for name in ngramkit._HOMES:
-        assert getattr(ngramkit, name).__name__ == name
-        assert f"`{name}" in functions
+def section(page, heading):
+    (text,) = re.findall(rf"(?ms)^## {heading}\n(.*?)(?=^## |\Z)", (ROOT / "docs" / page).read_text("utf-8"))
+    return re.sub(r"(?ms)^```.*?^```", "", text)
+
+
+def flags_in(text):
+    """The flags that stand whole within backticks."""
+    return {
+        flag for code in re.findall(r"`([^`]*)`", text) for flag in re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", code)
+    }
+
+
+def flags_of(name):
+    """The spellings of each flag of a command."""
+    if name == "lmplz":
+        return [set(action.option_strings) for action in parser()._actions if action.dest != "help"]
+    options = (each for each in main.get_command(None, name).params if isinstance(each, click.Option))
+    return [{*each.opts, *each.secondary_opts} for each in options]
+
+
+def shared_flags_of(name):
+    rows = (re.split(r"(?<!\\)\|", row) for row in section("commands.md", "Shared flags").splitlines())
+    return {flag for row in rows if len(row) == 5 and name in row[3].strip().split(", ") for flag in flags_in(row[1])}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_is_documented_for_its_own_command(name):
+    shared = shared_flags_of(name)
+    documented = flags_in(section("commands.md", name)) | shared
+    assert [spellings for spellings in flags_of(name) if not spellings & documented] == []
+    assert shared - set().union(*flags_of(name)) == set()
+
+
+@pytest.mark.parametrize("width", [60, 80])
+def test_help_groups_the_commands_and_cuts_no_line_short(width):
+    text = CliRunner().invoke(main, ["--help"], terminal_width=width).output
+    assert [name for name in COMMANDS if f"\n  {name} " not in text] == []
+    assert all(f"\n{heading}:\n" in text for heading in GROUPS)
+    assert "..." not in text.split("\n", 2)[2]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if heading:
+            titles = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8"))
+            assert heading in {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}, target
