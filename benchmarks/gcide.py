@@ -6,7 +6,7 @@ import tempfile
 from itertools import islice
 from pathlib import Path
 
-from .measuring import (
+from .measurement import (
     KENLM,
     NGRAMKIT,
     Run,
@@ -89,7 +89,7 @@ def look_ups(repeats: int, work: str, peer: str, ours: Path, theirs: Path, test:
     our_runs, their_runs = in_turn(repeats, lambda: inside("ids", ours, test), kenlm)
     sums = (our_runs[0].number("result:"), their_runs[0].number("Probability sum:"))
     require_same("the sum of log probabilities", *sums, tolerance=1e-2 if ours == COMPACT else 1e-4)
-    compare(work, peer, our_runs, their_runs, target, 1e9 / their_runs[0].number("Queries:"), "ns a token")
+    compare(work, peer, our_runs, their_runs, target, 1e9 / their_runs[0].number("Queries:"), "ns per token")
 
 
 def querying(repeats: int, text: Path, test: Path) -> None:
@@ -105,7 +105,7 @@ def querying(repeats: int, text: Path, test: Path) -> None:
         theirs,
         3,
         1e9 / tokens,
-        "ns a token",
+        "ns per token",
     )
     look_ups(repeats, "look-ups on ids, one thread", "`kenlm_benchmark`, probing", MODEL, PROBING, test, 2)
     look_ups(repeats, "the same, `--compact`", "`kenlm_benchmark`, quantised trie", COMPACT, TRIE, test, 1)
@@ -151,7 +151,7 @@ def costs(repeats: int, text: Path, test: Path, training: list[Run], estimated: 
     ):
         size, their_size = (path.stat().st_size / ngrams for path in (ours, theirs))
         row(
-            f"{name}, bytes an n-gram",
+            f"{name}, bytes per n-gram",
             f"{size:.2f}",
             f"{their_size:.2f} ({peer})",
             verdict(f"at most {most:.1f}", size <= most),

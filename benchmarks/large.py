@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from .measuring import (
+from .measurement import (
     describe_machine,
     in_turn,
     info,
@@ -44,7 +44,7 @@ def main() -> None:
         require_same(f"the number of {n}-grams", size, int(line.partition(b"=")[2]), 0)
     arpa.unlink()
 
-    table("Corpus", "n-grams", "Text to `.ngk`", "ns an n-gram", "Peak bytes an n-gram")
+    table("Corpus", "n-grams", "Text to `.ngk`", "ns per n-gram", "Peak bytes per n-gram")
     costs = []
     for name, runs, ngrams in (("GCIDE", small, sum(info(small_model)["ngrams"])), ("Linux", large, sum(sizes))):
         costs.append((median_seconds(runs) * 1e9 / ngrams, peak(runs) / ngrams))

@@ -17,7 +17,7 @@ import ngramkit
 from ngramkit.neural.settings import ARCHITECTURES, PRESETS, settings_for
 from ngramkit.runtime.threads import thread_count
 
-from .measuring import NGRAMKIT, describe_machine, row, run, table, verdict
+from .measurement import NGRAMKIT, describe_machine, row, run, table, verdict
 from .texts import FOLDER
 
 _TARGETS = {"feedforward": 120, "cbow": 400, "conv": 110, "lstm": 112, "gru": 112, "rmn": 112, "transformer": 116}

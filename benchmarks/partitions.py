@@ -14,7 +14,7 @@ from typing import Any
 from ngramkit.runtime.memory import parse_size
 from ngramkit.smoothing.methods import NAMES
 
-from .measuring import (
+from .measurement import (
     NGRAMKIT,
     Run,
     describe_machine,

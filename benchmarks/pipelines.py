@@ -9,7 +9,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from .measuring import (
+from .measurement import (
     KENLM,
     NGRAMKIT,
     Run,

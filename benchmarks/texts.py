@@ -22,7 +22,7 @@ def _unpacked(package: str) -> Iterator[Path]:
 
 
 def gcide() -> tuple[Path, Path]:
-    """The GNU Collaborative International Dictionary of English, a paragraph a line. Every tenth is held out."""
+    """The GNU Collaborative International Dictionary of English, a paragraph per line. Every tenth is held out."""
     train, test = FOLDER / "gcide.train.txt", FOLDER / "gcide.test.txt"
     if not test.exists():
         with _unpacked("dict-gcide") as root, gzip.open(root / "usr/share/dictd/gcide.dict.dz") as file:

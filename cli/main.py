@@ -32,6 +32,7 @@ class _Stopped(BaseException):
 
 
 class _Commands(click.Group):
+    """Loads each command's module only when it is asked for, which keeps start-up quick."""
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -70,10 +71,11 @@ class _Commands(click.Group):
 @click.group("ngramkit", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="ngramkit")
 def main() -> None:
-    """Train and query n-gram language models. Text is UTF-8, one sentence a line."""
+    """Train and query n-gram language models. Text is UTF-8, one sentence per line."""
 
 
 def run() -> None:
+    """Run the command as a program: set up its streams, messages and signals first."""
     if sys.stdout is None:  # It was closed, as by `>&-`.
         _discard_output()
         sys.stdout = open(1, "w")  # noqa: SIM115

@@ -55,6 +55,7 @@ TEXT = _Text()
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Combine several option decorators into one."""
     def apply(function: F) -> F:
         for option in reversed(options):
             function = option(function)
@@ -64,6 +65,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def _not_an_order(ctx: click.Context, _: click.Parameter, name: str | None) -> str | None:
+    """Refuse a bare number as the output, which someone who is used to `lmplz -o 5` would type."""
     if name and name.isascii() and name.isdigit():
         raise click.UsageError(
             f"-o names the output file here, unlike in lmplz. For order {name}, write -n {name} -o FILE "
@@ -140,6 +142,7 @@ model_output = output("The model: ARPA for *.arpa, *.arpa.gz or -, and otherwise
 
 
 def files(names: Iterable[str]) -> list[os.PathLike[str]]:
+    """Mark names as files, so that the library does not take them for sentences."""
     from ..corpora.text_source import File
 
     return [File(name) for name in names]
@@ -167,4 +170,5 @@ def load_for_scoring(path: str, texts: Iterable[str | None], settings: dict[str,
 
 
 def take_tokenizer(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the tokenizer's flags from a command's settings, and return them."""
     return {key: options.pop(key) for key in ("tokenizer", "lowercase", "normalize")}
