@@ -17,6 +17,7 @@ from ..corpora.wordtable import UNK
 from ..ngram.archive import Archive, Contents, contents_with
 from ..ngram.stream import NgramStream
 from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
+from .mixture_parts import Part, mixed_log10
 from .protocol import LanguageModel, State, TokenScores, check_batch, checked_ids
 
 
@@ -48,7 +49,7 @@ class MixtureModel(LanguageModel):
 
     def token_scores(self, corpus: Corpus) -> TokenScores:
         log_probs, orders = zip(*self.member_scores(corpus), strict=True)
-        return TokenScores(self._mixed(log_probs), np.maximum.reduce(orders))
+        return TokenScores(mixed_log10(self.weights, log_probs), np.maximum.reduce(orders))
 
     def member_scores(self, corpus: Corpus) -> Iterator[TokenScores]:
         """Each member's scores, as probabilities over the whole vocabulary."""
@@ -71,17 +72,18 @@ class MixtureModel(LanguageModel):
             own_log_probs, own_states = member.step_batch(self._own(joined, columns), word_ids[ids])
             log_probs.append(self._shared(member, word_ids[ids], own_log_probs))
             after.append(own_states)
-        return self._mixed(log_probs), np.hstack(after)
+        return mixed_log10(self.weights, log_probs), np.hstack(after)
 
     def distribution(self, state: State) -> Float64s:
         parts = zip(self.members, self._word_ids, self._columns, strict=True)
         joined = np.array([state])
         check_batch(joined, np.empty(1), self._columns[-1].place.stop)
-        return self._mixed(
+        return mixed_log10(
+            self.weights,
             [
                 self._shared(m, ids, m.distribution(tuple(self._own(joined, own)[0].tolist()))[ids])
                 for m, ids, own in parts
-            ]
+            ],
         )
 
     def describe(self) -> dict[str, Any]:
@@ -111,10 +113,21 @@ class MixtureModel(LanguageModel):
     def ngram_stream(self) -> NgramStream:
         from .merged_mixture import merged
 
-        return merged(self)
+        return merged(self, list(self._parts()))
+
+    def _parts(self) -> Iterator[Part]:
+        """Yield each of the `leaves`, with its weight and its words as seen from this mixture."""
+        for member, weight, ids in zip(self.members, self.weights, self._word_ids, strict=True):
+            shares = self._shared(member, ids, np.zeros(len(ids)))
+            if weight and isinstance(member, MixtureModel):
+                for leaf, inner_weight, inner_ids, inner_shares in member._parts():
+                    yield Part(leaf, weight * inner_weight, inner_ids[ids], inner_shares[ids] + shares)
+            elif weight:
+                yield Part(member, weight, ids, shares)
 
     @cached_property
     def _word_ids(self) -> list[Int32s]:
+        """For each member, its id for each of the mixture's words."""
         return [self.vocabulary.ids_in(member.vocabulary) for member in self.members]
 
     @cached_property
@@ -130,15 +143,6 @@ class MixtureModel(LanguageModel):
     def _shared(self, member: LanguageModel, ids: Int32s, log_probs: Float64s) -> Float64s:
         sharers = len(self.vocabulary) - len(member.vocabulary) + 1
         return np.where(ids == UNK, log_probs - math.log10(sharers), log_probs)
-
-    def _mixed(self, log_probs: Sequence[Float64s]) -> Float64s:
-        """Exactly 0 where all the members have 0, as they do for `<s>`."""
-        counted = [(weight, each) for weight, each in zip(self.weights, log_probs, strict=True) if weight]
-        highest = np.maximum.reduce([each for _, each in counted]).clip(min=-1e30)
-        total = sum(weight * np.exp((each - highest) * math.log(10)) for weight, each in counted)
-        with np.errstate(divide="ignore"):
-            mixed: Float64s = highest + np.log10(total / sum(weight for weight, _ in counted))
-        return mixed
 
 
 def mapped_mixture(archive: Archive, mapped: Callable[[Archive], LanguageModel]) -> MixtureModel:

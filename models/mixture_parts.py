@@ -1,0 +1,31 @@
+"""What the exact mixture and the merged one share: the members as weighted parts, and the sum over them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.arrays import Float64s, Int32s
+from .protocol import LanguageModel
+
+
+class Part(NamedTuple):
+    """A model inside a mixture. The arrays have a value for each of the mixture's words."""
+
+    model: LanguageModel
+    weight: float
+    #: The word's id in the model, which is that of `<unk>` if the model lacks it.
+    word_ids: Int32s
+    #: The word's share of that id's probability.
+    log10_shares: Float64s
+
+
+def mixed_log10(weights: Sequence[float], log_probs: Sequence[Float64s]) -> Float64s:
+    """Return the log10 of the weighted mean of the probabilities. It is exactly 0 where all are 0, as for `<s>`."""
+    counted = [(weight, each) for weight, each in zip(weights, log_probs, strict=True) if weight]
+    highest = np.maximum.reduce([each for _, each in counted]).clip(min=-1e30)
+    total = sum(weight * np.exp((each - highest) * math.log(10)) for weight, each in counted)
+    with np.errstate(divide="ignore"):
+        mixed: Float64s = highest + np.log10(total / sum(weight for weight, _ in counted))
+    return mixed
