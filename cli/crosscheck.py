@@ -10,7 +10,7 @@ from .printing import print_fields
 @click.command("crosscheck")
 @click.argument("model")
 @click.argument("text", metavar="FILE")
-@click.option("--against", metavar="KENLM_MODEL", help="What KenLM loads. [default: MODEL, exported as ARPA]")
+@click.option("--against", metavar="KENLM_MODEL", help="What KenLM loads. [default: MODEL, or its ARPA export]")
 @click.option("--tolerance", type=click.FloatRange(0), default=1e-4, show_default=True, help="For a token, in log10.")
 @options.report_format("text", "json")
 @options.base

@@ -6,13 +6,12 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..models import protocol
 from ..models.backoff import BackoffModel
-from ..models.files import load
+from ..models.files import read_model
 from ..ngram.storage.stepper import HISTORY, STATE_BYTES
 from ..runtime.arrays import MAX_INDEX
 from ..runtime.errors import NgramkitError, describe
-from ..runtime.inputs import KENLM, reading
+from ..runtime.inputs import reading
 from .replayer import Replayer
 
 _last_word = struct.Struct("ii").unpack_from
@@ -71,12 +70,13 @@ class Model:
     def __init__(self, path: str | bytes | os.PathLike[str], config: Config | None = None) -> None:
         self.path = os.path.abspath(os.fsencode(path))
         try:
-            model = _loaded(os.fsdecode(self.path))
+            with reading(os.fsdecode(self.path)) as source:
+                model = read_model(source, None)  # As in KenLM, words are bytes in any encoding.
         except (NgramkitError, OSError) as error:
             cause = describe(error) if isinstance(error, OSError) else error
             raise OSError(f"Cannot read model '{os.fsdecode(path)}' ({cause})") from None
         self.order: int = model.describe()["order"] or 0
-        steps = model.storage.steps(model.vocabulary) if isinstance(model, BackoffModel) else Replayer(model)
+        steps = (isinstance(model, BackoffModel) and model.storage.steps(model.vocabulary)) or Replayer(model)
         self._word, self._words = steps.word, steps.words
         self._null, self._begin = bytearray(STATE_BYTES), bytearray(STATE_BYTES)
         self._word(self._null, b"<s>", self._begin)
@@ -131,13 +131,6 @@ class Model:
 
 class LanguageModel(Model):
     """The older name."""
-
-
-def _loaded(path: str) -> protocol.LanguageModel:
-    with reading(path) as source:
-        if source.kind == KENLM:
-            raise NgramkitError(f"it is {KENLM}, which only KenLM reads: give the ARPA file that it was built from")
-    return load(path)
 
 
 def _as_bytes(text: str | bytes) -> bytes:

@@ -23,7 +23,17 @@ from ..ngram.stream import Description, NgramStream, StorageStream
 from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
 from ..runtime.errors import NgramkitError
 from ..runtime.threads import pieces, run_all
-from .protocol import LanguageModel, Scorer, State, TokenScores, check_batch, checked_ids, require_model
+from .protocol import (
+    LanguageModel,
+    Scorer,
+    State,
+    TokenScores,
+    check_batch,
+    checked_corpus,
+    checked_ids,
+    checked_sequence,
+    require_model,
+)
 
 _SCORED_AT_ONCE = 1 << 16
 
@@ -53,12 +63,16 @@ class BackoffModel(LanguageModel):
             about.vocabulary, about.tokenizer, ngrams.storage(), about.training, about.is_distribution, ngrams.archive
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle. A storage that is a whole file brings the vocabulary back with it."""
+        return self.__dict__ | ({"vocabulary": None} if self.vocabulary is self.storage.vocabulary else {})
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle. Version 1 held a bare list of levels in place of `storage`."""
         if levels := state.pop("levels", None):
             state["storage"] = (CompactStorage if isinstance(levels[0], Compact) else InterleavedStorage)(levels)
             state.pop("_unigrams", None)
-        self.__dict__.update(state)
+        self.__dict__.update(state, vocabulary=state["vocabulary"] or state["storage"].vocabulary)
 
     @cached_property
     def order(self) -> int:
@@ -77,8 +91,10 @@ class BackoffModel(LanguageModel):
         return StorageStream(about, self.storage)
 
     def describe(self) -> dict[str, Any]:
-        shape = {"order": self.order, "vocabulary": len(self.vocabulary), "ngrams": self.ngram_counts}
-        return {"kind": "backoff", "compact": self.storage.form == CompactStorage.form, **shape, **self.training}
+        return {**self.storage.describe(), **self.training}
+
+    def byte_size(self) -> int:
+        return self.storage.byte_size() if self.storage.vocabulary else super().byte_size()
 
     def contents(self, form: str | None = None) -> Contents:
         return model_contents(self.ngram_stream(), form)
@@ -88,11 +104,12 @@ class BackoffModel(LanguageModel):
             self.storage.verify(self.archive)
 
     def token_scores(self, corpus: Corpus) -> TokenScores:
-        ids = corpus.in_vocabulary(self.vocabulary).ids
-        return TokenScores(*self._score(ids, corpus.offsets, for_states=False))
+        corpus = checked_corpus(corpus, self.vocabulary)
+        return TokenScores(*self._score(corpus.ids, corpus.offsets, for_states=False))
 
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
-        ids = checked_ids([BOS] * bos + list(words[-self.order :]), self.vocabulary)[-self.order :]
+        given = checked_sequence(words, self.vocabulary)
+        ids = np.append(np.full(1 if bos else 0, BOS, np.int32), given[-self.order :])[-self.order :]
         kept = int(self.storage.match(ids, np.zeros(len(ids) + 1, np.bool_), True).kept[-1]) if len(ids) else 0
         return (MISSING,) * (self.order - 1 - kept) + tuple(ids[len(ids) - kept :].tolist())
 
@@ -106,8 +123,8 @@ class BackoffModel(LanguageModel):
         return log_probs, np.where(np.arange(self.order - 1, 0, -1) <= kept[:, None], ngrams[:, 1:], MISSING)
 
     def distribution(self, state: State) -> Float64s:
-        ids = checked_ids(state, self.vocabulary, MISSING)
-        log_probs = self.storage.distribution(ids[ids != MISSING])
+        ids = checked_sequence(state, self.vocabulary, MISSING)
+        log_probs = self.storage.distribution(ids[ids != MISSING][-self.order :])
         log_probs[BOS] = -np.inf
         return log_probs
 

@@ -1,7 +1,6 @@
 """Open a model, whatever its format."""
 
 import os
-from typing import cast
 
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
 from ..ngram.archive import Archive
@@ -59,18 +58,26 @@ def convert(
         model.write(destination)
 
 
-def read_model(source: InputFile, encoding: str) -> LanguageModel:
+def read_model(source: InputFile, encoding: str | None) -> LanguageModel:
     """Read a model in whichever format the file's content shows."""
     if source.kind == KENLM:
-        from .kenlm_binary import open_binary
+        from ..ngram.formats.kenlm.reader import read
 
-        return cast(LanguageModel, open_binary(source))
+        return BackoffModel.from_stream(read(source, encoding))
     found = model_format_in(source)
     return _mapped(Archive(source)) if found is NGK else BackoffModel.from_stream(found.read(source, encoding))
 
 
 def model_format_in(source: InputFile) -> Format:
     return format_in(source, MODEL_FORMATS, "a .ngk, ARPA or KenLM model")
+
+
+def _unpickled_binary(path: str, name: str, tokenizer: Tokenizer) -> LanguageModel:
+    return load(path).as_loaded(os.path.abspath(path), tokenizer)
+
+
+#: Version 1 pickled a KenLM binary as a call of this name.
+KenlmBinary = _unpickled_binary
 
 
 def _mapped(archive: Archive) -> LanguageModel:

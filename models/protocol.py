@@ -14,13 +14,14 @@ from ..corpora.blocks import Block
 from ..corpora.corpus import Corpus, framed_corpus
 from ..corpora.framing import Framing
 from ..corpora.readers.sentences import sentence_block
-from ..corpora.spans import Spans, split
+from ..corpora.spans import split
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..ngram.archive import Archive, Contents, write_archive
 from ..ngram.formats.table import NGK, Destination, model_destination
+from ..ngram.storage.unlisted_vocabulary import require_listed
 from ..ngram.stream import NgramStream
-from ..runtime.arrays import Array, Bytes, Float64s, Int32s
+from ..runtime.arrays import MAX_INDEX, Array, Bytes, Float64s, Int32s
 from ..runtime.errors import NgramkitError
 from ..runtime.inputs import MODEL_MAGIC
 from ..runtime.outputs import PathName
@@ -40,8 +41,9 @@ class TokenScores(NamedTuple):
 
 @runtime_checkable
 class Scorer(Protocol):
-    """All that evaluation needs, and all that a KenLM binary can do."""
+    """All that evaluation needs, and all that a KenLM binary without its words can do."""
 
+    vocabulary: Vocabulary
     tokenizer: Tokenizer
     #: Whether the scores after any context sum to 1, without which perplexity means nothing.
     is_distribution: bool
@@ -59,20 +61,11 @@ class Scorer(Protocol):
         """Its `kind`, `order`, `vocabulary` size and `ngrams` of each order, and how it was made."""
 
     @abstractmethod
-    def vocabulary_for(self, tokens: Spans) -> Vocabulary:
-        """Words that the model knows, with all that it knows of `tokens`."""
-
-    @abstractmethod
-    def fixed_vocabulary(self) -> Vocabulary | None:
-        """What `vocabulary_for` gives, if that is always the same."""
-
-    @abstractmethod
     def byte_size(self) -> int:
         """Of its arrays."""
 
-    @abstractmethod
-    def require_words(self) -> None:
-        """Raise unless the model can list its words, as every `LanguageModel` can."""
+    def vocabulary_for(self, tokens: object) -> Vocabulary:
+        return self.vocabulary
 
     def as_loaded(self: S, path: str | None, tokenizer: Tokenizer) -> S:
         """Return a copy that knows its file, and splits text with this tokenizer. Our models are frozen dataclasses."""
@@ -80,8 +73,7 @@ class Scorer(Protocol):
 
     def corpus_of(self, block: Block, framing: Framing) -> Corpus:
         spans, lines = split(self.tokenizer.prepare(block.text))
-        vocabulary = self.vocabulary_for(spans)
-        return framed_corpus(block, vocabulary.table.look_up(spans), lines, vocabulary, framing)
+        return framed_corpus(block, self.vocabulary.table.look_up(spans), lines, self.vocabulary, framing)
 
     def sentence_scores(self, corpus: Corpus) -> Float64s:
         """The log10 probability of each sentence, where all have both markers."""
@@ -96,8 +88,6 @@ class Scorer(Protocol):
 @runtime_checkable
 class LanguageModel(Scorer, Protocol):
     """A state is a tuple of numbers, and equal states have equal futures. A batch of states is a 2-D array."""
-
-    vocabulary: Vocabulary
 
     @abstractmethod
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
@@ -118,9 +108,6 @@ class LanguageModel(Scorer, Protocol):
     @abstractmethod
     def ngram_stream(self) -> NgramStream:
         """Return the n-grams of the nearest back-off model, for formats other than `.ngk`; or raise if it has none."""
-
-    def require_words(self) -> None:
-        return None
 
     def verify(self) -> None:
         """Raise if the file that the model is mapped from is damaged."""
@@ -154,12 +141,6 @@ class LanguageModel(Scorer, Protocol):
         """Return the log10 probability of each word in its state, and the states after them."""
         return self.step_ids(states, checked_ids(_one_of(words=words, word_ids=word_ids), self.vocabulary))
 
-    def vocabulary_for(self, tokens: Spans) -> Vocabulary:
-        return self.vocabulary
-
-    def fixed_vocabulary(self) -> Vocabulary | None:
-        return self.vocabulary
-
     def byte_size(self) -> int:
         return sum(array.nbytes for array in self.contents().arrays.values())
 
@@ -182,7 +163,7 @@ def require_scorer(model: object) -> None:
 def require_model(model: Scorer) -> None:
     """Raise unless the model can do more than score text."""
     require_scorer(model)
-    model.require_words()
+    require_listed(model.vocabulary)
 
 
 def _one_of(**spellings: Any) -> Any:
@@ -198,7 +179,28 @@ def checked_ids(words: ArrayLike, vocabulary: Vocabulary, lowest: int = 0) -> In
     ids = np.asarray(words)
     if ids.size and not (ids.dtype.kind in "iu" and lowest <= ids.min() <= ids.max() < len(vocabulary)):
         raise NgramkitError(f"word ids run from 0 to {len(vocabulary) - 1}")
-    return np.ascontiguousarray(ids, np.int32)
+    return np.require(np.atleast_1d(ids), np.int32, ["C", "A"])
+
+
+def checked_sequence(words: ArrayLike, vocabulary: Vocabulary, lowest: int = 0) -> Int32s:
+    """Return what `checked_ids` does, or raise if the ids are not one flat sequence."""
+    ids = checked_ids(words, vocabulary, lowest)
+    if ids.ndim != 1:
+        raise NgramkitError(f"this takes one flat sequence of word ids, not an array of the shape {ids.shape}")
+    return ids
+
+
+def checked_corpus(corpus: Corpus, vocabulary: Vocabulary) -> Corpus:
+    """Return a corpus in `vocabulary`, or raise if a caller has built or edited it so that it is unsafe for kernels."""
+    if not isinstance(corpus, Corpus) or not isinstance(corpus.vocabulary, Vocabulary):
+        raise NgramkitError(f"this takes a Corpus, such as ngramkit.encode returns, not {type(corpus).__name__}")
+    ids, offsets = checked_ids(corpus.ids, corpus.vocabulary), np.asarray(corpus.offsets)
+    if np.ndim(corpus.ids) != 1 or len(ids) > MAX_INDEX:
+        raise NgramkitError(f"a corpus's ids must be one flat array, of at most {MAX_INDEX:,} tokens")
+    is_flat = offsets.ndim == 1 and offsets.size and offsets.dtype.kind in "iu"
+    if not (is_flat and offsets[0] == 0 and offsets[-1] == len(ids) and (offsets[:-1] <= offsets[1:]).all()):
+        raise NgramkitError(f"a corpus's offsets must be whole numbers that rise from 0 to its {len(ids):,} ids")
+    return Corpus(ids, np.require(offsets, np.int32, ["C", "A"]), corpus.vocabulary).in_vocabulary(vocabulary)
 
 
 def check_batch(states: Array, words: Array, width: int) -> None:

@@ -81,7 +81,7 @@ class Archive:
         self.name, self._frugal = source.name, frugal
         #: Where another process may find the same file, and the header's checksum to know it by.
         self.path = source.path
-        self._content = content = _whole(source)
+        self._content = content = whole_content(source)
         self.size = len(content)
         self.require(self.size >= _PREFIX.size, "it is cut short")
         _, self.version, length, self.checksum = _PREFIX.unpack_from(content)
@@ -198,7 +198,8 @@ class Archive:
                 self.release()
 
 
-def _whole(source: InputFile) -> mmap.mmap | bytes:
+def whole_content(source: InputFile) -> mmap.mmap | bytes:
+    """Return all of a file's bytes: mapped if they can be, and otherwise read into memory."""
     if source.size is None:
         return b"".join(iter(lambda: source.read(_WRITTEN_AT_ONCE), b""))
     content = mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ)

@@ -6,7 +6,7 @@ A writer cannot tell whether the n-grams lie in memory, in a mapped file, or in 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,8 @@ class NgramStream(ABC):
     scratch: Scratch = IN_MEMORY
     #: The file that the n-grams are mapped from, if any.
     archive: Archive | None = None
+    #: For n-grams read from ARPA, the word ids in the order in which the file listed its unigrams.
+    unigram_order: Int32s | None = None
 
     @abstractmethod
     def batches(self, n: int) -> Iterator[Batch]:
@@ -109,8 +111,11 @@ class StorageStream(TableStream):
     """N-grams that are already laid out for queries. They are copied out only if a writer needs another layout."""
 
     def __init__(self, description: Description, storage: Storage, archive: Archive | None = None) -> None:
-        super().__init__(description, [])
-        self.sizes, self.archive, self._storage = storage.sizes, archive, storage
+        self.description, self.archive, self._storage, self._tables = description, archive, storage, []
+
+    @cached_property
+    def sizes(self) -> list[int]:  # type: ignore[override]
+        return self._storage.sizes if self._storage.has_exact_sizes else [len(table.words) for table in self.tables()]
 
     def tables(self) -> Sequence[Any]:
         self._tables = self._tables or self._storage.tables()

@@ -12,13 +12,13 @@ from ..corpora.framing import Framing
 from ..corpora.readers.base import TextOptions
 from ..corpora.text_source import Text, TextSource
 from ..corpora.wordtable import BOS
-from ..models.backoff import require_backoff
-from ..models.kenlm_package import kenlm_package, kenlm_scores, open_kenlm
+from ..models.backoff import BackoffModel, require_backoff
 from ..models.protocol import Base, Scorer, nll_factor, require_scorer
 from ..ngram.formats.arpa import sections_of, write_sections
 from ..runtime.errors import NgramkitError
 from ..runtime.outputs import PathName
 from ..runtime.threads import using_threads
+from .kenlm_package import kenlm_package, kenlm_scores, open_kenlm
 from .score.sentences import perplexity_of, scored_blocks
 
 # ARPA writes zero as -99, to which back-off weights may add a little.
@@ -107,10 +107,13 @@ def _kenlm_model(model: Scorer, against: PathName | None) -> Any:
     if against is not None:
         os.stat(against)
         return open_kenlm(against, os.fspath(against))
+    if isinstance(model, BackoffModel) and model.storage.path:
+        return open_kenlm(model.storage.path, model.storage.path)
     backoff = require_backoff(model, "KenLM scores only back-off models")
     kenlm_package()  # If it is missing, say so before the export.
     with tempfile.TemporaryDirectory(prefix="ngramkit-") as folder:
         path = os.path.join(folder, "model.arpa")
         backoff.verify()
-        write_sections(path, backoff.ngram_counts, sections_of(backoff.ngram_stream(), quiet=True))
+        ngrams = backoff.ngram_stream()
+        write_sections(path, ngrams.sizes, sections_of(ngrams, quiet=True))
         return open_kenlm(path, "this model")

@@ -2,10 +2,12 @@
 
 import os
 from dataclasses import dataclass
+from typing import cast
 
 from ..corpora.tokenizers import Tokenizer
+from ..models.backoff import BackoffModel
 from ..models.files import load
-from ..models.protocol import Scorer
+from ..models.protocol import LanguageModel, Scorer
 from ..runtime.errors import NgramkitError
 from ..shards.cluster import Cluster
 from ..shards.runners import Each, Stored
@@ -20,6 +22,9 @@ def send_models(cluster: Cluster, *models: Scorer | None) -> tuple[bytes, Each]:
         archive = model.archive
         if archive and archive.path and os.path.isfile(archive.path):
             return cluster.put(_ModelFile(cluster.seen_by_all(archive.path), archive.checksum, model.tokenizer))
+        for leaf in cast(LanguageModel, model).leaves():
+            if isinstance(leaf, BackoffModel) and leaf.storage.path:  # A KenLM binary pickles as its path.
+                cluster.seen_by_all(leaf.storage.path)
         return cluster.put(model)
 
     return os.urandom(16), Each([stored(model) for model in models if model is not None])

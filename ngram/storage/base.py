@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ...corpora.vocabulary import Vocabulary
-from ...runtime.arrays import Bools, Bytes, Float64s, Int32s
+from ...runtime.arrays import Bools, Bytes, Float32s, Float64s, Int32s
 from ..archive import Archive
 from ..tables import Table
 
@@ -37,11 +37,24 @@ class Storage(ABC):
 
     #: The name of this form.
     form: ClassVar[str]
+    #: Whether `sizes` are those of `tables`. A KenLM binary's header leaves out some of the n-grams that it holds.
+    has_exact_sizes: ClassVar[bool] = True
+    #: A form that is a whole file of another toolkit has that file's words and, unless it was piped, its path.
+    vocabulary: Vocabulary | None = None
+    path: str | None = None
 
     @property
     @abstractmethod
     def sizes(self) -> list[int]:
         """How many n-grams each order holds."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Return the model's `kind`, `order`, `vocabulary` size and `ngrams` of each order, and what form it has."""
+
+    @abstractmethod
+    def byte_size(self) -> int:
+        """Return the size of the arrays."""
 
     @abstractmethod
     def tables(self) -> list[Table]:
@@ -55,12 +68,16 @@ class Storage(ABC):
         """
 
     @abstractmethod
+    def match_as_kenlm(self, ids: Int32s, starts: Bools) -> tuple[Float32s, Bytes]:
+        """Return the log10 probabilities and orders of `match`, but rounded as KenLM does, and with `<s>` as a word."""
+
+    @abstractmethod
     def distribution(self, context: Int32s) -> Float64s:
         """Return the log10 probability of every word after these, in a new array."""
 
     @abstractmethod
-    def steps(self, vocabulary: Vocabulary) -> Steps:
-        """Return the functions that score one word or one sentence per call."""
+    def steps(self, vocabulary: Vocabulary) -> Steps | None:
+        """Return the functions that score one word or one sentence per call. None if a state cannot hold the order."""
 
     def verify(self, archive: Archive) -> None:
         """Raise if the arrays, which are mapped from `archive`, are unsafe for code that does not clamp its reads."""

@@ -9,13 +9,13 @@ from typing import Any, cast
 import numpy as np
 
 from ...corpora.vocabulary import Vocabulary
-from ...runtime.arrays import Array, Bools, Float64s, Int32s
+from ...runtime.arrays import Array, Bools, Bytes, Float32s, Float64s, Int32s
 from ...runtime.scratch import IN_MEMORY, Scratch
 from ...runtime.threads import run_all
 from ..archive import Archive
 from ..tables import Table, unigram_table
 from .base import Matches, Steps, Storage
-from .levels import Level
+from .levels import Compact, Level
 from .lookup import climb
 from .packed_columns import decode
 
@@ -44,6 +44,13 @@ class TrieStorage(Storage):
     def sizes(self) -> list[int]:
         return [level.size for level in self.levels]
 
+    def describe(self) -> dict[str, Any]:
+        shape = {"order": len(self.levels), "vocabulary": self.levels[0].size, "ngrams": self.sizes}
+        return {"kind": "backoff", "compact": isinstance(self.levels[0], Compact), **shape}
+
+    def byte_size(self) -> int:
+        return sum(array.nbytes for array in self.arrays().values())
+
     def tables(self) -> list[Table]:
         levels = self.levels
 
@@ -59,6 +66,11 @@ class TrieStorage(Storage):
     def match(self, ids: Int32s, starts: Bools, for_states: bool) -> Matches:
         *_, window = climb(self.levels, ids, starts, len(self.levels), for_states)
         return Matches(window.log_probs[:-1], window.orders[:-1], window.kept[:-1])
+
+    def match_as_kenlm(self, ids: Int32s, starts: Bools) -> tuple[Float32s, Bytes]:
+        from .stepper import step_through
+
+        return step_through(self.levels, ids, starts)
 
     def distribution(self, context: Int32s) -> Float64s:
         orders = min(len(context), len(self.levels) - 1)

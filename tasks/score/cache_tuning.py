@@ -8,7 +8,7 @@ import numpy as np
 from ...corpora.text_source import TextSource
 from ...corpora.wordtable import BOS
 from ...models.cache import CACHE_ORDERS, Cache, find_repeats, mixed
-from ...models.protocol import Scorer, require_model
+from ...models.protocol import Scorer
 from ...runtime.arrays import Float64s, Int32s
 from ...runtime.errors import NgramkitError, notices
 from .sentences import ScoredBlock, scored_blocks, with_log_probs
@@ -23,8 +23,6 @@ def tuned_cache(model: Scorer, dev: TextSource) -> Cache:
     """The settings that give the start of `dev` its lowest perplexity."""
     from scipy.optimize import minimize
 
-    if model.fixed_vocabulary() is None:
-        require_model(model)
     blocks = scored_blocks(model, dev, -1.0, lambda scored: scored, action="tuning")
     ids, probs = _joined(next(_batches(blocks, _MOST_TUNING_TOKENS), []))
     ids = ids[: 1 + np.searchsorted(np.cumsum(ids != BOS), _MOST_TUNING_TOKENS)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...corpora.text_source import TextSource
 from ...models.protocol import Base, Scorer, nll_factor, require_scorer
+from ...ngram.storage.unlisted_vocabulary import is_listed
 from ...runtime.errors import NgramkitError, setting, warn
 from .sentences import Sums, perplexity_of
 
@@ -52,8 +53,8 @@ def require_distribution(model: "Scorer | Smoother", name: str = "the model") ->
 
 
 def vocabulary_mark(model: Scorer) -> str:
-    listed = model.fixed_vocabulary()
-    return f"{len(listed)}-{listed.digest[:8]}" if listed else f"{model.describe()['vocabulary']}-unlisted"
+    words = model.vocabulary
+    return f"{len(words)}-{words.digest[:8]}" if is_listed(words) else f"{model.describe()['vocabulary']}-unlisted"
 
 
 def totals_of(parts: Iterable[Sums]) -> Totals:
@@ -75,8 +76,8 @@ def summarize(model: Scorer, totals: Totals, text: TextSource, base: Base, model
             f"{zeros:,} of {tokens:,} tokens have zero probability in {model_name}, so the NLL is infinite: "
             f"train with smoothing, such as {setting('smoothing', 'kneser-ney')}"
         )
-    # Without a fixed vocabulary, ids differ from block to block, and so say nothing of the text.
-    listed = model.fixed_vocabulary()
+    # The ids of unlisted words depend on the binary's structure, so their fingerprint would not identify the text.
+    listed = is_listed(model.vocabulary)
     signature = {
         "tok": model.tokenizer,
         "vocab": vocabulary_mark(model),

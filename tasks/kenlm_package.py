@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from ..corpora.spans import Spans, joined_lines
+from ..models.protocol import TokenScores
 from ..runtime.arrays import Array, Bools, Int32s
 from ..runtime.errors import NgramkitError, import_extra
 from ..runtime.outputs import PathName
-from .protocol import TokenScores
 
 _FULL_SCORE = np.dtype([("log_prob", np.float64), ("order", np.uint8), ("oov", np.bool_)])
 

@@ -1,0 +1,209 @@
+"""The work of KenLM's `query`: score lines of bytes, and give the text that it prints."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..corpora import lines
+from ..corpora.spans import Spans, split
+from ..corpora.wordtable import BOS, EOS, UNK
+from ..models.backoff import BackoffModel, require_backoff
+from ..models.files import model_format_in, read_model
+from ..ngram.formats.kenlm.reader import KenlmStorage
+from ..runtime.arrays import Bools, Bytes, Float32s, Int32s, Int64s, offsets_of
+from ..runtime.decimals import NUMBER_BYTES, put_integer
+from ..runtime.errors import NgramkitError, warn
+from ..runtime.inputs import InputFile, reading
+from ..runtime.kernels import kernel
+from ..runtime.outputs import PathName
+from ..runtime.primitives import copy_bytes, i64, store8
+from ..runtime.threads import ordered_map, pieces
+from .shortest_floats import put_shortest_single, shortest_double
+
+_SCORED_AT_ONCE = 1 << 16
+_END_MARKER, _TOTAL, _OOV = (int.from_bytes(text, "little") for text in (b"</s>", b"Total: ", b" OOV: "))
+_EQUALS, _SPACE, _TAB, _LF = b"= \t\n"
+
+
+class Printed(NamedTuple):
+    """What to print: each word's score, each sentence's total, and the summary."""
+
+    words: bool
+    sentences: bool
+    summary: bool
+
+
+class _Tokens(NamedTuple):
+    """The scored tokens of some lines. Line i has the tokens from `offsets[i]` up to `offsets[i + 1]`."""
+
+    #: The ids that KenLM would give. 0 is the unknown word.
+    ids: Int32s
+    log_probs: Float32s
+    orders: Bytes
+    offsets: Int64s
+    #: Whether each line starts with `<s>` and ends with `</s>`, and whether the last line had no line end.
+    has_markers: bool
+    is_unfinished: bool
+
+
+class _Sums(NamedTuple):
+    """What the summary needs of some lines. KenLM adds in order, so the terms are kept."""
+
+    line_totals: Float32s
+    oov_log_probs: Float32s
+    oovs: int
+    tokens: int
+
+
+def query(model_path: PathName, text_path: PathName, has_markers: bool, printed: Printed) -> Iterator[memoryview]:
+    """Yield `query`'s output in pieces, each as soon as its lines have arrived."""
+    model, kenlm_ids = _loaded(model_path)
+
+    def answer(text: bytes) -> tuple[_Sums, memoryview]:
+        words, word_offsets = split(text if text.endswith(b"\n") else text + b"\n")
+        tokens = _scored(model, kenlm_ids, words, word_offsets, has_markers, not text.endswith(b"\n"))
+        count = len(word_offsets) - 1
+        size = printed.words * (len(text) + len(tokens.ids) * (20 + NUMBER_BYTES)) + count * (24 + NUMBER_BYTES)
+        out, totals, oovs = np.empty(size + 32, np.uint8), np.empty(count, np.float32), np.empty(count, np.int64)
+        is_oov = np.zeros(len(tokens.ids), np.bool_)
+        end = _add_and_format(words, tokens, printed, totals, oovs, is_oov, out)
+        finished = count - tokens.is_unfinished
+        predicted = len(tokens.ids) - has_markers * (count + tokens.is_unfinished)
+        return _Sums(totals[:finished], tokens.log_probs[is_oov], int(oovs[:finished].sum()), predicted), out[:end].data
+
+    total = oov_total = 0.0
+    oovs = predicted = 0
+    with reading(text_path) as source:
+        for sums, output in ordered_map(answer, _whole_lines(source)):
+            total, oov_total = _added_in_order(total, sums.line_totals), _added_in_order(oov_total, sums.oov_log_probs)
+            oovs, predicted = oovs + sums.oovs, predicted + sums.tokens
+            yield output
+    if printed.summary:
+        summary = (
+            f"Perplexity including OOVs:\t{_perplexity(total, predicted)}\n"
+            f"Perplexity excluding OOVs:\t{_perplexity(total - oov_total, predicted - oovs)}\n"
+            f"OOVs:\t{oovs}\nTokens:\t{predicted}\n"
+        )
+        yield memoryview(summary.encode())
+
+
+def _loaded(path: PathName) -> tuple[BackoffModel, Int32s]:
+    """Return a model, and KenLM's id for each of its words. A `.ngk` file's are those of its ARPA export."""
+    with reading(path) as source:
+        if not source.kind:
+            ngrams = model_format_in(source).read(source, None)
+            listed = ngrams.unigram_order[ngrams.unigram_order != UNK]
+            kenlm_ids = np.zeros(ngrams.sizes[0], np.int32)
+            words, first_places = np.unique(listed, return_index=True)
+            kenlm_ids[words] = first_places + 1
+            return BackoffModel.from_stream(ngrams), kenlm_ids
+        model = read_model(source, None)
+    if isinstance(model, BackoffModel) and isinstance(model.storage, KenlmStorage):
+        return model, model.storage.file_ids
+    return require_backoff(model, "query takes only back-off models"), np.arange(len(model.vocabulary), dtype=np.int32)
+
+
+def _whole_lines(source: InputFile) -> Iterator[bytes | None]:
+    """Yield blocks of lines as they are, and a None before each wait for input. Only the last may lack its LF.
+
+    Our own text readers would drop a byte order mark, end a line at CR, and add the last LF. KenLM does none of that.
+    """
+    begun = bytearray()
+    while chunk := source.read(lines.BLOCK_BYTES):
+        end = chunk.rfind(b"\n") + 1
+        if end:
+            yield b"".join([begun, memoryview(chunk)[:end]])
+            begun.clear()
+        begun += memoryview(chunk)[end:]
+        if len(begun) > lines.MAX_LINE_BYTES:
+            raise NgramkitError(f"{source.name} has a line that is over the limit of {lines.MAX_LINE_BYTES:,} bytes")
+        if source.may_wait():
+            yield None
+    if begun.strip():
+        warn(
+            f"{source.name} lacks its last line end, so, as in KenLM, its last line gets no total and skews the summary"
+        )
+        yield bytes(begun)
+
+
+def _scored(
+    model: BackoffModel, kenlm_ids: Int32s, words: Spans, word_offsets: Int32s, has_markers: bool, is_unfinished: bool
+) -> _Tokens:
+    """Score lines, in which `word_offsets` marks where each line's words start. A marker in a line is a plain word."""
+    offsets = offsets_of(np.diff(word_offsets) + 2 * has_markers)
+    ids, starts = np.empty(offsets[-1], np.int32), np.zeros(offsets[-1] + 1, np.bool_)
+    _frame(model.vocabulary.table.look_up(words), offsets, has_markers, ids, starts)
+    log_probs, orders = np.empty(len(ids), np.float32), np.empty(len(ids), np.uint8)
+    for piece in pieces(len(ids), _SCORED_AT_ONCE):
+        first = max(piece.start - model.order + 1, 0)
+        found = model.storage.match_as_kenlm(ids[first : piece.stop], starts[first:])
+        log_probs[piece], orders[piece] = (each[piece.start - first :] for each in found)
+    return _Tokens(kenlm_ids.take(ids, mode="clip"), log_probs, orders, offsets, has_markers, is_unfinished)
+
+
+def _added_in_order(total: float, terms: Float32s) -> float:
+    with np.errstate(invalid="ignore"):
+        return float(np.append(total, terms).cumsum()[-1])
+
+
+def _perplexity(log_prob: float, tokens: int) -> str:
+    with np.errstate(all="ignore"):
+        exponent = float(-np.divide(log_prob, tokens))
+    try:
+        return shortest_double(math.pow(10.0, exponent))  # NumPy's vectorised power may differ in the last digit.
+    except OverflowError:
+        return shortest_double(math.inf)
+
+
+@kernel
+def _frame(word_ids: Int32s, offsets: Int64s, has_markers: bool, ids: Int32s, starts: Bools) -> None:
+    """Copy the words into `ids`, with any markers around each line, and mark each line's first token."""
+    word = 0
+    for line in range(len(offsets) - 1):
+        start, end = offsets[line], offsets[line + 1]
+        starts[start] = True
+        if has_markers:
+            ids[start], ids[end - 1] = BOS, EOS
+        for i in range(start + has_markers, end - has_markers):
+            ids[i] = word_ids[word]
+            word += 1
+
+
+@kernel
+def _add_and_format(
+    words: Spans, tokens: _Tokens, printed: Printed, totals: Float32s, oovs: Int64s, is_oov: Bools, out: Bytes
+) -> int:
+    """Fill in each line's total and its number of unknown words, mark those words, and return the output's length."""
+    cursor = word = 0
+    for line in range(len(totals)):
+        is_finished = line + tokens.is_unfinished < len(totals)
+        words_end = tokens.offsets[line + 1] - tokens.has_markers
+        total, unknown = np.float32(0), 0
+        for i in range(tokens.offsets[line] + tokens.has_markers, words_end + (tokens.has_markers & is_finished)):
+            total += tokens.log_probs[i]
+            is_oov[i] = (tokens.ids[i] == 0) & (i < words_end)
+            unknown += is_oov[i]
+            if printed.words:
+                if i < words_end:
+                    start, end = i64(words.bounds[2 * word]), i64(words.bounds[2 * word + 1])
+                    cursor, word = copy_bytes(words.text, start, end, out, cursor), word + 1
+                else:
+                    store8(out, cursor, _END_MARKER)
+                    cursor += 4
+                out[cursor] = _EQUALS
+                cursor = put_integer(out, cursor + 1, i64(tokens.ids[i]))
+                out[cursor] = _SPACE
+                cursor = put_integer(out, cursor + 1, i64(tokens.orders[i]))
+                out[cursor] = _SPACE
+                cursor = put_shortest_single(out, cursor + 1, tokens.log_probs[i]) + 1
+                out[cursor - 1] = _TAB
+        totals[line], oovs[line] = total, unknown
+        if printed.sentences and is_finished:
+            store8(out, cursor, _TOTAL)
+            cursor = put_shortest_single(out, cursor + 7, total)
+            store8(out, cursor, _OOV)
+            cursor = put_integer(out, cursor + 6, unknown) + 1
+            out[cursor - 1] = _LF
+    return cursor

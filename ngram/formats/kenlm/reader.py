@@ -1,0 +1,132 @@
+"""Open a KenLM binary as a `Storage`, which answers queries from the file where it lies."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from ....corpora.tokenizers import Tokenizer
+from ....corpora.vocabulary import Vocabulary
+from ....corpora.wordtable import BOS
+from ....runtime.arrays import Bools, Bytes, Float32s, Float64s, Int32s
+from ....runtime.errors import NgramkitError
+from ....runtime.inputs import InputFile, reading
+from ...archive import whole_content
+from ...storage.base import Matches, Steps, Storage
+from ...storage.stepper import steps_of
+from ...storage.unlisted_vocabulary import require_listed
+from ...stream import Description, NgramStream, StorageStream
+from ...tables import Table
+from .layout import Header, TrieLayout, damaged, layout_of
+from .lookup import MAX_STEPPED_ORDER, Stepper, Window, score_vocabulary, score_window
+from .probing_lookup import ProbingTable, ProbingWords, map_probing
+from .trie_lookup import TrieWords, map_trie
+from .words import listed_words, unlisted_words
+
+_FINGERPRINTED_BYTES = 1 << 16
+
+
+def read(file: InputFile, encoding: str | None) -> NgramStream:
+    """Map a binary of any of the six structures. One that is compressed or piped is read into memory."""
+    storage = _opened(file, encoding)
+    return StorageStream(Description(storage.vocabulary, Tokenizer()), storage)
+
+
+class KenlmStorage(Storage):
+    """The n-grams of a KenLM binary. It pickles as its path or, if it has none, as its bytes."""
+
+    form = "kenlm"
+    has_exact_sizes = False
+    vocabulary: Vocabulary
+    _hashes: ProbingWords | TrieWords
+
+    def __init__(self, data: Bytes, name: str, path: str | None, encoding: str | None) -> None:
+        self.data, self.name, self.path, self._encoding = data, name, path, encoding
+        self.header = Header.parse(data, name)
+        layout = layout_of(self.header)
+        self._hashes, self._orders = (
+            map_trie(data, self.header, layout, name)
+            if isinstance(layout, TrieLayout)
+            else map_probing(data, layout, name)
+        )
+        self.vocabulary, self.file_ids = (
+            listed_words(self._hashes, data[layout.strings_offset :], name, encoding)
+            if self.header.has_strings
+            else unlisted_words(self._hashes, name)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.path is None:
+            return _from_bytes, (self.data.tobytes(), self.name, self._encoding)
+        return _reopened, (self.path, self._encoding, self._fingerprint())
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(self.header.counts)
+
+    def describe(self) -> dict[str, Any]:
+        structure = "quantised trie" if self.header.is_quantised else "trie" if self.header.is_trie else "probing"
+        shape = {"order": self.header.order, "vocabulary": self.header.counts[0], "ngrams": self.sizes}
+        return {"kind": "kenlm", "structure": structure, **shape}
+
+    def byte_size(self) -> int:
+        return len(self.data)
+
+    def tables(self) -> list[Table]:
+        """Recover the n-grams. For a probing file, that is a long search."""
+        from .recovery import recovered_tables
+
+        require_listed(self.vocabulary)
+        return recovered_tables(self.data, self.header, self.file_ids, self.name)
+
+    def match(self, ids: Int32s, starts: Bools, for_states: bool) -> Matches:
+        window = self._scored(ids, starts, for_states)
+        log_probs = window.log_probs[:-1].astype(np.float64)
+        log_probs[ids == BOS] = 0
+        return Matches(log_probs, window.orders[:-1], window.kept[:-1])
+
+    def match_as_kenlm(self, ids: Int32s, starts: Bools) -> tuple[Float32s, Bytes]:
+        window = self._scored(ids, starts, False)
+        return window.log_probs[:-1], window.orders[:-1]
+
+    def distribution(self, context: Int32s) -> Float64s:
+        window = self._scored(context, np.zeros(len(context) + 1, np.bool_), True)
+        return score_vocabulary(self._orders, window, self.file_ids).astype(np.float64)
+
+    def steps(self, vocabulary: Vocabulary) -> Steps | None:
+        if self.header.order > MAX_STEPPED_ORDER:
+            return None
+        higher = tuple(self._orders.higher) or (ProbingTable(self.data[:0], 0, 0),)
+        return steps_of(
+            Stepper(self._hashes, self._orders.unigrams, higher, self.header.order), 2 * self.header.order - 2
+        )
+
+    def _scored(self, ids: Int32s, starts: Bools, for_states: bool) -> Window:
+        window = score_window(self._orders, self.file_ids.take(ids, mode="clip"), starts, for_states)
+        if window.soundness[0] < 0:
+            raise damaged(self.name, "an n-gram points outside the next order")
+        if not window.log_probs.max() < np.inf:
+            raise damaged(self.name, "a probability or a back-off weight is not a number")
+        return window
+
+    def _fingerprint(self) -> tuple[int, int]:
+        """Return the size, and a checksum of both ends and some of the middle, which tell most other files apart."""
+        size, step = _FINGERPRINTED_BYTES, max(len(self.data) // 16, _FINGERPRINTED_BYTES)
+        samples = [self.data[start : start + size] for start in range(0, len(self.data), step)]
+        return len(self.data), zlib.crc32(np.concatenate([*samples, self.data[-size:]]).data)
+
+
+def _opened(file: InputFile, encoding: str | None) -> KenlmStorage:
+    return KenlmStorage(np.frombuffer(whole_content(file), np.uint8), file.name, file.path, encoding)
+
+
+def _from_bytes(content: bytes, name: str, encoding: str | None) -> KenlmStorage:
+    return KenlmStorage(np.frombuffer(content, np.uint8), name, None, encoding)
+
+
+def _reopened(path: str, encoding: str | None, fingerprint: tuple[int, int]) -> KenlmStorage:
+    with reading(path) as file:
+        storage = _opened(file, encoding)
+    if storage._fingerprint() != fingerprint:
+        raise NgramkitError(f"{path} is no longer the KenLM binary that this model was loaded from")
+    return storage
