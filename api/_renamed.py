@@ -9,7 +9,7 @@ MOVED = {
     "neural.model": {"NeuralModel": "models.neural"},
     "neural.neighbors": {"Neighbor": "tasks.predict.neighbors"},
     "neural.trainer": {"DivergedError": "training.divergence"},
-    "ngram.kenlm_binary": {"KenlmBinary": "models.kenlm_binary"},
+    "ngram.kenlm_binary": {"KenlmBinary": "models.files"},
     "ngram.levels": {"Compact": "ngram.storage.levels"},
     "ngram.model": {"BackoffModel": "models.backoff"},
     "ngram.packing": {"Packed": "ngram.storage.packed_columns", "Quantized": "ngram.storage.packed_columns"},

@@ -101,7 +101,7 @@ def test_damage_is_not_copied_under_new_checksums(files):
         ("train.txt", ngramkit.load, "plain text, such as a corpus, not a model"),
         ("counts", ngramkit.load, "ngramkit counts, not a"),
         ("counts.txt", ngramkit.load, "n-gram counts, not a model"),
-        ("kenlm.bin", ngramkit.load, "KenLM cannot load kenlm.bin"),
+        ("kenlm.bin", ngramkit.load, "kenlm.bin is a KenLM binary that is cut short"),
         ("kenlm.bin", ngramkit.train, "a KenLM binary model, not text"),
         ("empty", ngramkit.load, "empty"),
         (".", ngramkit.load, "a folder"),

@@ -74,7 +74,9 @@ class _Reader:
         columns = zip(self._trie.orders, self._log_probs, backoffs, strict=True)
         tables = [Table(order.offsets, order.words, *values) for order, *values in columns]
         del self._trie
-        return TableStream(Description(self._vocabulary, Tokenizer(), self._notes), tables)
+        ngrams = TableStream(Description(self._vocabulary, Tokenizer(), self._notes), tables)
+        ngrams.unigram_order = self._unigram_order
+        return ngrams
 
     def _read_unigrams(self) -> None:
         """Read the first section, and make the vocabulary from it."""
@@ -101,7 +103,7 @@ class _Reader:
         self._vocabulary, new_ids = sorted_vocabulary(words)
         self._trie = TrieBuilder(len(self._vocabulary))
 
-        ids = new_ids[collected_ids[listed_ids]]
+        ids = self._unigram_order = new_ids[collected_ids[listed_ids]]
         counted = self._without_second_end_marker(ids, parts)
         log_probs = np.full(len(self._vocabulary), _ABSENT_WORD, np.float32)
         backoffs = np.zeros_like(log_probs)

@@ -74,7 +74,7 @@ class RecordScorer:
         spans, lines = split(self.model.tokenizer.prepare(text))
         means, unknown = [], []
         for model in [self.model] if self.against is None else [self.model, self.against]:
-            ids = (vocabulary := model.vocabulary_for(spans)).table.look_up(spans)
+            ids = (vocabulary := model.vocabulary).table.look_up(spans)
             if not framing.skip_symbols:
                 statuses[np.searchsorted(offsets, misplaced_markers(ids, lines), "right") - 1] = MARKED
             corpus = framed_corpus(block, ids, lines, vocabulary, Framing(keep_blank_lines=True, skip_symbols=True))
