@@ -15,6 +15,11 @@ from . import networks, options
 @click.option("--dev", metavar="FILE", help="Held-out text on which to choose k, or a network's best epoch.")
 @click.option("--counts", metavar="FILE", multiple=True, help="Saved counts to add in. Repeatable.")
 @click.option(
+    "--trust-totals",
+    is_flag=True,
+    help="For counts whose rare n-grams were cut off: take a context's total from its own count.",
+)
+@click.option(
     "--prune",
     type=options.Commas(click.IntRange(0)),
     default=(),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..corpora.wordtable import BOS, UNK
+from ..ngram.formats.srilm_syntax import ALL_ORDERS
 from ..ngram.tables import CountedOrder, Table
 from ..ngram.trie import parents_of
 from ..ngram.trie_index import Index
@@ -18,7 +19,7 @@ from ..smoothing.thresholds import Pruning
 from .exchange import routed, with_payload
 from .partitions import Context, Row, Rows, completed, fill_contexts, shared_contexts, shared_rows, suffixes_in
 
-INCOMPLETE = "an n-gram has no count for its first or its last n - 1 words, or a higher one: write all the orders"
+INCOMPLETE = f"an n-gram has no count for its first or its last n - 1 words, or a higher one: {ALL_ORDERS}"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Method:
     thresholds: Sequence[int]
     #: The whole corpus's, for each order: of the raw counts, and of the adjusted counts.
     spectra: Int64s
+    trust_totals: bool
 
 
 class Place(NamedTuple):
@@ -41,8 +43,8 @@ class Place(NamedTuple):
 class Partition(Evidence):
     """The rows of a range of contexts, with the rows that they back off to. The unigrams are all there."""
 
-    def __init__(self, own: list[Rows], unigrams: Row, shared: Iterable[Row], place: Place, spectra: Int64s) -> None:
-        self.rows, self.place, self.warnings, self._spectra = own, place, list[str](), spectra
+    def __init__(self, own: list[Rows], unigrams: Row, shared: Iterable[Row], place: Place, method: Method) -> None:
+        self.rows, self.place, self.warnings, self._spectra = own, place, list[str](), method.spectra
         whole = dict(zip(shared_contexts(place.edges), shared, strict=True))
         self._shared = [{0: unigrams}]
         every = unigrams.words
@@ -59,7 +61,7 @@ class Partition(Evidence):
                 raise NgramkitError(INCOMPLETE)
         if own and not unigrams.counts[np.append(own[0].words, own[0].firsts[own[0].firsts != BOS])].all():
             raise NgramkitError(INCOMPLETE)
-        super().__init__(orders)
+        super().__init__(orders, method.trust_totals)
 
     def adjusted_counts(self, n: int) -> Int64s:
         if n == 1:
@@ -74,6 +76,10 @@ class Partition(Evidence):
 
     def first_words(self, n: int) -> Int32s:
         return self.rows[n - 2].firsts
+
+    def context_counts(self, n: int) -> Int64s:
+        rows = self.rows[n - 2]
+        return super().context_counts(n)[rows.firsts] if n == 2 else rows.totals
 
     def kept_contexts(self, kept: Sequence[Bools]) -> Bools:
         """A context is as frequent as any n-gram that it starts, and its other words are in that one's suffix."""
@@ -102,7 +108,7 @@ def list_partition(
     An n-gram's payload is its count, or the bits of its log probability. A row's is negative: the complement of its
     size, above the bits of its weight.
     """
-    partition = Partition(own, unigrams, shared, place, method.spectra)
+    partition = Partition(own, unigrams, shared, place, method)
     tables = partition.tables(method, allowed)
     for n, (table, each) in enumerate(zip(tables, splitters, strict=True), 1):
         row = int(n <= place.borrowed + 1)  # The unigrams' one row is listed apart.
@@ -144,7 +150,7 @@ def score_partition(
     windows: Int32s,
 ) -> Iterator[Float32s]:
     """For each order and window, its n-gram's log probability and its context's weight; NaN for what is elsewhere."""
-    partition = _bare(unigrams, method) if own is None else Partition(own, unigrams, shared, place, method.spectra)
+    partition = _bare(unigrams, method) if own is None else Partition(own, unigrams, shared, place, method)
     kept = Pruning(method.thresholds, allowed).kept_words(unigrams.counts)
     windows = np.where(kept[windows], windows, UNK).astype(np.int32)
     found = np.full((2, partition.order, len(windows)), np.nan, np.float32)
@@ -175,8 +181,8 @@ def combined_scores(parts: Iterable[Float32s]) -> Array:
 
 def _bare(unigrams: Row, method: Method) -> Partition:
     nothing = np.empty(0, np.int32)
-    rows = Rows(np.zeros(1, np.int32), nothing, np.empty(0, np.int64), nothing, nothing)
-    return Partition([rows] * (len(method.spectra) - 1), unigrams, [], Place(((), ()), 0), method.spectra)
+    rows = Rows(np.zeros(1, np.int32), nothing, np.empty(0, np.int64), nothing, nothing, np.empty(0, np.int64))
+    return Partition([rows] * (len(method.spectra) - 1), unigrams, [], Place(((), ()), 0), method)
 
 
 def _payloads(table: Table | CountedOrder) -> Int64s:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..ngram.counter import frequencies
 from ..ngram.row_arithmetic import by_entry
-from ..ngram.tables import check_total
+from ..ngram.tables import MAX_TOTAL, check_total
 from ..ngram.trie_index import Index
 from ..runtime.arrays import Bools, Int32s, Int64s, offsets_of
 from ..runtime.kernels import kernel
@@ -20,7 +20,7 @@ from ..runtime.primitives import i64, prefetch
 from ..runtime.radix_sort import PAYLOAD
 from ..smoothing.evidence import adjusted, spectrum_of
 from .exchange import Sorting, payload_of, sampled
-from .windows import PAD
+from .windows import PAD, TOTAL
 
 #: A context's words, from the last backwards.
 Context = tuple[int, ...]
@@ -35,6 +35,8 @@ class Rows(NamedTuple):
     #: For each row: its context's first word, and the row of the rest of that context in the order below.
     firsts: Int32s
     parents: Int32s
+    #: For each row, its context's own count. Empty unless totals are trusted.
+    totals: Int64s
 
 
 class Row(NamedTuple):
@@ -44,6 +46,8 @@ class Row(NamedTuple):
     counts: Int64s
     #: How many distinct words precede each n-gram. Once the row is summed, these are its adjusted counts.
     extensions: Int64s
+    #: Its context's own count, where totals are trusted.
+    total: int = 0
 
 
 class Summary(NamedTuple):
@@ -69,9 +73,11 @@ def shared_rows(edges: tuple[Context, Context], rows: Rows, length: int) -> dict
     return {row: edge[:length] for row, edge in ends if len(edge) >= length}
 
 
-def count_partition(pieces: Iterable[Int32s], order: int, every: float, seed: int) -> Iterator[object]:
+def count_partition(
+    pieces: Iterable[Int32s], order: int, with_totals: bool, every: float, seed: int
+) -> Iterator[object]:
     """Yields the `Summary`, the `Rows` of each order, the unigrams' `Row`, and one for each of `shared_contexts`."""
-    orders, edges, windows = _rows_of(np.concatenate(list(pieces)), order)
+    orders, edges, windows = _rows_of(np.concatenate(list(pieces)), order, with_totals)
     parts: dict[Context, Row] = {}
     spectra = []
     for length, (rows, above) in enumerate(zip(orders, [*orders[1:], None], strict=True), 1):
@@ -80,7 +86,8 @@ def count_partition(pieces: Iterable[Int32s], order: int, every: float, seed: in
             extensions = frequencies(suffixes_in(rows, above)[_inside(edges, above, length + 1)], len(rows.words))
         for row, context in shared_rows(edges, rows, length).items():
             own = slice(*rows.offsets[row : row + 2])
-            parts[context] = Row(rows.words[own], rows.counts[own], extensions[own].copy())
+            total = int(rows.totals[row]) if with_totals else 0
+            parts[context] = Row(rows.words[own], rows.counts[own], extensions[own].copy(), total)
         inside = _inside(edges, rows, length)
         spectra.append(spectra_of(Row(rows.words[inside], rows.counts[inside], extensions[inside])))
     samples = [ngrams_at(orders[:n], sampled(len(rows.words), every, seed)) for n, rows in enumerate(orders, 1)]
@@ -95,13 +102,13 @@ def count_partition(pieces: Iterable[Int32s], order: int, every: float, seed: in
 
 def sum_row(parts: Iterable[Row], longer: Iterable[Row], words: int, unigrams: Int64s | None) -> Iterator[object]:
     """Yields a shared row, and its spectra. `longer` has the shared rows whose contexts are one word longer."""
-    present = np.full(words, unigrams is not None)
+    present, total = np.full(words, unigrams is not None), 0
     for part in parts:
         present[part.words] = True
+        total += part.total
     listed = np.flatnonzero(present).astype(np.int32)
-    row = Row(
-        listed, np.zeros(len(listed), np.int64) if unigrams is None else unigrams, np.zeros(len(listed), np.int64)
-    )
+    counts = np.zeros(len(listed), np.int64) if unigrams is None else unigrams
+    row = Row(listed, counts, np.zeros(len(listed), np.int64), min(total, MAX_TOTAL))
     for part in parts:
         places = part.words if unigrams is not None else np.searchsorted(listed, part.words)
         if unigrams is None:
@@ -122,15 +129,16 @@ def spectra_of(row: Row) -> Int64s:
 
 def completed(rows: Rows, whole: dict[int, Row]) -> Rows:
     """With these rows, the first or the last, in place of the partition's own parts of them."""
-    sizes = np.diff(rows.offsets)
+    sizes, totals = np.diff(rows.offsets), rows.totals.copy()
     start = rows.offsets[1] if 0 in whole else 0
     end = rows.offsets[-2] if max(whole, default=0) else rows.offsets[-1]
     first, last = [whole[0]] if 0 in whole else [], [row for number, row in whole.items() if number]
     for number, row in whole.items():
         sizes[number] = len(row.words)
+        totals[number : number + 1] = row.total
     words = np.concatenate([*(row.words for row in first), rows.words[start:end], *(row.words for row in last)])
     counts = np.concatenate([*(row.counts for row in first), rows.counts[start:end], *(row.counts for row in last)])
-    return rows._replace(offsets=offsets_of(sizes).astype(np.int32), words=words, counts=counts)
+    return rows._replace(offsets=offsets_of(sizes).astype(np.int32), words=words, counts=counts, totals=totals)
 
 
 def suffixes_in(lower: Rows, rows: Rows) -> Int32s:
@@ -158,22 +166,22 @@ def _inside(edges: tuple[Context, Context], rows: Rows, length: int) -> slice:
     return slice(rows.offsets[first], rows.offsets[-1 - last])
 
 
-def _rows_of(records: Int32s, order: int) -> tuple[list[Rows], tuple[Context, Context], int]:
+def _rows_of(records: Int32s, order: int, with_totals: bool) -> tuple[list[Rows], tuple[Context, Context], int]:
     # Sorting by the last word first leaves every row in that order.
     records = records.take(Sorting(records).refine(order - 1).items & PAYLOAD, axis=0)
     if records.shape[1] > order:
         payloads = np.ascontiguousarray(records[:, order:]).view(np.int64)[:, 0]
-        lengths = (records[:, : order - 1] != PAD).sum(axis=1)
+        lengths = (records[:, : order - 1] != PAD).sum(axis=1) * (records[:, order - 1] != TOTAL)
         for length in range(1, order):
             check_total([abs(payloads[lengths == length])])
     sorting, size, orders = Sorting(records), len(records), []
     row_at, sizes = np.zeros(size, np.int32), np.zeros(2, np.int64)
     offsets, words, firsts, parents = np.empty((4, size + 1), np.int32)
-    room = Rows(offsets, words, np.empty(size, np.int64), firsts, parents)
+    room = Rows(offsets, words, np.empty(size, np.int64), firsts, parents, np.empty(size * with_totals, np.int64))
     for column in range(order - 1):
         _emit_rows(records, order, column, sorting.refine(column).items, sorting.starts, row_at, room, sizes)
         rows, ngrams = sizes.tolist()
-        used = (rows + 1, ngrams, ngrams, rows, rows)
+        used = (rows + 1, ngrams, ngrams, rows, rows, rows)
         orders.append(Rows(*(np.asarray(each)[:length].copy() for each, length in zip(room, used, strict=True))))
     ends = records[sorting.items[[0, -1]] & PAYLOAD, : order - 1].tolist() if size else [[], []]
     first, last = (tuple(word for word in context if word != PAD) for context in ends)
@@ -186,24 +194,30 @@ def _emit_rows(
 ) -> None:
     """A row for each run of `items`, which are sorted up to `column`. `row_at` follows each item's row."""
     rows = ngrams = 0
+    previous = -1
     for i in range(len(items)):
         if i + 32 < len(items):
             prefetch(records, (items[i + 32] & PAYLOAD) * records.shape[1] + order - 1)
         if items[i] >> 32 != PAD:
             place = items[i] & PAYLOAD
-            word = records[place, order - 1]
+            word = i64(records[place, order - 1])
             if starts[i]:
                 out.offsets[rows], out.firsts[rows], out.parents[rows] = ngrams, items[i] >> 32, row_at[i]
-                rows += 1
+                if len(out.totals):
+                    out.totals[rows] = 0
+                rows, previous = rows + 1, -1
             row_at[i] = rows - 1
-            if starts[i] or word != out.words[ngrams - 1]:
-                out.words[ngrams], out.counts[ngrams] = word, 0
-                ngrams += 1
             count = i64(1)
             if records.shape[1] > order:
                 count = payload_of(records, place)
                 if count < 0:
                     count = -count * (column + 2 == order or records[place, column + 1] == PAD)
+                if word == TOTAL and len(out.totals):
+                    out.totals[rows - 1] += count
+                    continue
+            if word != previous:
+                out.words[ngrams], out.counts[ngrams] = word, 0
+                ngrams, previous = ngrams + 1, word
             out.counts[ngrams - 1] += count
     out.offsets[rows] = ngrams
     sizes[0], sizes[1] = rows, ngrams

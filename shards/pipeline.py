@@ -55,6 +55,10 @@ class Pipeline:
         if self.totals.is_empty:
             raise NgramkitError("there is nothing to train on: every count is zero")
         self._vocabulary, counts, self._allowed = merged[1], merged[2], merged[3]
+        # Every partition has the unigrams, so only the counts of longer contexts need to travel.
+        self._routes_totals = recipe.trust_totals and recipe.order > 2
+        if self._routes_totals:
+            source.shards += [shard._replace(as_totals=True) for shard in source.shards]
         self._size = self._partition_size(sum(shard.size for shard in source.shards))
         self._counted = (
             self._count(source, [merged[4 + i] for i in range(len(source.words))]) if recipe.order > 1 else []
@@ -73,7 +77,10 @@ class Pipeline:
         if smoother and recipe.dev:
             windows = self._windows_of(recipe.dev)
             smoother = smoother_named(smoother.name, search_k(smoother.name, partial(self._held_out_scores, windows)))
-        method, splitters = Method(smoother, recipe.thresholds, self._spectra), self._final_splitters()
+        method, splitters = (
+            Method(smoother, recipe.thresholds, self._spectra, self.recipe.trust_totals),
+            self._final_splitters(),
+        )
         firsts = np.cumsum([0, *(len(each) + 1 for each in splitters)]).tolist()
         root = runner.run(list_unigrams, self._rows[()], self._allowed, method, splitters[0], outputs=firsts[1] + 1)
         warnings, kept_words = root[firsts[1]].load()
@@ -90,7 +97,9 @@ class Pipeline:
         del jobs, listed
         by_order = [runs[start:end] for start, end in pairwise(firsts)]
         sizes = [sum(run[1].load() for run in each) for each in by_order]
-        training = smoother.notes(recipe.thresholds) | recipe.selection.settings() if smoother else {}
+        training = (
+            smoother.notes(recipe.thresholds, recipe.trust_totals) | recipe.selection.settings() if smoother else {}
+        )
         stored: list[Sequence[Stored]] = [Nth(each, 0) for each in by_order]
         vocabulary, new_ids = self._vocabulary.load(), None
         if kept_words is not None:
@@ -128,14 +137,14 @@ class Pipeline:
         every = max(self._size / _SAMPLES_A_PARTITION, 1)
         room = self._room(max((shard.size for shard in shards), default=0))
         jobs: list[tuple[Any, ...]] = [
-            (each.content, word_ids[each.words], order, every, i) for i, each in enumerate(shards)
+            (each.content, word_ids[each.words], each.as_totals, order, every, i) for i, each in enumerate(shards)
         ]
         samples = [each[0].load() for each in runner.map("sampling", sample_windows, jobs, 1, room)]
         splitters = splitters_of(samples, order, math.ceil(sum(map(len, samples)) * every / self._size))
-        jobs = [(each.content, word_ids[each.words], splitters, bool(source.counts)) for each in shards]
+        jobs = [(each.content, word_ids[each.words], each.as_totals, splitters, bool(source.counts)) for each in shards]
         routed = runner.map("partitioning", route_windows, jobs, len(splitters) + 1, room)
         del shards
-        jobs = [(Each(Nth(routed, i)), order, every, i) for i in range(len(splitters) + 1)]
+        jobs = [(Each(Nth(routed, i)), order, self._routes_totals, every, i) for i in range(len(splitters) + 1)]
         room = self._room(self._size) + int(_UNEVEN * self._size * order * 32)
         return runner.map("counting", count_partition, jobs if routed else [], 2 * order + 1, room)
 
@@ -187,7 +196,7 @@ class Pipeline:
         return Tokens(text.ids, 0).windows(word_ids, self.recipe.order, False, None)
 
     def _held_out_scores(self, windows: Int32s, smoother: Smoother) -> Float64s:
-        method = Method(smoother, self.recipe.thresholds, self._spectra)
+        method = Method(smoother, self.recipe.thresholds, self._spectra, self.recipe.trust_totals)
         root = self._runner.run(score_partition, None, self._rows[()], [], self._allowed, None, method, windows)
         found = [root, *self._on_partitions("choosing k", score_partition, 1, method, windows)]
         return combined_scores(Each(Nth(found, 0)))

@@ -8,6 +8,8 @@ from ..corpora.corpus import Corpus
 from ..corpora.selection import Selection
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
+from ..ngram.count_sums import CountSums, sums_of
+from ..ngram.counts import NgramCounts
 from ..smoothing.base import Smoother
 
 _MOST_TEXT_ROOM = 16 << 30  # Positions are 32-bit.
@@ -25,14 +27,17 @@ class Recipe:
     allowed: Vocabulary | None = None
     #: Held-out text on which to choose the smoother's k.
     dev: Corpus | None = None
+    #: Whether a context's total is its own count, rather than the sum of its row.
+    trust_totals: bool = False
 
     @property
     def bytes_an_ngram(self) -> int:
         """What smoothing takes at its peak, with the counts. Pruning and backing off make more temporaries."""
         is_interpolated = self.smoother is None or self.smoother.redistributes
+        for_totals = 24 * self.trust_totals
         if any(self.thresholds) or self.allowed:
-            return 70 if is_interpolated else 100
-        return 56 if is_interpolated else 70
+            return for_totals + (70 if is_interpolated else 100)
+        return for_totals + (56 if is_interpolated else 70)
 
     @property
     def dev_room(self) -> int:
@@ -57,3 +62,9 @@ class CountsInfo(NamedTuple):
     order: int
     #: None for text counts, which do not say.
     tokenizer: Tokenizer | None
+    sums: CountSums
+
+    @classmethod
+    def of(cls, name: str, counts: NgramCounts) -> "CountsInfo":
+        """Describe counts that are in memory."""
+        return cls(name, counts.order, counts.tokenizer, sums_of(counts.orders))

@@ -39,6 +39,8 @@ class Shard(NamedTuple):
     size: int
     #: Its vocabulary's place in `Shards.words`.
     words: int
+    #: Whether its n-grams are to be counted as the totals of their own rows.
+    as_totals: bool = False
 
 
 @dataclass
@@ -87,7 +89,7 @@ def merge_words(
         if collector.count > len(counts):
             counts = np.concatenate([counts, np.zeros(collector.count, np.int64)])
         check_total([counts[ids], part_counts])
-        counts[ids] += part_counts
+        np.add.at(counts, ids, part_counts)  # A respelled marker is in its table twice.
     needed = room_to_sort(collector.count + unread[0], len(collector.table().text) + unread[1])
     if needed > room:
         raise TooLittleMemory(needed, f"a vocabulary of {collector.count:,} words" + " or more" * bool(unread[0]))

@@ -16,7 +16,10 @@ from ..runtime.arrays import Array, Int32s, Int64s, offsets_of
 from ..runtime.kernels import kernel
 from .exchange import routed, sampled, with_payload
 
+#: Fills a short context. No real context holds `</s>`.
 PAD = EOS
+#: The last word of a window that carries its context's own count. No real n-gram ends in `<s>`.
+TOTAL = BOS
 
 
 class Tokens(NamedTuple):
@@ -58,12 +61,32 @@ class Listed(NamedTuple):
 Content = Tokens | Listed
 
 
-def sample_windows(content: Content, word_ids: Int32s, order: int, every: float, seed: int) -> Iterator[Int32s]:
-    yield content.windows(word_ids, order, False, sampled(content.size, every, seed))
+def sample_windows(
+    content: Content, word_ids: Int32s, as_totals: bool, order: int, every: float, seed: int
+) -> Iterator[Int32s]:
+    """Task: yield about one in `every` of a shard's windows, in the shard's order."""
+    chosen = sampled(content.size, every, seed)
+    yield _totals(content, word_ids, order, chosen) if as_totals else content.windows(word_ids, order, False, chosen)
 
 
-def route_windows(content: Content, word_ids: Int32s, splitters: Int32s, weighted: bool) -> Iterator[Int32s]:
-    return routed(content.windows(word_ids, splitters.shape[1], weighted, None), splitters, spread=True)
+def route_windows(
+    content: Content, word_ids: Int32s, as_totals: bool, splitters: Int32s, weighted: bool
+) -> Iterator[Int32s]:
+    """Task: yield a shard's windows for each partition in turn, unsorted. If `weighted`, they carry payloads."""
+    order = splitters.shape[1]
+    windows = _totals(content, word_ids, order, None) if as_totals else content.windows(word_ids, order, weighted, None)
+    return routed(windows, splitters, spread=True)
+
+
+def _totals(content: Content, word_ids: Int32s, order: int, chosen: Int64s | None) -> Int32s:
+    """Return windows that take each n-gram's count to the row that it starts: the n-gram, followed by `TOTAL`."""
+    last = order - 2
+    shorter = content.windows(word_ids, order - 1, True, chosen)
+    shorter = shorter[shorter[:, last] != EOS]
+    records = np.empty((len(shorter), order + 2), np.int32)
+    records[:, 0], records[:, 1 : order - 1] = shorter[:, last], shorter[:, :last]
+    records[:, order - 1], records[:, order:] = TOTAL, shorter[:, order - 1 :]
+    return records
 
 
 def _windows(ids: Int32s, ends: Int64s, lengths: Int32s, order: int, counts: Array | None) -> Int32s:

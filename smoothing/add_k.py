@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..runtime.errors import NgramkitError
 from .base import Estimate, Smoother, additive
 from .evidence import Evidence
-from .fixed_order import without_backoff
+from .fixed_order import cut_off_per_word, without_backoff
 
 K_RANGE = (1e-9, 1e9)
 
@@ -28,6 +28,9 @@ class AddK(Additive):
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         words = counts.predictable_words
-        by_order = (additive(order, self.k, words) for order in counts.orders)
-        estimates = (Estimate(probs, self.k * words / denominators) for probs, denominators in by_order)
-        return without_backoff(counts, estimates, unseen=1 / words)
+
+        def estimate(n: int) -> Estimate:
+            probs, denominators = additive(counts, n, self.k)
+            return Estimate(probs, (self.k + cut_off_per_word(counts, n)) * words / denominators)
+
+        return without_backoff(counts, map(estimate, range(1, counts.order + 1)), unseen=1 / words)

@@ -20,8 +20,8 @@ class AddKBackoff(Additive):
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         words = counts.predictable_words
 
-        def discount(order: CountedOrder, _: int) -> tuple[Float64s, Float64s]:
-            probs, denominators = additive(order, self.k, words)
-            return probs, self.k * (words - np.diff(order.offsets)) / denominators
+        def discount(order: CountedOrder, n: int) -> tuple[Float64s, Float64s]:
+            probs, denominators = additive(counts, n, self.k)
+            return probs, (self.k * (words - np.diff(order.offsets)) + counts.cut_off(n)) / denominators
 
         return back_off(counts, additive_unigrams(counts, self.k), discount)

@@ -12,10 +12,10 @@ import numpy as np
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
 from ..ngram.counts import NgramCounts
-from ..ngram.row_arithmetic import as_log10, by_entry, row_sums
+from ..ngram.row_arithmetic import as_log10, by_entry
 from ..ngram.stream import Description, NgramStream, TableStream
 from ..ngram.table_edits import kept_suffixes, normalized, without_entries, without_rows
-from ..ngram.tables import LOG_ZERO, CountedOrder, Table
+from ..ngram.tables import LOG_ZERO, Table
 from ..runtime.arrays import Bools, Float64s
 from ..runtime.errors import NgramkitError
 from ..runtime.progress import progress
@@ -66,6 +66,7 @@ class Smoother(ABC):
         prune: Sequence[int] = (),
         allowed: Vocabulary | None = None,
         notes: Mapping[str, Any] | None = None,
+        trust_totals: bool = False,
     ) -> NgramStream:
         """Estimate a model's n-grams from counts in memory.
 
@@ -74,15 +75,16 @@ class Smoother(ABC):
         """
         vocabulary = counts.vocabulary
         pruning = Pruning(prune, None if allowed is None else listed_in(vocabulary, allowed))
-        tables, kept = self.tables(Evidence(counts.orders), pruning)
+        tables, kept = self.tables(Evidence(counts.orders, trust_totals), pruning)
         if kept:
             vocabulary, tables = without_rows(vocabulary, tables, kept)
-        training = {**self.notes(prune), **(notes or {})}
+        training = {**self.notes(prune, trust_totals), **(notes or {})}
         return TableStream(Description(vocabulary, counts.tokenizer, training, self.is_distribution), tables)
 
-    def notes(self, prune: Sequence[int]) -> dict[str, Any]:
+    def notes(self, prune: Sequence[int], trust_totals: bool = False) -> dict[str, Any]:
         """What a model records of how it was estimated."""
-        return {"smoothing": self.name, **asdict(self)} | ({"prune": list(prune)} if any(prune) else {})
+        notes = {"smoothing": self.name, **asdict(self)} | ({"prune": list(prune)} if any(prune) else {})
+        return notes | ({"trust_totals": True} if trust_totals else {})
 
 
 def _tables(counts: Evidence, estimates: Iterator[Estimate]) -> list[Table]:
@@ -97,11 +99,12 @@ def _tables(counts: Evidence, estimates: Iterator[Estimate]) -> list[Table]:
     return [Table(order.offsets, order.words, *values) for order, *values in columns]
 
 
-def additive(order: CountedOrder, k: float, words: int) -> tuple[Float64s, Float64s]:
-    """(c(hw) + k) / (c(h) + kV) for each n-gram, and that denominator for each row."""
-    denominators = row_sums(order, order.counts) + k * words
+def additive(counts: Evidence, n: int, k: float) -> tuple[Float64s, Float64s]:
+    """Return (c(hw) + k) / (c(h) + kV) for each n-gram of order `n`, and that denominator for each row."""
+    order, denominators = counts.orders[n - 1], counts.totals(n) + k * counts.predictable_words
     return (order.counts + float(k)) / by_entry(order, denominators), denominators
 
 
 def additive_unigrams(counts: Evidence, k: float) -> Estimate:
-    return Estimate(additive(counts.orders[0], k, counts.predictable_words)[0], np.ones(1))
+    """Return the unigrams' estimate p(w) = (c(w) + k) / (N + kV), where N is the sum of their counts."""
+    return Estimate(additive(counts, 1, k)[0], np.ones(1))

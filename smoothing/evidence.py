@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..corpora.wordtable import BOS, EOS
 from ..ngram.counter import frequencies
-from ..ngram.row_arithmetic import by_entry
+from ..ngram.row_arithmetic import by_entry, row_sums
 from ..ngram.tables import CountedOrder
-from ..runtime.arrays import Bools, Int32s, Int64s
+from ..runtime.arrays import Bools, Float64s, Int32s, Int64s
 from ..runtime.errors import warn
 from ..runtime.kernels import kernel
 from ..runtime.threads import pieces, run_all
@@ -19,10 +20,38 @@ HIGHEST_TALLIED = 6
 class Evidence:
     """Whole rows of counts, with the suffix of every n-gram. Here, they are all the rows of a trie."""
 
-    def __init__(self, orders: Sequence[CountedOrder]) -> None:
-        self.orders, self.order = orders, len(orders)
+    def __init__(self, orders: Sequence[CountedOrder], trusts_totals: bool = False) -> None:
+        self.orders, self.order, self.trusts_totals = orders, len(orders), trusts_totals
         #: V.
         self.predictable_words = len(orders[0].words) - 1
+
+    def totals(self, n: int) -> Float64s:
+        """Return c(h) for each row of order `n`: the sum of its counts, and of those that were cut off."""
+        order = self.orders[n - 1]
+        totals = row_sums(order, order.counts)
+        totals += self.cut_off(n)
+        return totals
+
+    def cut_off(self, n: int) -> Float64s:
+        """Return m(h) for each row of order `n`: how far its counts fall short of its context's own count.
+
+        It is 0 unless totals are trusted, and always for the unigrams, an empty row, and a row that has every word.
+        """
+        order = self.orders[n - 1]
+        if n == 1 or not self.trusts_totals:
+            return np.broadcast_to(0.0, len(order.offsets) - 1)
+        missing = np.maximum(self.context_counts(n) - row_sums(order, order.counts), 0)
+        sizes = np.diff(order.offsets)
+        missing[(sizes == 0) | (sizes == self.predictable_words)] = 0
+        return missing
+
+    def context_counts(self, n: int) -> Int64s:
+        """Return the count of each row's context, for n from 2. That of `<s>` is the number of sentences."""
+        counts = self.orders[n - 2].counts
+        if n == 2:
+            counts = counts.copy()
+            counts[BOS] = counts[EOS]
+        return counts
 
     def adjusted_counts(self, n: int) -> Int64s:
         raw = self.orders[n - 1].counts

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..corpora.wordtable import BOS
 from ..ngram.row_arithmetic import by_entry
+from ..runtime.arrays import Float64s
 from .base import Estimate
 from .evidence import Evidence
 
@@ -21,3 +22,12 @@ def without_backoff(counts: Evidence, estimates: Iterable[Estimate], unseen: flo
             estimate.weights[is_short] = 1.0
             estimate.probs[by_entry(order, is_short)] = unseen
         yield estimate
+
+
+def cut_off_per_word(counts: Evidence, n: int) -> Float64s | float:
+    """Return m(h) / (V - T(h)) for each row of order `n`: its cut-off count, shared among the words that it lacks."""
+    if not counts.trusts_totals:
+        return 0.0
+    lacking = counts.predictable_words - np.diff(counts.orders[n - 1].offsets)
+    shares: Float64s = counts.cut_off(n) / np.maximum(lacking, 1)
+    return shares

@@ -42,24 +42,31 @@ class Interpolated(Smoother):
         """A pruned n-gram's whole count is discounted, as in `lmplz`. An empty mask keeps all."""
         words = int(np.count_nonzero(kept[0])) - 1 if len(kept[0]) else counts.predictable_words
         lower = np.array([self.uniform(words)])
-        for order, mask, discounting in zip(counts.orders, kept, self.discountings(counts), strict=True):
-            estimate = _estimate(order, mask, discounting, lower)
-            if order is counts.orders[0] and not lower[0]:
+        for n, (mask, discounting) in enumerate(zip(kept, self.discountings(counts), strict=True), 1):
+            cut_off = np.array(self.cut_off(counts, n)) if counts.trusts_totals else np.empty(0)
+            estimate = _estimate(counts.orders[n - 1], mask, cut_off, discounting, lower)
+            if n == 1 and not lower[0]:
                 estimate.probs[UNK] += estimate.weights[0]
             lower = estimate.probs
             yield estimate
+
+    def cut_off(self, counts: Evidence, n: int) -> Float64s:
+        """Return m(h) for each row of order `n`, in the units of the counts that `discountings` gives."""
+        return counts.cut_off(n)
 
     def uniform(self, words: int) -> float:
         """What lies below the unigrams. With 0, all the mass that they free goes to `<unk>`."""
         return 1 / words
 
 
-def _estimate(order: CountedOrder, kept: Bools, discounting: Discounting, lower: Float64s) -> Estimate:
+def _estimate(
+    order: CountedOrder, kept: Bools, cut_off: Float64s, discounting: Discounting, lower: Float64s
+) -> Estimate:
     estimate = Estimate(np.empty(len(order.words)), np.empty(len(order.offsets) - 1))
     counted, discounts = order._replace(counts=discounting.counts), np.array([0.0, *discounting.discounts])
 
     def on_rows(rows: slice) -> None:
-        _interpolate(counted, kept, discounts, discounting.share, lower, estimate, rows.start, rows.stop)
+        _interpolate(counted, kept, cut_off, discounts, discounting.share, lower, estimate, rows.start, rows.stop)
 
     run_all(on_rows, row_pieces(order.offsets))
     return estimate
@@ -75,6 +82,7 @@ def warn_of_fallback(counts: Evidence, orders: list[int], discounts: str) -> Non
 def _interpolate(
     order: CountedOrder,
     kept: Bools,
+    cut_off: Float64s,
     discounts: Float64s,
     share: float,
     lower: Float64s,
@@ -84,7 +92,7 @@ def _interpolate(
 ) -> None:
     for row in range(first, last):
         start, end = i64(order.offsets[row]), i64(order.offsets[row + 1])
-        total = mass = 0.0
+        total = mass = cut_off[row] if len(cut_off) else 0.0
         for i in range(start, end):
             if i + 32 < len(order.suffixes):
                 prefetch(lower, order.suffixes[i + 32])

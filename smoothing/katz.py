@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..ngram.row_arithmetic import by_entry, row_sums
-from ..ngram.tables import CountedOrder
 from ..runtime.arrays import Float64s
 from .backoff_recursion import back_off
 from .base import Estimate, Smoother, additive_unigrams
@@ -20,7 +19,7 @@ class Katz(Smoother):
     name = "katz"
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
-        return back_off(counts, additive_unigrams(counts, 1), lambda order, n: _discount(order, counts.spectrum(n)))
+        return back_off(counts, additive_unigrams(counts, 1), lambda _, n: _discount(counts, n))
 
 
 def _factors(n: list[int]) -> Float64s:
@@ -34,9 +33,10 @@ def _factors(n: list[int]) -> Float64s:
     return factors
 
 
-def _discount(order: CountedOrder, spectrum: list[int]) -> tuple[Float64s, Float64s]:
-    kept = order.counts * _factors(spectrum).take(order.counts, mode="clip")
-    totals, freed = row_sums(order, order.counts), row_sums(order, order.counts - kept)
+def _discount(counts: Evidence, n: int) -> tuple[Float64s, Float64s]:
+    order = counts.orders[n - 1]
+    kept = order.counts * _factors(counts.spectrum(n)).take(order.counts, mode="clip")
+    totals, freed = counts.totals(n), row_sums(order, order.counts - kept) + counts.cut_off(n)
     # A row that frees nothing acts as if it had seen one word more.
     totals[freed == 0] += 1
     freed[freed == 0] = 1

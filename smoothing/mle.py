@@ -8,7 +8,7 @@ import numpy as np
 from ..runtime.arrays import Bools
 from .base import Estimate, Smoother, additive
 from .evidence import Evidence
-from .fixed_order import without_backoff
+from .fixed_order import cut_off_per_word, without_backoff
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class MaximumLikelihood(Smoother):
     name = "mle"
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
-        return _frequencies(counts, unseen=0.0)
+        return _frequencies(counts, unseen=1 / counts.predictable_words if counts.trusts_totals else 0.0)
 
     def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
         """What is pruned needs somewhere to go, so it is spread evenly over the words that a row lacks."""
@@ -24,6 +24,13 @@ class MaximumLikelihood(Smoother):
 
 
 def _frequencies(counts: Evidence, unseen: float) -> Iterator[Estimate]:
-    # Backing off finds only zeros, so the weights do not matter.
-    estimates = (Estimate(additive(o, 0, 0)[0], np.ones(len(o.offsets) - 1)) for o in counts.orders)
-    return without_backoff(counts, estimates, unseen)
+    """Yield each order's relative frequencies. Backing off finds `unseen` for every word."""
+
+    def estimate(n: int) -> Estimate:
+        probs, totals = additive(counts, n, 0)
+        weights = np.ones(len(totals))
+        if counts.trusts_totals and n > 1:
+            np.divide(cut_off_per_word(counts, n), totals * unseen, out=weights, where=totals > 0)
+        return Estimate(probs, weights)
+
+    return without_backoff(counts, map(estimate, range(1, counts.order + 1)), unseen)

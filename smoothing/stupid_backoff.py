@@ -18,6 +18,6 @@ class StupidBackoff(Smoother):
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         yield additive_unigrams(counts, 1)
-        for order in counts.orders[1:]:
-            frequencies, totals = additive(order, 0, 0)
+        for n in range(2, counts.order + 1):
+            frequencies, totals = additive(counts, n, 0)
             yield Estimate(frequencies, np.where(totals > 0, _PENALTY, 1.0))

@@ -1,6 +1,6 @@
 """Choose the n-grams that pruning by count keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -44,7 +44,7 @@ def listed_in(vocabulary: Vocabulary, allowed: Vocabulary) -> Bools:
 
 def thresholds_for(prune: Sequence[int] | int, order: int) -> list[int]:
     """One count threshold an order. As in `lmplz`, the last one given holds for the higher orders."""
-    given = [prune] if isinstance(prune, int) else list(prune)
+    given = list(prune) if isinstance(prune, Iterable) else [prune]
     if not all(isinstance(each, int | np.integer) and 0 <= each < 2**62 for each in given):
         raise NgramkitError(f"pruning thresholds must be whole numbers, from 0 up, not {prune!r}")
     if len(given) > order:

@@ -16,14 +16,14 @@ def count(sentences, order):
 
 
 class Model:
-    def __init__(self, sentences, order, smoothing, k=1):
-        self.order, self.k = order, Fraction(k)
-        self.counts = count(sentences, order)
+    def __init__(self, sentences, order, smoothing, k=1, trust_totals=False):
+        """`sentences` may be a Counter of n-grams instead."""
+        self.order, self.k, self.smoothing, self.trust_totals = order, Fraction(k), smoothing, trust_totals
+        self.counts = self.raw = sentences if isinstance(sentences, Counter) else count(sentences, order)
         self.words = sorted({ngram[0] for ngram in self.counts if len(ngram) == 1} | {"<unk>", "</s>"})
         if smoothing == "kneser-ney":
             preceded = Counter(ngram[1:] for ngram in self.counts)
-            raw = {g: c for g, c in self.counts.items() if len(g) == order or g[0] == "<s>"}
-            self.counts = Counter({g: raw.get(g) or preceded[g] for g in self.counts})
+            self.counts = Counter({g: preceded[g] or c for g, c in self.raw.items()})
         self.rows = defaultdict(Counter)
         self.n = defaultdict(Counter)
         for ngram, c in self.counts.items():
@@ -36,17 +36,36 @@ class Model:
         known = [w if w in self.words or w == "<s>" else "<unk>" for w in (*history, word)]
         return float(self.p(known[-1], tuple(known[-self.order : -1])))
 
+    def cut_off(self, h):
+        """m(h)."""
+        row = self.rows[h]
+        is_adjusted = self.smoothing == "kneser-ney" and len(h) < self.order - 1 and h[:1] != ("<s>",)
+        if not (self.trust_totals and h and 0 < len(row) < len(self.words)) or is_adjusted:
+            return 0
+        return max(self.raw[("</s>",) if h == ("<s>",) else h] - row.total(), 0)
+
+    def total(self, h):
+        """c(h)."""
+        return self.rows[h].total() + self.cut_off(h)
+
+    def count_or_share(self, w, h):
+        return self.rows[h][w] or Fraction(self.cut_off(h), len(self.words) - len(self.rows[h]))
+
     def mle(self, w, h):
-        return Fraction(self.rows[h][w], self.rows[h].total() or 1)
+        if not self.rows[h]:
+            return Fraction(self.trust_totals, len(self.words))
+        return Fraction(self.count_or_share(w, h), self.total(h))
 
     def add_k(self, w, h, k=None):
         k = k or self.k
-        return Fraction(self.rows[h][w] + k) / (self.rows[h].total() + k * len(self.words))
+        return Fraction(self.count_or_share(w, h) + k) / (self.total(h) + k * len(self.words))
 
     def stupid_backoff(self, w, h):
         if not h:
             return self.add_k(w, h, 1)
-        return self.mle(w, h) or (Fraction(2, 5) if self.rows[h] else 1) * self.p(w, h[1:])
+        if self.rows[h][w]:
+            return self.mle(w, h)
+        return (Fraction(2, 5) if self.rows[h] else 1) * self.p(w, h[1:])
 
     def back_off(self, w, h, seen):
         if len(seen) == len(self.words):
@@ -70,7 +89,7 @@ class Model:
             d = (Fraction((r + 1) * n[r + 1], n[r]) / r - common) / (1 - common)
             return d if 0 < d <= 1 else 1
 
-        total = row.total() + all(factor(c) == 1 for c in row.values())
+        total = self.total(h) + (all(factor(c) == 1 for c in row.values()) and not self.cut_off(h))
         return self.back_off(w, h, {v: Fraction(factor(c) * c) / total for v, c in row.items()})
 
     def lower(self, w, h):
@@ -78,14 +97,16 @@ class Model:
 
     def witten_bell(self, w, h):
         row = self.rows[h]
-        return (row[w] + len(row) * self.lower(w, h)) / (row.total() + len(row)) if row else self.lower(w, h)
+        if not row:
+            return self.lower(w, h)
+        return (row[w] + (len(row) + self.cut_off(h)) * self.lower(w, h)) / (self.total(h) + len(row))
 
     def discounted(self, w, h, discounts):
         row = self.rows[h]
         if not row:
             return self.lower(w, h)
         taken = {v: discounts[min(c, 3) - 1] for v, c in row.items()}
-        return (row[w] - taken.get(w, 0) + sum(taken.values()) * self.lower(w, h)) / row.total()
+        return (row[w] - taken.get(w, 0) + (sum(taken.values()) + self.cut_off(h)) * self.lower(w, h)) / self.total(h)
 
     def absolute(self, w, h):
         n = self.n[len(h) + 1]

@@ -1,7 +1,12 @@
-"""The keyword arguments of `count` and `train`, as types for their overloads."""
+"""The arguments of `count`, `train` and `sweep`: their types for the overloads, and what is done to them first."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypedDict
+import io
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypedDict, TypeVar
+
+import numpy as np
 
 from ..corpora.selection import WordList
 from ..corpora.text_source import Text
@@ -9,6 +14,32 @@ from ..corpora.tokenizers import Form, Kind
 from ..runtime.memory import Size
 from ..runtime.outputs import PathName
 from .job import SavedCounts
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def accepts_numpy(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function receive Python's own values in place of NumPy's scalars, and lists in place of its arrays.
+
+    NumPy's small integers would overflow in our arithmetic, and a model could not record them as JSON.
+    """
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+    @wraps(function)
+    def converting(*args: Any, **kwargs: Any) -> R:
+        call: Callable[..., R] = function
+        return call(*map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
+
+    return converting
+
+
+def open_files(*arguments: object) -> list[PathName]:
+    """Return the paths of those arguments that are open files, so that an output does not replace them."""
+    names = (getattr(each, "name", None) for each in arguments if isinstance(each, io.IOBase))
+    return [name for name in names if isinstance(name, str | os.PathLike)]
 
 
 class CountSettings(TypedDict, total=False):
@@ -28,8 +59,9 @@ class CountSettings(TypedDict, total=False):
 class TrainSettings(CountSettings, total=False):
     k: float | None
     dev: Text | None
-    prune: Sequence[int]
+    prune: Sequence[int] | int
     counts: SavedCounts | Iterable[SavedCounts]
+    trust_totals: bool
     min_count: int | None
     max_vocab: int | None
     compact: bool

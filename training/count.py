@@ -1,21 +1,22 @@
 """Count the n-grams of a text, and open saved counts."""
 
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, overload
 
 from ..corpora.readers.base import TextOptions
 from ..corpora.selection import Selection, WordList, word_list_file
 from ..corpora.text_source import Text, TextSource, require_files
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
-from ..ngram.counts import NgramCounts, read_counts
+from ..ngram.counts import NgramCounts, note_files, read_counts, sum_counts
 from ..ngram.formats.table import counts_destination
 from ..ngram.trie import check_order
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, UsageError
 from ..runtime.memory import Size
 from ..runtime.outputs import PathName, check_output
 from ..runtime.threads import using_threads
 from ..shards.recipe import Recipe
-from .arguments import CountSettings
+from .arguments import CountSettings, accepts_numpy, open_files
 from .backend import backend_for
 from .job import Job
 
@@ -29,6 +30,7 @@ DEFAULT_ORDER = 3
 def count(text: Text, order: int = ..., *, output: PathName, **settings: "Unpack[CountSettings]") -> None: ...
 @overload
 def count(text: Text, order: int = ..., *, output: None = ..., **settings: "Unpack[CountSettings]") -> NgramCounts: ...
+@accepts_numpy
 def count(
     text: Text,
     order: int = DEFAULT_ORDER,
@@ -54,7 +56,7 @@ def count(
     source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines, skip_symbols))
     inputs = [*source.paths, word_list_file(vocab), tokenizer_file(tokenizer)]
     if output is not None:
-        check_output(output, inputs)
+        check_output(output, [*inputs, *open_files(text, vocab)])
     splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
     require_files(inputs, are_here=scheduler is None)
     with using_threads(threads):
@@ -68,18 +70,43 @@ def count(
             return None
 
 
+@accepts_numpy
 def load_counts(
-    path: PathName,
+    path: PathName | Iterable[PathName],
     *,
     tokenizer: Kind | None = None,
     lowercase: bool = False,
     normalize: Form | None = None,
     encoding: str = "utf-8",
 ) -> NgramCounts:
-    """Open saved counts. The settings are for SRILM's text form, which cannot hold them."""
-    counts = read_counts(path, Tokenizer().overridden(tokenizer, lowercase, normalize), encoding)
-    check_tokenizer(os.fspath(path), counts.tokenizer, counts.tokenizer.overridden(tokenizer, lowercase, normalize))
-    return counts
+    """Open saved counts, in our own form or as text in SRILM's.
+
+    Args:
+        path: A file, compressed or not. Several files are summed, and text counts may have a file for each order.
+        tokenizer: How the text was split. This and the next two are for text counts, which cannot hold them.
+        lowercase: Whether the text was put in lower case.
+        normalize: The Unicode form that the text was given.
+        encoding: The encoding of text counts.
+
+    Returns:
+        The counts.
+
+    Example:
+        >>> ngramkit.count(["a b", "a c"], order=2, output="small.counts")
+        >>> ngramkit.load_counts("small.counts")
+        <NgramCounts of order 2: 11 n-grams>
+    """
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    if not paths:
+        raise UsageError("there are no counts to load: give at least one path")
+    require_files(paths)
+    named = read_counts(paths, Tokenizer().overridden(tokenizer, lowercase, normalize), encoding)
+    parts = [counts for _, counts in named]
+    for name, counts in named:
+        check_tokenizer(name, counts.tokenizer, parts[0].tokenizer.overridden(tokenizer, lowercase, normalize))
+    summed = sum_counts(parts, min(counts.order for counts in parts))
+    note_files(summed, paths)
+    return summed
 
 
 def check_tokenizer(name: str, counted_with: Tokenizer, wanted: Tokenizer) -> None:

@@ -15,8 +15,9 @@ from ..corpora.text_source import TextSource
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.wordtable import EOS
 from ..models.backoff import BackoffModel
+from ..ngram.count_sums import warn_if_cut_off
 from ..ngram.counter import count_ngrams, selected
-from ..ngram.counts import NgramCounts, read_counts, sum_counts
+from ..ngram.counts import NgramCounts, checked, read_counts, sum_counts
 from ..ngram.formats.table import NGK, Destination, counts_destination, model_destination
 from ..ngram.stream import NgramStream
 from ..runtime.inputs import reading
@@ -53,25 +54,25 @@ class Job:
         self._saved_bytes = (
             0 if backend.cluster else sum(memory_plan.bytes_to_load(each, backend.budget) for each in saved)
         )
-        names = [f"counts {i}" if isinstance(each, NgramCounts) else os.fspath(each) for i, each in enumerate(saved, 1)]
+        given = [(f"counts {i}", checked(each)) for i, each in enumerate(saved, 1) if isinstance(each, NgramCounts)]
+        paths = [each for each in saved if not isinstance(each, NgramCounts)]
         if backend.cluster or self._saved_bytes > backend.budget.room / 2:
             self._partitioned = self._new_partitioned_input()
-            for name, each in zip(names, saved, strict=True):
-                self._partitioned.add_counts(name, each, encoding)
-            #: One for each of `saved`.
-            self.saved: list[CountsInfo] = self._partitioned.shards.counts
+            for name, counts in given:
+                self._partitioned.add_counts(name, counts)
+            self._partitioned.add_counts_files(paths, encoding)
+            #: One for each of `saved`, except that all the files of text counts share one.
+            self.saved: list[CountsInfo] = list(self._partitioned.shards.counts)
         else:
-            for each in saved:
-                self._loaded.append(
-                    each if isinstance(each, NgramCounts) else read_counts(each, tokenizer or Tokenizer(), encoding)
-                )
-            self.saved = [
-                CountsInfo(name, each.order, each.tokenizer) for name, each in zip(names, self._loaded, strict=True)
-            ]
+            given += read_counts(paths, tokenizer or Tokenizer(), encoding)
+            self._loaded = [counts for _, counts in given]
+            self.saved = [CountsInfo.of(name, counts) for name, counts in given]
 
     def count(self, text: TextSource | None, recipe: Recipe) -> None:
         """Count the text, and add the saved counts."""
         self._recipe, backend = recipe, self._backend
+        for each in [] if recipe.trust_totals else self.saved:
+            warn_if_cut_off(each.name, each.sums, recipe.order)
         memory_plan.reserve_memory(recipe, backend.budget)
         if text and not backend.cluster:
             text = text.with_options(budget=backend.budget)
@@ -102,8 +103,9 @@ class Job:
         if recipe.dev:
             from .held_out_k import best_k
 
-            smoother = smoother_named(smoother.name, best_k(smoother.name, counts, recipe.dev, recipe.thresholds))
-        return smoother.fit(counts, recipe.thresholds, recipe.allowed, recipe.selection.settings())
+            k = best_k(smoother.name, counts, recipe.dev, recipe.thresholds, recipe.trust_totals)
+            smoother = smoother_named(smoother.name, k)
+        return smoother.fit(counts, recipe.thresholds, recipe.allowed, recipe.selection.settings(), recipe.trust_totals)
 
     def write(self, destination: Destination) -> None:
         destination.write(self.ngrams(destination.format.takes_tables))
@@ -120,7 +122,8 @@ class Job:
         if isinstance(self._counted, NgramCounts):
             return self._counted
         with self._written(counts_destination) as path:
-            return read_counts(path, self._recipe.tokenizer, "utf-8")
+            ((_, counts),) = read_counts([path], self._recipe.tokenizer, "utf-8")
+            return counts
 
     def _count_text(self, text: TextSource) -> "NgramCounts | Pipeline":
         """Start in memory, and go over to partitions if the text turns out too large."""
@@ -132,7 +135,7 @@ class Job:
             partitioned = self._new_partitioned_input()
             partitioned.add_rest_of_text(text, begun, blocks, recipe)
             while self._loaded:
-                partitioned.add_counts("", self._loaded.pop(), text.options.encoding)
+                partitioned.add_counts("", self._loaded.pop())
             return partitioned.count(recipe)
         if not len(begun[0]):
             raise text.empty()

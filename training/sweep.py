@@ -1,6 +1,6 @@
 """Compare orders and smoothing methods on held-out text, counting only once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..corpora.corpus import read_corpus
 from ..corpora.readers.base import TextOptions
@@ -19,9 +19,11 @@ from ..tasks.report.compare import check_report_settings
 from ..tasks.report.document import Report, build_report
 from ..tasks.report.measurement import Measurement, held_out, measure
 from ..tasks.score.totals import require_distribution
+from .arguments import accepts_numpy
 from .held_out_k import best_k
 
 
+@accepts_numpy
 def sweep(
     text: Text,
     dev: Text,
@@ -44,11 +46,12 @@ def sweep(
     """Count `text` once, and compare every order and smoothing on `dev`, where k is tuned too."""
     check_report_settings(base, seed)
     smoothings = [smoothings] if isinstance(smoothings, str) else smoothings
-    orders = [orders] if isinstance(orders, int) else orders
+    orders = list(orders) if isinstance(orders, Iterable) else [orders]
     if not (len(orders) and smoothings):
         raise NgramkitError("a sweep needs at least one order and one smoothing")
     for order in orders:
         check_order(order)
+    orders = [int(order) for order in orders]
     for name in smoothings:
         require_distribution(smoother_named(name), name)
     splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)

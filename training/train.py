@@ -1,6 +1,7 @@
 """Train a model: from text, from saved counts, or from the sum of both."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -11,17 +12,18 @@ from ..corpora.text_source import Text, TextSource, require_files
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
 from ..models.backoff import BackoffModel
 from ..neural.settings import NETWORK_SETTINGS, NO_NGRAMS
-from ..ngram.counts import NgramCounts
+from ..ngram.counts import NgramCounts, files_of
 from ..ngram.formats.table import NGK, Destination, model_destination
 from ..ngram.trie import check_order
 from ..runtime.errors import NgramkitError, UsageError, either, setting, warn
+from ..runtime.inputs import reading
 from ..runtime.memory import Size
 from ..runtime.outputs import PathName, check_output
 from ..runtime.threads import using_threads
 from ..shards.recipe import CountsInfo, Recipe
 from ..smoothing.methods import NAMES_WITH_K, smoother_named
 from ..smoothing.thresholds import thresholds_for
-from .arguments import NetworkSettings, TrainSettings
+from .arguments import NetworkSettings, TrainSettings, accepts_numpy, open_files
 from .backend import backend_for
 from .count import DEFAULT_ORDER, check_tokenizer
 from .job import Job, SavedCounts
@@ -64,6 +66,7 @@ def train(
     arch: None = ...,
     **settings: "Unpack[TrainSettings]",
 ) -> BackoffModel: ...
+@accepts_numpy
 def train(
     text: Text | None = None,
     order: int | None = None,
@@ -71,8 +74,9 @@ def train(
     *,
     k: float | None = None,
     dev: Text | None = None,
-    prune: Sequence[int] = (),
+    prune: Sequence[int] | int = (),
     counts: SavedCounts | Iterable[SavedCounts] = (),
+    trust_totals: bool = False,
     tokenizer: Kind | None = None,
     lowercase: bool = False,
     normalize: Form | None = None,
@@ -109,6 +113,7 @@ def train(
     of_counts: dict[str, Any] = {"smoothing": None if smoothing == DEFAULT_SMOOTHING else smoothing, "k": k}
     of_counts |= {
         "counts": saved or None,
+        "trust_totals": trust_totals or None,
         "prune": prune or None,
         "memory": memory,
         "temp_dir": temp_dir,
@@ -118,6 +123,8 @@ def train(
     smoother = smoother_named(smoothing, k)
     if dev is not None and k is not None:
         raise UsageError(f"give {setting('k')}, or {setting('dev')} to choose it, but not both")
+    if trust_totals and not saved:
+        raise UsageError(f"{setting('trust_totals')} is for saved counts: it needs {setting('counts')}")
 
     options = TextOptions.of(encoding, keep_blank_lines, skip_symbols)
     source, held_out = (None if each is None else TextSource.of(each, options) for each in (text, dev))
@@ -125,12 +132,15 @@ def train(
     large_inputs = [source, *counted] if source else counted
     inputs: list[PathName | None] = [path for each in (*large_inputs, held_out) if each for path in each.paths]
     inputs += [word_list_file(vocab), tokenizer_file(tokenizer)]
-    destination = _destination(output, compact, to, arch, inputs)
+    loaded_from = [path for each in saved if isinstance(each, NgramCounts) for path in files_of(each)]
+    destination = _destination(output, compact, to, arch, [*inputs, *loaded_from, *open_files(text, dev, vocab)])
     asked = Tokenizer().overridden(tokenizer, lowercase, normalize)
 
     if source and arch is not None:
         from .networks import train_network
 
+        if network.get("checkpoint") is not None:
+            check_output(network["checkpoint"], open_files(text, dev, vocab))
         with using_threads(threads):
             selection = Selection.of(vocab, min_count, max_vocab, asked, options)
             trained = train_network(source, held_out, asked, selection, inputs, arch=arch, order=order, **network)
@@ -140,6 +150,8 @@ def train(
             return None
 
     require_files(inputs, are_here=scheduler is None)
+    if source and saved:
+        _warn_of_counts_given_as_text(source)
     if held_out and smoothing not in NAMES_WITH_K:
         warn(f"{smoothing} has nothing to tune, so the held-out text is not used")
         held_out = None
@@ -154,7 +166,8 @@ def train(
             thresholds_for(prune, order),
         )
         dev_corpus = read_corpus(held_out, splitter) if held_out else None
-        job.count(source, Recipe(order, splitter, selection, smoother, thresholds, dev=dev_corpus))
+        recipe = Recipe(order, splitter, selection, smoother, thresholds, dev=dev_corpus, trust_totals=trust_totals)
+        job.count(source, recipe)
         if destination is None:
             return job.model()
         job.write(destination)
@@ -186,6 +199,17 @@ def _destination(
         raise NgramkitError(NO_NGRAMS)
     check_output(output, inputs)
     return destination
+
+
+def _warn_of_counts_given_as_text(text: TextSource) -> None:
+    """Warn if a file of the text starts as counts do. After `--counts *.gz`, all but the first are taken as text."""
+    for path in text.paths:
+        if path != "-" and os.path.isfile(path):
+            with reading(path) as file:
+                if re.fullmatch(rb"([^\t\n]+\t\d+\r?\n)+[^\n]*", file.first_bytes):
+                    advice = either("list it in `counts`", "write --counts before each file")
+                    warn(f"{path} looks like counts, but is read as text: {advice}")
+                    return
 
 
 def _checked_order(order: int | None, saved: Sequence[CountsInfo]) -> int:

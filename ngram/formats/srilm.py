@@ -1,37 +1,35 @@
-"""SRILM's text counts: on each line an n-gram's words, a tab and its count."""
+"""SRILM's text counts, as Web 1T's are too: on each line an n-gram's words, a tab and its count.
 
-from typing import Any
+`srilm_syntax.py` has the rules for reading them.
+"""
+
+import re
 
 import numpy as np
 
-from ...corpora.blocks import Block
-from ...corpora.corpus import refuse_long_words
-from ...corpora.lines import ARPA_MODEL, read_valid_lines, text_format
-from ...corpora.spans import Spans, split
+from ...corpora.lines import read_valid_lines
 from ...corpora.tokenizers import Tokenizer
-from ...corpora.vocabulary import sorted_vocabulary
+from ...corpora.vocabulary import Vocabulary, sorted_vocabulary
 from ...corpora.wordtable import BOS, EOS, WordCollector, WordTable
-from ...runtime.arrays import Bools, Bytes, Int32s, Int64s
-from ...runtime.decimals import parse_count, put_integer
-from ...runtime.errors import NgramkitError, error_at, quoted, warn
+from ...runtime.arrays import Bytes, Int32s, Int64s
+from ...runtime.decimals import put_integer
+from ...runtime.errors import error_at, quoted, warn
 from ...runtime.inputs import InputFile
 from ...runtime.kernels import kernel
 from ...runtime.outputs import writing
-from ...runtime.primitives import i64
 from ...runtime.progress import progress
 from ...runtime.threads import ordered_map
 from ..records import MISSING
 from ..stream import Batch, NgramStream
 from ..tables import CountedOrder, CountsContent, check_total, counted_unigrams
-from ..trie import MAX_ORDER
 from ..trie_builder import TrieBuilder
+from .srilm_syntax import ALL_ORDERS, FileSet, ParsedLines, parse, with_lowercase_markers
 from .table import Destination
 from .text_lines import in_lines, put_words, room_for_lines, write_lines
 
-MISPLACED = "<s> may only start an n-gram, and </s> only end one"
-
 
 def write(ngrams: NgramStream, destination: Destination) -> None:
+    """Write the counts as text, one order after another."""
     vocabulary, tokenizer = ngrams.description.vocabulary, ngrams.description.tokenizer
     # We keep no count for <s>, which SRILM counts once per sentence.
     sentences = next(each.values[EOS - each.word_ids()[0, 0]] for each in ngrams.batches(1) if EOS in each.word_ids())
@@ -44,84 +42,86 @@ def write(ngrams: NgramStream, destination: Destination) -> None:
 
     if tokenizer != Tokenizer():
         warn(f"text counts cannot hold the tokenizer's settings: train from them with {tokenizer.as_settings()}")
+    if comment := re.search(rb"\n(##.*)", vocabulary.table.text.data):
+        warn(
+            f"SRILM skips lines that start with ##, so it will miss the counts that start with words such as "
+            f"{quoted(comment[1])}: ngramkit reads them all"
+        )
     with writing(destination.path) as file, progress("writing", sum(ngrams.sizes), " n-grams") as advance:
         for n in range(1, len(ngrams.sizes) + 1):
             write_lines(file, in_lines(ngrams.batches(n), lines), advance)
 
 
 def read(source: InputFile, encoding: str) -> CountsContent:
-    """Lines may come in any order, and repeated n-grams add up, as in SRILM."""
+    """Return the counts of one file that holds all the orders."""
+    reader = TextCountsReader()
+    reader.add(source, encoding)
+    return reader.counts()
 
-    collector = WordCollector()
-    parts: list[tuple[Any, ...]] = [
-        (collector.add(words), *rest) for words, *rest in ordered_map(parse_block, read_valid_lines(source, encoding))
-    ]
-    if not any(len(part[0]) for part in parts):
-        raise source.refuse("counts", "empty")
-    collected_ids, lengths, values, lines = (np.concatenate(column) for column in zip(*parts, strict=True))
-    vocabulary, new_ids = sorted_vocabulary(collector)
-    ids, starts = new_ids[collected_ids], np.cumsum(lengths) - lengths
 
-    def refuse(entries: Int64s, bad: Bools, cause: str) -> None:
-        if bad.any():
-            raise error_at(source.name, int(lines[entries[bad.argmax()]]), cause)
+class TextCountsReader:
+    """Reads files of text counts into memory, and sums them. Lines may come in any order, in any of the files."""
 
-    trie = TrieBuilder(len(vocabulary))
-    orders: list[CountedOrder] = []
-    for n in range(1, int(lengths.max()) + 1):
-        entries = np.flatnonzero((lengths == n) & ((values > 0) | (n == 1)))
-        ngrams = ids[starts[entries] + np.arange(n)[:, None]]
-        misplaced = (ngrams[1:] == BOS).any(axis=0) | (ngrams[:-1] == EOS).any(axis=0)
-        refuse(entries, misplaced, MISPLACED)
-        if n == 1:
-            places = ngrams[0]
-        else:
+    def __init__(self) -> None:
+        self.files = FileSet()
+        self._parts_by_file: list[list[ParsedLines]] = []
+
+    def add(self, source: InputFile, encoding: str) -> None:
+        """Parse one file."""
+        parts = list(ordered_map(lambda block: parse([block]), read_valid_lines(source, encoding)))
+        self.files.add(source.name, [part.surveys for part in parts])
+        self._parts_by_file.append(parts)
+
+    def counts(self) -> CountsContent:
+        """Return the sum of the files, or raise if an n-gram's context or suffix has no count. Call it once."""
+        highest = self.files.order()
+        file_ends = np.cumsum([sum(len(part.counts) for part in parts) for parts in self._parts_by_file])
+        vocabulary, ids, lengths, counts, lines = self._joined()
+        starts = np.cumsum(lengths) - lengths
+
+        def summed(entries: Int64s, places: Int32s, size: int) -> Int64s:
+            check_total([counts[entries]])
+            totals = np.zeros(size, np.int64)
+            np.add.at(totals, places, counts[entries])
+            return totals
+
+        entries = np.flatnonzero(lengths == 1)
+        orders = [counted_unigrams(summed(entries, ids[starts[entries]], len(vocabulary)))]
+        orders[0].counts[BOS] = 0
+        orders[0].counts[EOS] += self.files.unlisted_ends()
+        check_total([orders[0].counts])
+        trie = TrieBuilder(len(vocabulary))
+        for n in range(2, highest + 1):
+            entries = np.flatnonzero((lengths == n) & (counts > 0))
+            ngrams = ids[starts[entries] + np.arange(n)[:, None]]
             contexts, suffixes = trie.place(ngrams)
-            counted = np.append(orders[-1].counts > 0, False)
-            counted[BOS if n == 2 else MISSING] = n == 2
-            cause = f"the two {n - 1}-grams within this {n}-gram need counts too: write all the orders"
-            refuse(entries, ~(counted[contexts] & counted[suffixes]), cause)
-            places = trie.add(contexts, ngrams[-1], suffixes).ids_of(contexts, ngrams[-1])
-        check_total([values[entries]])
-        rows = trie.orders[-1]
-        totals = np.zeros(len(rows.words), np.int64)
-        np.add.at(totals, places, values[entries])
-        orders.append(
-            CountedOrder(rows.offsets, rows.words, trie.suffixes[-1], totals) if n > 1 else counted_unigrams(totals)
-        )
-    orders[0].counts[BOS] = 0
-    return CountsContent(vocabulary, Tokenizer(), orders)
+            is_counted = np.append(orders[-1].counts > 0, False)
+            is_counted[BOS if n == 2 else MISSING] = n == 2
+            if (bad := ~(is_counted[contexts] & is_counted[suffixes])).any():
+                entry = entries[bad.argmax()]
+                name = self.files.names[np.searchsorted(file_ends, entry, "right")]
+                cause = f"the two {n - 1}-grams within this {n}-gram need counts too: {ALL_ORDERS}"
+                raise error_at(name, int(lines[entry]), cause)
+            rows = trie.add(contexts, ngrams[-1], suffixes)
+            totals = summed(entries, rows.ids_of(contexts, ngrams[-1]), len(rows.words))
+            orders.append(CountedOrder(rows.offsets, rows.words, trie.suffixes[-1], totals))
+        return CountsContent(vocabulary, Tokenizer(), orders)
 
-
-def parse_block(block: Block) -> tuple[Spans, Int32s, Int64s, Int64s]:
-    """The block's words, and the length, the count and the line of each of its n-grams."""
-    if text_format(block) == ARPA_MODEL:
-        raise NgramkitError(f"{block.source} is {ARPA_MODEL}, not counts")
-    spans, offsets = split(block.text)
-    refuse_long_words(block, spans, offsets)
-    lines = np.flatnonzero(np.diff(offsets))
-    last_fields = offsets[lines + 1] - 1
-    lengths = last_fields - offsets[lines]
-    values = np.empty(len(lines), np.int64)
-    _parse_counts(spans.take(last_fields), values)
-    if (bad := (values < 0) | (lengths == 0)).any():
-        field = quoted(spans.token(last_fields[bad.argmax()]))
-        cause = f"expected words and then a whole count of up to 18 digits, not {field}: is this a corpus, not counts?"
-        raise block.error(int(lines[bad.argmax()]), cause)
-    if (bad := lengths > MAX_ORDER).any():
-        raise block.error(int(lines[bad.argmax()]), f"the order is over the limit of {MAX_ORDER}")
-    words = np.delete(np.arange(offsets[-1], dtype=np.int32), last_fields)
-    return spans.take(words), lengths, values, lines + block.first_line
-
-
-@kernel
-def _parse_counts(fields: Spans, values: Int64s) -> None:
-    for i in range(len(values)):
-        values[i] = parse_count(fields.text, i64(fields.bounds[2 * i]), i64(fields.bounds[2 * i + 1]))
+    def _joined(self) -> tuple[Vocabulary, Int32s, Int32s, Int64s, Int64s]:
+        """Free the parts, and return one vocabulary with all their `ids`, `lengths`, `counts` and `lines`."""
+        collector, columns = WordCollector(), []
+        for has_capitals in self.files.have_capital_markers():
+            for part in self._parts_by_file.pop(0):
+                words = with_lowercase_markers(part.words) if has_capitals else part.words
+                columns.append((collector.add(words.spans())[part.ids], part.lengths, part.counts, part.lines))
+        collected_ids, lengths, counts, lines = map(np.concatenate, zip(*columns, strict=True))
+        vocabulary, new_ids = sorted_vocabulary(collector)
+        return vocabulary, new_ids[collected_ids], lengths, counts, lines
 
 
 @kernel
 def _format(table: WordTable, ngrams: Int32s, counts: Int64s, out: Bytes) -> int:
+    """Write a line for each column of `ngrams`, except for a marker with no count, and return the size."""
     cursor = 0
     for line in range(len(counts)):
         if counts[line] or ngrams[0, line] > EOS:
