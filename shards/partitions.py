@@ -10,15 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ngram.counter import frequencies
 from ..ngram.row_arithmetic import by_entry
 from ..ngram.tables import MAX_TOTAL, check_total
 from ..ngram.trie_index import Index
-from ..runtime.arrays import Bools, Int32s, Int64s, offsets_of
+from ..runtime.arrays import Array, Bools, Int32s, Int64s, offsets_of
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.radix_sort import PAYLOAD
-from ..smoothing.evidence import adjusted, spectrum_of
+from ..smoothing.evidence import adjusted, spectrum_of, tally_extensions
 from .exchange import Sorting, payload_of, sampled
 from .windows import PAD, TOTAL
 
@@ -74,34 +73,51 @@ def shared_rows(edges: tuple[Context, Context], rows: Rows, length: int) -> dict
 
 
 def count_partition(
-    pieces: Iterable[Int32s], order: int, with_totals: bool, every: float, seed: int
+    pieces: Iterable[Int32s], order: int, trusts_totals: bool, every: float, seed: int
 ) -> Iterator[object]:
-    """Yields the `Summary`, the `Rows` of each order, the unigrams' `Row`, and one for each of `shared_contexts`."""
-    orders, edges, windows = _rows_of(np.concatenate(list(pieces)), order, with_totals)
+    """Task: count a partition's windows, which come in any order, and yield the fields of a `CountedPartition`.
+
+    These are its `Summary`; its `Rows` for each order, sorted as `Rows` says; its part of the unigrams' `Row`; and its
+    part of the `Row` of each of `shared_contexts`, padded with None to 2 (order - 1). One in `every` is sampled.
+    """
+    orders, edges, windows = _rows_of(np.concatenate(list(pieces)), order, trusts_totals)
+
+    def extensions_from(rows: Rows, length: int, suffixes: Int32s, size: int) -> Int64s:
+        inside = _unshared(edges, rows, length)
+        return tally_extensions(suffixes[inside], rows.counts[inside], size, trusts_totals)
+
     parts: dict[Context, Row] = {}
     spectra = []
     for length, (rows, above) in enumerate(zip(orders, [*orders[1:], None], strict=True), 1):
         extensions = np.zeros(len(rows.words), np.int64)
         if above is not None:
-            extensions = frequencies(suffixes_in(rows, above)[_inside(edges, above, length + 1)], len(rows.words))
+            extensions = extensions_from(above, length + 1, suffixes_in(rows, above), len(rows.words))
         for row, context in shared_rows(edges, rows, length).items():
             own = slice(*rows.offsets[row : row + 2])
-            total = int(rows.totals[row]) if with_totals else 0
+            total = int(rows.totals[row]) if trusts_totals else 0
             parts[context] = Row(rows.words[own], rows.counts[own], extensions[own].copy(), total)
-        inside = _inside(edges, rows, length)
-        spectra.append(spectra_of(Row(rows.words[inside], rows.counts[inside], extensions[inside])))
+        inside = _unshared(edges, rows, length)
+        spectra.append(_spectra_of(Row(rows.words[inside], rows.counts[inside], extensions[inside]), trusts_totals))
     samples = [ngrams_at(orders[:n], sampled(len(rows.words), every, seed)) for n, rows in enumerate(orders, 1)]
     yield Summary(edges, np.array(spectra), [len(rows.words) for rows in orders], samples, windows)
     yield orders
-    words, extensions = np.unique(orders[0].words[_inside(edges, orders[0], 1)], return_counts=True)
-    yield Row(words, np.zeros_like(extensions), extensions)
+    bigrams = orders[0]
+    extensions = extensions_from(bigrams, 1, bigrams.words, int(bigrams.words.max(initial=0)) + 1)
+    words = np.flatnonzero(extensions).astype(np.int32)
+    yield Row(words, np.zeros(len(words), np.int64), extensions[words])
     contexts = shared_contexts(edges)
     yield from (parts[context] for context in contexts)
     yield from [None] * (2 * (order - 1) - len(contexts))
 
 
-def sum_row(parts: Iterable[Row], longer: Iterable[Row], words: int, unigrams: Int64s | None) -> Iterator[object]:
-    """Yields a shared row, and its spectra. `longer` has the shared rows whose contexts are one word longer."""
+def sum_row(
+    parts: Iterable[Row], longer: Iterable[Row], words: int, unigrams: Int64s | None, trusts_totals: bool
+) -> Iterator[object]:
+    """Task: sum the parts of a shared row, in any order, and yield the `Row`, sorted by word, and then its spectra.
+
+    `longer` has the summed rows whose contexts are one word longer. `words` is the vocabulary's size.
+    `unigrams` has the words' counts if this is the empty context's row, whose parts bring only extensions.
+    """
     present, total = np.full(words, unigrams is not None), 0
     for part in parts:
         present[part.words] = True
@@ -109,22 +125,27 @@ def sum_row(parts: Iterable[Row], longer: Iterable[Row], words: int, unigrams: I
     listed = np.flatnonzero(present).astype(np.int32)
     counts = np.zeros(len(listed), np.int64) if unigrams is None else unigrams
     row = Row(listed, counts, np.zeros(len(listed), np.int64), min(total, MAX_TOTAL))
+
+    def places_of(other: Row) -> Array:
+        return other.words if unigrams is not None else np.searchsorted(listed, other.words)
+
     for part in parts:
-        places = part.words if unigrams is not None else np.searchsorted(listed, part.words)
+        places = places_of(part)
         if unigrams is None:
             check_total([row.counts[places], part.counts])
             row.counts[places] += part.counts
         row.extensions[places] += part.extensions
     for each in longer:
-        row.extensions[each.words if unigrams is not None else np.searchsorted(listed, each.words)] += 1
-    spectra = spectra_of(row)
+        own = np.arange(len(each.words), dtype=np.int32)
+        row.extensions[places_of(each)] += tally_extensions(own, each.counts, len(own), trusts_totals)
+    spectra = _spectra_of(row, trusts_totals)
     yield row
     yield spectra
 
 
-def spectra_of(row: Row) -> Int64s:
-    """This turns the row's extensions into its adjusted counts."""
-    return np.array([spectrum_of(row.counts), spectrum_of(adjusted(row.counts, row.extensions))])
+def _spectra_of(row: Row, trusts_totals: bool) -> Int64s:
+    """Return the spectra of the raw and the adjusted counts. This turns the row's extensions into the latter."""
+    return np.array([spectrum_of(row.counts), spectrum_of(adjusted(row.counts, row.extensions, trusts_totals))])
 
 
 def completed(rows: Rows, whole: dict[int, Row]) -> Rows:
@@ -160,7 +181,7 @@ def ngrams_at(orders: Sequence[Rows], places: Int64s) -> Int32s:
     return ngrams
 
 
-def _inside(edges: tuple[Context, Context], rows: Rows, length: int) -> slice:
+def _unshared(edges: tuple[Context, Context], rows: Rows, length: int) -> slice:
     """The n-grams of the rows that are not shared."""
     first, last = (int(len(edge) >= length) for edge in edges)
     return slice(rows.offsets[first], rows.offsets[-1 - last])

@@ -56,8 +56,7 @@ class Pipeline:
             raise NgramkitError("there is nothing to train on: every count is zero")
         self._vocabulary, counts, self._allowed = merged[1], merged[2], merged[3]
         # Every partition has the unigrams, so only the counts of longer contexts need to travel.
-        self._routes_totals = recipe.trust_totals and recipe.order > 2
-        if self._routes_totals:
+        if recipe.trust_totals and recipe.order > 2:
             source.shards += [shard._replace(as_totals=True) for shard in source.shards]
         self._size = self._partition_size(sum(shard.size for shard in source.shards))
         self._counted = (
@@ -144,7 +143,7 @@ class Pipeline:
         jobs = [(each.content, word_ids[each.words], each.as_totals, splitters, bool(source.counts)) for each in shards]
         routed = runner.map("partitioning", route_windows, jobs, len(splitters) + 1, room)
         del shards
-        jobs = [(Each(Nth(routed, i)), order, self._routes_totals, every, i) for i in range(len(splitters) + 1)]
+        jobs = [(Each(Nth(routed, i)), order, self.recipe.trust_totals, every, i) for i in range(len(splitters) + 1)]
         room = self._room(self._size) + int(_UNEVEN * self._size * order * 32)
         return runner.map("counting", count_partition, jobs if routed else [], 2 * order + 1, room)
 
@@ -161,7 +160,10 @@ class Pipeline:
         spectra, longer = [], dict[Context, list[Stored]]()
         for length in reversed(range(self.recipe.order)):
             contexts, counts = [each for each in parts if len(each) == length], None if length else unigram_counts
-            jobs = [(Each(parts[each]), Each(longer.get(each, [])), self.totals.words, counts) for each in contexts]
+            jobs = [
+                (Each(parts[each]), Each(longer.get(each, [])), self.totals.words, counts, self.recipe.trust_totals)
+                for each in contexts
+            ]
             summed = self._runner.map(None, sum_row, jobs, 2, 64 * self.totals.words)
             spectra.append(sum((each.spectra[length - 1] for each in self._summaries if length), _NO_SPECTRA))
             for context, outputs in zip(contexts, summed, strict=True):

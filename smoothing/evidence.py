@@ -54,12 +54,13 @@ class Evidence:
         return counts
 
     def adjusted_counts(self, n: int) -> Int64s:
+        """Return Kneser-Ney's count for each n-gram: how many distinct words precede it, below the highest order."""
         raw = self.orders[n - 1].counts
-        return raw if n == self.order else adjusted(raw, self.extensions(n))
-
-    def extensions(self, n: int) -> Int64s:
-        """How many distinct words precede each n-gram."""
-        return frequencies(self.orders[n].suffixes, len(self.orders[n - 1].words))
+        if n == self.order:
+            return raw
+        longer = self.orders[n]
+        extensions = tally_extensions(longer.suffixes, longer.counts, len(raw), self.trusts_totals)
+        return adjusted(raw, extensions, self.trusts_totals)
 
     def spectrum(self, n: int, adjusted_counts: Int64s | None = None) -> list[int]:
         """Item r is n_r, the number of n-grams in the whole order whose raw, or else adjusted, count is r."""
@@ -81,9 +82,29 @@ class Evidence:
         warn(message)
 
 
-def adjusted(raw: Int64s, extensions: Int64s) -> Int64s:
-    """Kneser-Ney's counts, in place of `extensions`. An n-gram that nothing can precede keeps its raw count."""
-    np.copyto(extensions, raw, where=extensions == 0)
+def tally_extensions(suffixes: Int32s, counts: Int64s, size: int, trusts_totals: bool) -> Int64s:
+    """Return what `adjusted` needs for each of `size` n-grams, from the suffixes and counts of longer ones.
+
+    That is the number of its extensions: the n-grams that have it as their suffix. Where totals are trusted, it is
+    the number of their repeats instead: their occurrences after the first. Either can be summed over partitions.
+    """
+    if not trusts_totals:
+        return frequencies(suffixes, size)
+    repeats = np.zeros(size, np.int64)
+    np.add.at(repeats, suffixes, counts - 1)
+    return repeats
+
+
+def adjusted(raw: Int64s, extensions: Int64s, trusts_totals: bool) -> Int64s:
+    """Turn the result of `tally_extensions` into Kneser-Ney's counts, in place, and return it.
+
+    An n-gram that nothing precedes keeps its raw count. Where totals are trusted, every occurrence that no listed
+    extension accounts for is taken to follow a new word, as it does if only singletons were cut off.
+    """
+    if trusts_totals:
+        np.maximum(raw - extensions, raw > 0, out=extensions)
+    else:
+        np.copyto(extensions, raw, where=extensions == 0)
     return extensions
 
 

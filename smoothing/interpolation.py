@@ -43,16 +43,12 @@ class Interpolated(Smoother):
         words = int(np.count_nonzero(kept[0])) - 1 if len(kept[0]) else counts.predictable_words
         lower = np.array([self.uniform(words)])
         for n, (mask, discounting) in enumerate(zip(kept, self.discountings(counts), strict=True), 1):
-            cut_off = np.array(self.cut_off(counts, n)) if counts.trusts_totals else np.empty(0)
+            cut_off = np.array(counts.cut_off(n)) if counts.trusts_totals else np.empty(0)
             estimate = _estimate(counts.orders[n - 1], mask, cut_off, discounting, lower)
             if n == 1 and not lower[0]:
                 estimate.probs[UNK] += estimate.weights[0]
             lower = estimate.probs
             yield estimate
-
-    def cut_off(self, counts: Evidence, n: int) -> Float64s:
-        """Return m(h) for each row of order `n`, in the units of the counts that `discountings` gives."""
-        return counts.cut_off(n)
 
     def uniform(self, words: int) -> float:
         """What lies below the unigrams. With 0, all the mass that they free goes to `<unk>`."""

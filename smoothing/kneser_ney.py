@@ -3,10 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from ..corpora.wordtable import BOS
-from ..runtime.arrays import Float64s
 from .evidence import Evidence
 from .interpolation import Discounting, Interpolated, warn_of_fallback
 
@@ -27,11 +23,6 @@ class KneserNey(Interpolated):
                 fallen_back.append(n)
             yield Discounting(adjusted, discounts or fallback)
         warn_of_fallback(counts, fallen_back, "{:g}, {:g} and {:g}".format(*fallback))
-
-    def cut_off(self, counts: Evidence, n: int) -> Float64s:
-        """Return m(h) only for rows of raw counts. A context's own count says nothing of the adjusted ones."""
-        cut_off = counts.cut_off(n)
-        return cut_off if n in (1, counts.order) else np.where(counts.first_words(n) == BOS, cut_off, 0.0)
 
     def fallback(self) -> tuple[float, float, float]:
         """The discounts for an order whose own cannot be estimated."""

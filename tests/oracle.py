@@ -18,12 +18,15 @@ def count(sentences, order):
 class Model:
     def __init__(self, sentences, order, smoothing, k=1, trust_totals=False):
         """`sentences` may be a Counter of n-grams instead."""
-        self.order, self.k, self.smoothing, self.trust_totals = order, Fraction(k), smoothing, trust_totals
+        self.order, self.k, self.trust_totals = order, Fraction(k), trust_totals
         self.counts = self.raw = sentences if isinstance(sentences, Counter) else count(sentences, order)
         self.words = sorted({ngram[0] for ngram in self.counts if len(ngram) == 1} | {"<unk>", "</s>"})
         if smoothing == "kneser-ney":
             preceded = Counter(ngram[1:] for ngram in self.counts)
             self.counts = Counter({g: preceded[g] or c for g, c in self.raw.items()})
+            if trust_totals:
+                for g, c in self.raw.items():
+                    self.counts[g] = preceded[g] + c - sum(self.raw[(w, *g)] for w in ["<s>", *self.words])
         self.rows = defaultdict(Counter)
         self.n = defaultdict(Counter)
         for ngram, c in self.counts.items():
@@ -39,10 +42,9 @@ class Model:
     def cut_off(self, h):
         """m(h)."""
         row = self.rows[h]
-        is_adjusted = self.smoothing == "kneser-ney" and len(h) < self.order - 1 and h[:1] != ("<s>",)
-        if not (self.trust_totals and h and 0 < len(row) < len(self.words)) or is_adjusted:
+        if not (self.trust_totals and h and 0 < len(row) < len(self.words)):
             return 0
-        return max(self.raw[("</s>",) if h == ("<s>",) else h] - row.total(), 0)
+        return max(self.raw[("</s>",) if h == ("<s>",) else h] - sum(self.raw[(*h, w)] for w in row), 0)
 
     def total(self, h):
         """c(h)."""
