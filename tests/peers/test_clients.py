@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,10 +12,11 @@ import pytest
 
 import ngramkit
 
-# Without their dependencies, since pyctcdecode asks for an older NumPy than ours, though it runs on ours.
+# Without their dependencies, so that they run on the NumPy that the other tests use.
 # The last is the oldest tokenizers that we accept, whose interface differs from that of 1.0.
 CLIENTS = ["pyctcdecode==0.5.0", "pygtrie==2.6.2", "kaldilm==1.15.5", "tokenizers==0.20.3"]
-FOLDER = Path(__file__).parent.parent.parent / "build" / "clients"
+ROOT = Path(__file__).parent.parent.parent
+FOLDER = ROOT / "build" / "clients"
 
 DECODE = """
 import json, multiprocessing, sys
@@ -73,6 +75,33 @@ def test_pyctcdecode_gives_the_same_beams(client, real_text):
     assert theirs["batch"] == [beams[0][0] for beams in theirs["beams"]]
     with_model, without = (sum(map(str.__eq__, theirs[key], spoken)) for key in ("batch", "alone"))
     assert with_model > without
+
+
+def test_one_install_with_pyctcdecode_decodes_with_a_binary_and_no_kenlm(client, real_text):
+    """pyctcdecode asks for NumPy 1, so this also trains and writes the model on that."""
+    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__"))
+    subprocess.run([sys.executable, "-m", "venv", "env"], check=True)
+    plain_environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+
+    def run(*command):
+        done = subprocess.run(command, env=plain_environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run("env/bin/pip", "install", "--no-compile", "./source", "pyctcdecode")
+    installed = dict(line.lower().split("==") for line in run("env/bin/pip", "list", "--format", "freeze").split())
+    assert installed["numpy"].startswith("1.26") and installed["pyctcdecode"] == "0.5.0" and "kenlm" not in installed
+    Path("plain.txt").write_text("\n".join(plain(real_text[0])))
+    Path("spoken.txt").write_text("\n".join(plain(real_text[1])[:12]))
+    run("env/bin/ngramkit", "train", "plain.txt", "-n", "4", "-o", "m.arpa")
+    run("env/bin/ngramkit", "build_binary", "m.arpa", "m.bin")
+    ngramkit.train("plain.txt", 4, output="expected.bin", to="kenlm")
+    assert Path("m.bin").read_bytes() == Path("expected.bin").read_bytes()
+    ours = json.loads(run("env/bin/python", "-c", DECODE, "ours", "m.bin"))
+    theirs = json.loads(client("-c", DECODE, "theirs", "m.bin").stdout)
+    assert ours["batch"] == theirs["batch"]
+    assert [beams[0][1] for beams in ours["beams"]] == pytest.approx([beams[0][1] for beams in theirs["beams"]])
+    shutil.rmtree("env")
 
 
 @pytest.mark.parametrize("settings", [{}, {"prune": [0, 1]}, {"smoothing": "katz"}], ids=["whole", "pruned", "katz"])
