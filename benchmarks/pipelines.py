@@ -6,6 +6,8 @@ import random
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -68,28 +70,37 @@ def limit_in_a_gap(model: Path, documents: Path) -> float:
     return float(scores[i] + scores[i + 1]) / 2
 
 
-def filtering(ours: Path, theirs: Path, text: Path) -> None:
+def filter_runs(
+    repeats: int, binary: Path, text: Path, *jobs: Callable[[Callable[..., Run]], Run]
+) -> tuple[list[Run], list[list[Run]]]:
+    """Run the script with a KenLM binary, and each job in turn. Returns the script's runs, and each job's.
+
+    A job is given a function of an environment, a model and any flags, which runs `filter` and checks what it keeps.
+    """
     documents, kept, their_kept = (FOLDER / f"pipelines.{name}.jsonl" for name in ("all", "ours", "theirs"))
     write_documents(text, documents)
-    limit = limit_in_a_gap(ours, documents)
+    limit = limit_in_a_gap(binary, documents)
 
-    def command(model: Path, *flags: object) -> Run:
+    def command(env: dict[str, str], model: Path, *flags: object) -> Run:
         settings = ("--field", "text", "--max-perplexity", limit, *flags)
-        result = run(NGRAMKIT, "filter", model, documents, *settings, stdout=fresh(kept))
+        result = run(NGRAMKIT, "filter", model, documents, *settings, stdin=None, stdout=fresh(kept), **env)
         if not filecmp.cmp(kept, their_kept, shallow=False):
             raise SystemExit(f"{kept} and {their_kept} hold different records")
         return result
 
     script, *commands = in_turn(
-        _REPEATS,
-        lambda: run(sys.executable, "-c", SCRIPT, theirs, documents, limit, stdout=fresh(their_kept), PYTHONUTF8="1"),
-        lambda: command(ours),
-        lambda: command(ours, "--threads", 1),
-        lambda: command(theirs),
+        repeats,
+        lambda: run(sys.executable, "-c", SCRIPT, binary, documents, limit, stdout=fresh(their_kept), PYTHONUTF8="1"),
+        *(partial(job, command) for job in jobs),
     )
-    work = f"`filter` of {documents.stat().st_size / 1e6:.0f} MB of JSON Lines"
-    names = (work, "the same, `--threads 1`", "the same, with the KenLM binary as MODEL")
-    for name, runs in zip(names, commands, strict=True):
+    return script, commands
+
+
+def filtering(ours: Path, theirs: Path, text: Path) -> None:
+    jobs = (lambda command: command({}, ours), lambda command: command({}, ours, "--threads", 1))
+    script, commands = filter_runs(_REPEATS, theirs, text, *jobs)
+    work = f"`filter` of {(FOLDER / 'pipelines.all.jsonl').stat().st_size / 1e6:.0f} MB of JSON Lines"
+    for name, runs in zip((work, "the same, `--threads 1`"), commands, strict=True):
         ratio = median_seconds(script) / median_seconds(runs)
         target = verdict("at most 0.5×", ratio >= 2) if name == work else ""
         row(name, "a script of `json` and `kenlm`", spread(runs), spread(script), f"{1 / ratio:.2f}×", target)

@@ -33,6 +33,7 @@ class _Stopped(BaseException):
 
 class _Commands(click.Group):
     """Loads each command's module only when it is asked for, which keeps start-up quick."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

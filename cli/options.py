@@ -56,6 +56,7 @@ TEXT = _Text()
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     """Combine several option decorators into one."""
+
     def apply(function: F) -> F:
         for option in reversed(options):
             function = option(function)
