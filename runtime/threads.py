@@ -1,16 +1,19 @@
 """The thread pool that runs kernels on pieces of the data, and returns their results in order."""
 
+import numbers
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import chain, islice
 from typing import TypeVar
 
 from .errors import NgramkitError
+from .limits import most_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,24 +21,26 @@ R = TypeVar("R")
 MAX_THREADS = 1024
 #: The number of elements in one piece of work: small enough that Ctrl-C is prompt and temporaries stay in the cache.
 PIECE = 1 << 17
+_PF_FORKNOEXEC = 0x40
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def thread_count() -> int:
-    """Return the number of threads to use: that of `using_threads`, or else one per available processor."""
+    """Return the number of threads to use: that of `using_threads`, or else one per processor that we may use."""
     if limit := _limit.get():
         return limit
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(min(processors, most_threads(), MAX_THREADS))
 
 
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
     """Use `count` threads within the block. None keeps the present number."""
-    if count is not None and not 1 <= count <= MAX_THREADS:
-        raise NgramkitError(f"threads must be from 1 to {MAX_THREADS}, not {count}")
-    token = _limit.set(count or _limit.get())
+    if count is not None and not (isinstance(count, numbers.Real) and 1 <= count <= MAX_THREADS and count % 1 == 0):
+        raise NgramkitError(f"threads must be from 1 to {MAX_THREADS}, not {count!r}")
+    token = _limit.set(int(count) if count else _limit.get())
     try:
         yield
     finally:
@@ -89,3 +94,31 @@ def pieces(length: int, size: int | None = None) -> list[slice]:
     """Cut `range(length)` into slices of `size` elements, or of `PIECE`. The last may be shorter."""
     size = size or PIECE
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def may_have_inherited_openmp() -> bool:
+    """Return whether this process was forked from one that had imported PyTorch.
+
+    GNU's OpenMP does not survive a fork: once the parent has used several threads, a child that tries to will hang.
+    """
+    return _has_inherited_torch
+
+
+def _is_forked() -> bool:
+    """Return whether Linux marks this process as forked, with no new program started since."""
+    with suppress(OSError), open("/proc/self/stat", "rb") as file:
+        flags = int(file.read().rpartition(b")")[2].split()[6])
+        return bool(flags & _PF_FORKNOEXEC)
+    return False
+
+
+def _after_fork() -> None:
+    global _has_inherited_torch
+    _has_inherited_torch = "torch" in sys.modules
+    most_threads.cache_clear()  # A pool's worker may be given limits of its own.
+
+
+# The fork may have come before this module was imported.
+_has_inherited_torch = "torch" in sys.modules and _is_forked()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

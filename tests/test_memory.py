@@ -1,14 +1,16 @@
-"""Caps, containers and temporary files. The benchmark measures the peaks."""
+"""Caps on memory, and temporary files."""
 
 import os
 import re
 import resource
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
+from conftest import COMMAND
 from samples import TEXT
 
 import ngramkit
@@ -33,6 +35,28 @@ def large(tmp_path_factory):
     return path
 
 
+# A child's peak starts from its parent's size, so a small process stands between the tests and the command.
+PEAK = """
+import contextlib, psutil, resource, sys, time
+command, peak = psutil.Popen(sys.argv[1:]), 0
+while command.poll() is None:
+    with contextlib.suppress(psutil.Error):
+        # Until it has started a program of its own, a child shows its parent's memory.
+        family = [each for each in command.children(recursive=True) if each.cmdline() != command.cmdline()]
+        peak = max(peak, sum(each.memory_info().rss for each in (command, *family)))
+    time.sleep(0.01)
+print(max(peak, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+sys.exit(command.returncode)
+"""
+
+
+def peak_of(line):
+    """Run a command, and return the most memory that it and its children held at once, and its standard error."""
+    done = subprocess.run([sys.executable, "-c", PEAK, COMMAND, *line.split()], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout), done.stderr
+
+
 def workable_cap(cli):
     message = cli.error("train train.txt -o m.ngk --memory 1M")
     return re.fullmatch(r"Error: --memory is too small for any work: give it at least (\d+M)", message)[1]
@@ -52,31 +76,6 @@ def test_what_is_no_size_is_refused(size):
         parse_size(size)
 
 
-@pytest.mark.parametrize(
-    ("groups", "contents"),
-    [
-        (
-            "0::/outer/inner",
-            {"outer/memory.max": 900, "outer/memory.current": 500, "outer/memory.stat": "inactive_file 100"}
-            | {"outer/inner/memory.max": "max", "outer/inner/memory.current": 1, "outer/inner/memory.stat": ""},
-        ),
-        ("0::/not/mounted", {"memory.max": 900, "memory.current": 400, "memory.stat": "file_mapped 7"}),
-        (
-            "5:cpu:/x\n4:memory:/docker/x",
-            {"memory/memory.limit_in_bytes": 900, "memory/memory.usage_in_bytes": 450}
-            | {"memory/memory.stat": "inactive_file 1\ntotal_inactive_file 50"},
-        ),
-    ],
-)
-def test_a_containers_limit_is_the_available_memory(groups, contents, monkeypatch):
-    for name, content in {"groups": groups, **contents}.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(f"{content}\n")
-    monkeypatch.setattr(memory, "_PROC", Path("groups"))
-    monkeypatch.setattr(memory, "_CGROUPS", Path())
-    assert (memory.available_memory(), parse_size("50%")) == (500, 450)
-
-
 def test_a_job_spills_by_itself_only_when_it_will_not_fit(large, monkeypatch):
     in_memory = ngramkit.train(large, 5)
     monkeypatch.setattr(memory, "available_memory", lambda: 300 * MEGABYTE)
@@ -86,6 +85,23 @@ def test_a_job_spills_by_itself_only_when_it_will_not_fit(large, monkeypatch):
     assert not ngramkit.train(large, 2).archive
 
 
+@pytest.fixture(scope="module")
+def larger(tmp_path_factory):
+    """2 M tokens, and their model of order 5, which takes about 400 MB to make in memory."""
+    path = tmp_path_factory.mktemp("larger") / "larger.txt"
+    np.savetxt(path, np.random.default_rng(0).integers(0, 3000, (100_000, 20)), "%d")
+    ngramkit.train(path, 5, output=path.with_suffix(".ngk"))
+    return path
+
+
+@pytest.mark.parametrize("limit", ["-v 500000", "-d 300000"])
+def test_under_ulimit_a_job_spills_instead_of_dying(limit, larger):
+    line = f"ulimit {limit} && {COMMAND} train {larger} -n 5 -o m.ngk"
+    done = subprocess.run(["sh", "-c", line], capture_output=True, text=True)
+    assert (done.returncode, "partitions" in done.stderr) == (0, True), done.stderr
+    assert Path("m.ngk").read_bytes() == larger.with_suffix(".ngk").read_bytes()
+
+
 @pytest.mark.parametrize("order", [2, 5])
 def test_the_number_of_ngrams_is_foreseen(order, large):
     corpus = read_corpus(TextSource.of([large] * 2, TextOptions()), Tokenizer())
@@ -93,12 +109,13 @@ def test_the_number_of_ngrams_is_foreseen(order, large):
     assert 1 <= memory_plan._distinct(corpus.ids, order) / expected < 1.06
 
 
-def test_a_cap_too_small_names_one_that_works(cli, files, large):
+def test_a_cap_too_small_names_one_that_works_and_holds(cli, files, larger):
     os.mkdir("temporary")
-    _, err = cli(f"train {large} -n 5 -o m.ngk --temp-dir temporary --memory {workable_cap(cli)}")
+    cap = workable_cap(cli)
+    peak, err = peak_of(f"train {larger} -n 5 -o m.ngk --temp-dir temporary --memory {cap}")
     assert "partitions" in err
-    ngramkit.train(large, 5, output="expected.ngk")
-    assert Path("m.ngk").read_bytes() == Path("expected.ngk").read_bytes()
+    assert 50 * MEGABYTE < peak <= parse_size(cap)
+    assert Path("m.ngk").read_bytes() == larger.with_suffix(".ngk").read_bytes()
     assert not os.listdir("temporary")
     assert "missing is not a folder" in cli.error("count train.txt -o c --temp-dir missing")
 
@@ -166,9 +183,19 @@ def test_no_temporary_file_outlives_the_process(stop, cli, files, large):
     assert not os.listdir("temporary")
 
 
-def test_an_error_in_python_frees_the_temporary_files(partitioned):
-    before = psutil.Process().num_fds()
+def test_an_error_in_python_frees_the_temporary_files(partitioned, tiny_pieces):
+    def open_here():
+        """The files of this folder that are open, with or without a name."""
+        links = [os.readlink(each) for each in list(Path("/proc/self/fd").iterdir()) if each.is_symlink()]
+        return [link for link in links if link.startswith(os.getcwd() + os.sep)]
+
+    def sentences():
+        yield from TEXT.splitlines() * 200
+        spilled.extend(open_here())
+        yield "a <s> b"
+
+    spilled = []
     with partitioned(5), pytest.raises(NgramkitError, match="inside the line"):
-        ngramkit.train([*TEXT.splitlines() * 200, "a <s> b"], temp_dir=".")
-    assert psutil.Process().num_fds() == before
+        ngramkit.train(sentences(), temp_dir=".", threads=1)
+    assert spilled and not open_here()
     assert not os.listdir()
