@@ -28,6 +28,8 @@ PART_BYTES = 32 << 20
 _SHARE = 3
 _UNLIMITED_WORKER = 8 << 30
 _IDLE_WORKER = 300 << 20
+#: The memory that a worker with one thread needs to do any work.
+SMALLEST_WORKER = _IDLE_WORKER + _SHARE * LEAST_ROOM
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ def _run(call: bytes, *inputs: Any) -> list[bytes]:
 
 
 class Cluster(Runner):
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Any, memory_setting: str = "a worker's --memory-limit") -> None:
+        """Check the workers. `memory_setting` is what a message calls the setting that limits their memory."""
         self._client, self.slots = client, 1
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
@@ -66,7 +69,9 @@ class Cluster(Runner):
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         rooms = (((each["memory_limit"] or _UNLIMITED_WORKER) - _IDLE_WORKER, each["nthreads"]) for each in workers)
         free, threads = min(rooms, key=lambda pair: pair[0] / pair[1])
-        self.budget = Budget(free // (_SHARE * threads), _IDLE_WORKER, "a worker's --memory-limit", _SHARE * threads)
+        scale = _SHARE * threads
+        # To Dask, M is a million.
+        self.budget = Budget(free // scale, _IDLE_WORKER, memory_setting, scale, unit="MiB")
         self.budget.require(LEAST_ROOM, "any work")
         self._ahead = 2 * sum(each["nthreads"] for each in workers)
         for worker, found in client.run(metadata.version, "ngramkit", on_error="return").items():

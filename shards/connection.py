@@ -1,6 +1,7 @@
 """Connect to a Dask scheduler, or start one here."""
 
 import logging
+import os
 import signal
 import tempfile
 from collections.abc import Iterator
@@ -13,13 +14,16 @@ import dask
 from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm.core import CommClosedError
 
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, setting
+from ..runtime.memory import total_memory
 from ..runtime.outputs import PathName
 from ..runtime.scratch import SpillFile
 from ..runtime.threads import thread_count
-from .cluster import Cluster
+from .cluster import SMALLEST_WORKER, Cluster
 
 CONNECT_SECONDS = 5
+_WORKERS_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
+_LOCAL_MEMORY = f"each local worker's share of the memory, which is larger with fewer {setting('threads')},"
 
 
 @contextmanager
@@ -28,7 +32,7 @@ def connected(scheduler: Any, folder: PathName | None) -> Iterator[Cluster]:
     with ExitStack() as stack:
         if not isinstance(scheduler, Client):
             stack.enter_context(_quietly())
-        if scheduler == "local":
+        if is_local := scheduler == "local":
             scheduler = _local(stack, folder)
         elif not isinstance(scheduler, Client | str):
             raise NgramkitError(f"the scheduler must be a Client, an address or 'local', not {scheduler!r}")
@@ -39,7 +43,7 @@ def connected(scheduler: Any, folder: PathName | None) -> Iterator[Cluster]:
                 cause = str(error).splitlines()[0] if not isinstance(error, OSError) else "is it running?"
                 raise NgramkitError(f"cannot reach a Dask scheduler at {scheduler}: {cause}") from None
         try:
-            yield Cluster(scheduler)
+            yield Cluster(scheduler, _LOCAL_MEMORY) if is_local else Cluster(scheduler)
         except KilledWorker as error:
             raise NgramkitError(f"{error.task} ended every worker that ran it: they may need more memory") from None
         except (CancelledError, CommClosedError):
@@ -51,9 +55,13 @@ def _local(stack: ExitStack, folder: PathName | None) -> LocalCluster:
     space = stack.enter_context(tempfile.TemporaryDirectory(prefix="ngramkit-", dir=folder, ignore_cleanup_errors=True))
     stack.enter_context(dask.config.set({"temporary-directory": space, "logging.distributed": "critical"}))
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
+    memory = total_memory()
+    workers = min(thread_count(), max(memory // SMALLEST_WORKER, 1))
+    stack.enter_context(_environment_kept())
     with _hidden_from_ctrl_c():
         cluster = LocalCluster(
-            n_workers=thread_count(),
+            n_workers=workers,
+            memory_limit=memory // workers,
             threads_per_worker=1,
             silence_logs=logging.CRITICAL,
             scheduler_kwargs={"dashboard": False},
@@ -61,6 +69,19 @@ def _local(stack: ExitStack, folder: PathName | None) -> LocalCluster:
         )
         stack.callback(cluster.close)
     return cluster
+
+
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Put back the variables, such as `OMP_NUM_THREADS`, that Dask sets in this process for its workers to inherit."""
+    before = {name: os.environ.get(name) for name in (*dask.config.get(_WORKERS_ENVIRONMENT), "PYTHONHASHSEED")}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
 
 
 @contextmanager

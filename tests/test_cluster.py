@@ -23,6 +23,7 @@ import ngramkit.corpora.lines
 from ngramkit import NgramkitError
 from ngramkit.corpora.readers.base import TextOptions
 from ngramkit.corpora.text_source import TextSource
+from ngramkit.runtime.threads import using_threads
 from ngramkit.shards import cluster, connection, pipeline
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -37,10 +38,10 @@ class Processes:
         self.client = Client(scheduler_file=str(self._file), timeout=120, set_as_default=False)
         self.address = self.client.scheduler.address
 
-    def add_worker(self):
+    def add_worker(self, *more):
         name = f"worker{len(self.workers)}"
         flags = ["--no-nanny", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        self.workers[name] = self._start("worker", *flags, "--name", name, "--local-directory", self._folder)
+        self.workers[name] = self._start("worker", *flags, *more, "--name", name, "--local-directory", self._folder)
 
     def close(self):
         self.client.close()
@@ -227,3 +228,33 @@ def test_ctrl_c_at_a_terminal_stops_a_local_cluster_quietly(files, cli):
     assert (process.returncode, err) == (-signal.SIGINT, b"")
     assert not os.listdir("temporary")
     assert [each for each in psutil.wait_procs(children, 20)[1] if each.status() != "zombie"] == []
+
+
+def test_the_advice_on_a_workers_memory_works_when_followed(tmp_path, files):
+    """With four threads, the advice is large enough that Dask's M of a million would fall short of it."""
+    processes = Processes(tmp_path)
+    try:
+        processes.add_worker("--nthreads", "4", "--memory-limit", "600M")
+        processes.client.wait_for_workers(1, timeout=120)
+        with pytest.raises(NgramkitError, match="--memory-limit is too small for any work") as refusal:
+            ngramkit.train("train.txt", scheduler=processes.client)
+        processes.workers["worker0"].kill()
+        processes.add_worker("--nthreads", "4", "--memory-limit", str(refusal.value).split()[-1])
+        while [each["name"] for each in processes.client.scheduler_info()["workers"].values()] != ["worker1"]:
+            assert processes.workers["worker1"].poll() is None
+            time.sleep(0.05)
+        model = ngramkit.train("train.txt", scheduler=processes.client)
+        assert model.ngram_counts == ngramkit.load("model.ngk").ngram_counts
+    finally:
+        processes.close()
+
+
+def test_local_workers_fit_the_memory_and_leave_the_environment_alone(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "900")
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    before = {name: value for name, value in os.environ.items() if "DASK" not in name}
+    with using_threads(4), connection.connected("local", ".") as local:
+        assert local.budget.room == (900 - 300) // 3 << 20  # One worker has it all.
+        with pytest.raises(NgramkitError, match="larger with fewer `threads`"):
+            local.budget.require(1 << 30, "this")
+    assert {name: value for name, value in os.environ.items() if "DASK" not in name} == before
