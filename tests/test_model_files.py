@@ -25,10 +25,26 @@ def test_files_of_every_format_version_still_open(name):
     assert ngramkit.score(model, [*sentences, "THE tram"]).nll == pytest.approx(expected, rel=1e-6)
 
 
-def test_a_model_is_mapped_pickles_and_is_shared_between_threads(real_text):
+@pytest.mark.parametrize("compact", [False, True])
+def test_a_model_is_mapped(compact, real_text):
+    ngramkit.train("train.txt", 4).save("m.ngk", compact=compact)
+    model = ngramkit.load("m.ngk")
+    lines = [line for line in Path("/proc/self/maps").read_text().splitlines() if line.endswith(f"{Path.cwd()}/m.ngk")]
+    mapped = [range(*(int(bound, 16) for bound in line.split()[0].split("-"))) for line in lines]
+    arrays = [*arrays_in(model.storage.levels), model.vocabulary.table.text]
+    in_file = sum(array.nbytes for array in arrays if any(array.ctypes.data in each for each in mapped))
+    assert in_file > 0.8 * Path("m.ngk").stat().st_size
+
+
+def arrays_in(nested):
+    if isinstance(nested, list | tuple):
+        return [array for each in nested for array in arrays_in(each)]
+    return [nested] if isinstance(nested, np.ndarray) else []
+
+
+def test_a_model_pickles_and_is_shared_between_threads(real_text):
     ngramkit.train("train.txt", 4).save("m.ngk")
     model = ngramkit.load("m.ngk")
-    assert not model.storage.levels[-1].ints.flags.owndata
     expected = ngramkit.score(model, real_text[1]).nll.tolist()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(model.nll, real_text[1])) == pytest.approx(expected, rel=1e-12)
