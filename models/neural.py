@@ -16,7 +16,7 @@ from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
 from ..neural.body import Carry
-from ..neural.devices import our_threads
+from ..neural.devices import own_settings
 from ..neural.network import POSITIONS_AT_ONCE, Network
 from ..neural.settings import NO_NGRAMS, Shape
 from ..ngram.archive import Archive, Contents, contents_with
@@ -44,11 +44,22 @@ class NeuralModel(EmbeddingModel):
     def __post_init__(self) -> None:
         self.network.eval().requires_grad_(False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the weights as arrays. Sending tensors to another process would move them into shared memory."""
+        weights = {name: each.numpy() for name, each in self.network.state_dict().items()}
+        return self.__dict__ | {"network": (asdict(self.network.shape), weights)}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Unpickle. Version 1 had other names for two fields."""
+        """Unpickle. Version 1 held the network itself, and had other names for two fields."""
         if "_training" in state:
             state |= {"training": state.pop("_training"), "is_compact": state.pop("_is_compact")}
+        if isinstance(state["network"], tuple):
+            shape, weights = state["network"]
+            with own_settings():
+                tensors = {name: torch.from_numpy(np.require(each, None, ["A", "W"])) for name, each in weights.items()}
+                state["network"] = Network(Shape(**shape), len(weights["bias"])).assign(tensors)
         self.__dict__.update(state)
+        self.__post_init__()
 
     @cached_property
     def _sizes(self) -> list[int]:
@@ -66,37 +77,36 @@ class NeuralModel(EmbeddingModel):
         return rows
 
     def token_scores(self, corpus: Corpus) -> TokenScores:
-        with our_threads():
+        with own_settings():
             log_probs = self.network.score(corpus.in_vocabulary(self.vocabulary))
         return TokenScores(log_probs / math.log(10), np.zeros(len(log_probs), np.uint8))
 
+    @own_settings()
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
         ids = torch.tensor([[BOS] * bool(bos) + checked_ids(words, self.vocabulary).tolist()], dtype=torch.int64)
         state, carry = np.zeros((1, sum(self._sizes))), self.network.blank_carry(1)
-        with our_threads():
-            for columns in pieces(ids.shape[1], POSITIONS_AT_ONCE):
-                features, carry = self.network.read(ids[:, columns], carry)
-                state = self._packed(features, carry)
+        for columns in pieces(ids.shape[1], POSITIONS_AT_ONCE):
+            features, carry = self.network.read(ids[:, columns], carry)
+            state = self._packed(features, carry)
         return tuple(state[0].tolist())
 
+    @own_settings()
     def step_ids(self, states: ArrayLike, ids: Int32s) -> tuple[Float64s, Array]:
-        rows = np.array(states, np.float32)
-        check_batch(rows, ids, sum(self._sizes))
+        rows = self._checked_states(states, ids)
         if not len(ids):
             return np.empty(0), rows
-        network, targets = self.network, torch.tensor(ids, dtype=torch.int64)
+        network, targets = self.network, torch.from_numpy(checked_ids(ids, self.vocabulary).astype(np.int64))
         has_context, features, *flat = torch.from_numpy(rows).split_with_sizes(self._sizes, 1)
         carry = [part.reshape(len(ids), *shape) for part, shape in zip(flat, network.body.carried, strict=True)]
-        with our_threads():
-            log_probs = network.log_probs(features, targets).where(has_context[:, 0] != 0, network.unigram[targets])
-            after = self._packed(*network.read(targets[:, None], carry))
+        log_probs = network.log_probs(features, targets).where(has_context[:, 0] != 0, network.unigram[targets])
+        after = self._packed(*network.read(targets[:, None], carry))
         return np.where(ids == BOS, -np.inf, log_probs.double().numpy() / math.log(10)), after
 
+    @own_settings()
     def distribution(self, state: State) -> Float64s:
-        check_batch(np.empty((1, len(state))), np.empty(1), sum(self._sizes))
-        features = torch.tensor([state[1 : 1 + self._sizes[1]]], dtype=torch.float32)
-        with our_threads():
-            logits = (self.network.logits(features)[0] if state[0] else self.network.unigram).double()
+        row = self._checked_states([state], np.empty(1))
+        features = torch.from_numpy(row[:, 1 : 1 + self._sizes[1]])
+        logits = (self.network.logits(features)[0] if row[0, 0] else self.network.unigram).double()
         logits[BOS] = -math.inf
         log_probs: Float64s = logits.log_softmax(0).numpy() / math.log(10)
         return log_probs
@@ -114,6 +124,18 @@ class NeuralModel(EmbeddingModel):
 
     def ngram_stream(self) -> NgramStream:
         raise NgramkitError(NO_NGRAMS)
+
+    def _checked_states(self, states: ArrayLike, ids: Array) -> Array:
+        """Return a copy of the states, one for each id, or raise if they cannot be this model's."""
+        try:
+            with np.errstate(over="ignore"):
+                rows = np.array(states, np.float32, order="C")
+        except (TypeError, ValueError, OverflowError):
+            raise NgramkitError("each word needs a state of this model, which is a row of numbers") from None
+        check_batch(rows, ids, sum(self._sizes))
+        if not np.isfinite(rows).all():
+            raise NgramkitError("a state of this model holds no NaN or infinity")
+        return rows
 
     def _packed(self, features: Tensor, carry: Carry) -> Array:
         parts = [features.new_ones(len(features)), features[:, -1], *carry]
@@ -134,6 +156,7 @@ def tensors_in(archive: Archive, prefix: str, like: Mapping[str, Tensor], dtype:
     return tensors
 
 
+@own_settings()
 def mapped_network(archive: Archive) -> NeuralModel:
     with archive.interpreting():
         header, vocabulary = archive.header, archive.vocabulary()
@@ -141,11 +164,10 @@ def mapped_network(archive: Archive) -> NeuralModel:
             shape = Shape(**header["shape"])
         except NgramkitError as error:
             archive.require(False, str(error))
-        with torch.device("meta"):  # Nothing is allocated until the file is known to hold that much.
-            network = Network(shape, len(vocabulary))
+        network = Network(shape, len(vocabulary))  # Nothing is allocated until the file is known to hold that much.
         compact, training = bool(header["compact"]), dict(header["training"])
         weights = tensors_in(archive, "weights", network.state_dict(), np.float16 if compact else np.float32)
-        network.load_state_dict(weights, assign=True)
+        network.assign(weights)
         curve = training["dev_perplexities"] = [float(value) for value in training["dev_perplexities"]]
         archive.require(all(0 < value < math.inf for value in curve), "its learning curve makes no sense")
         return NeuralModel(vocabulary, archive.tokenizer(), network, training, archive, compact)

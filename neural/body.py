@@ -20,7 +20,14 @@ class Body(nn.Module):
         raise NotImplementedError
 
 
-class Dropout(nn.Module):
+class Stochastic(nn.Module):
+    """A layer that draws random numbers in training."""
+
+    #: Where it draws them from. The trainer sets this.
+    generator: torch.Generator | None = None
+
+
+class Dropout(Stochastic):
     """Dropout from 16 random bits an element. PyTorch's own takes a fifth of a training step on a CPU."""
 
     def __init__(self, rate: float) -> None:
@@ -30,7 +37,8 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.rate):
             return x
-        bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device).random_(-(1 << 63), None)
+        bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device)
+        bits.random_(-(1 << 63), None, generator=self.generator)
         kept = bits.view(torch.int16)[: x.numel()].view(x.shape) >= int(self.rate * 65536) - 32768
         return x * (kept.to(x.dtype) / (1 - self.rate))
 
@@ -81,7 +89,7 @@ class Window:
         #: (length, keys), to index a table of `context` entries.
         self.distances = distances.clamp(0, self._places)
         #: (batch, length, keys), to add to the scores.
-        self.mask = torch.where(visible, 0.0, -math.inf)
+        self.mask = torch.where(visible, seen.new_zeros((), dtype=torch.float32), -math.inf)
         self.seen = (seen + length).clamp(max=self._places)
 
     def recall(self, memory: Tensor) -> Tensor:

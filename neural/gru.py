@@ -1,19 +1,21 @@
 """Gated recurrent units (Cho and others, 2014)."""
 
+import torch
 from torch import Tensor, nn
 
-from .body import Body, Carry
+from .body import Carry
+from .recurrent import Recurrent
 from .settings import Shape
 
 
-class Gru(Body):
-    def __init__(self, shape: Shape, dropout: float) -> None:
-        super().__init__()
-        self.carried = [(shape.layers, shape.width)]
-        between = dropout if shape.layers > 1 else 0.0
-        self.cells = nn.GRU(shape.width, shape.width, shape.layers, batch_first=True, dropout=between)
-        self.norm = nn.LayerNorm(shape.width)
+class Gru(Recurrent):
+    """A stack of GRU layers. The carry holds each layer's hidden state."""
 
-    def forward(self, x: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
-        outputs, hidden = self.cells(x, carry[0].transpose(0, 1).contiguous())
-        return self.norm(outputs), [hidden.transpose(0, 1)]
+    def __init__(self, shape: Shape, dropout: float) -> None:
+        super().__init__(nn.GRU, 1, shape, dropout)
+
+    def run_layers(self, x: Tensor, hidden: Carry, weights: list[Tensor]) -> tuple[Tensor, ...]:
+        layers = len(hidden[0])
+        return torch.gru(
+            x, hidden[0], weights, True, layers, 0.0, self.training, bidirectional=False, batch_first=False
+        )

@@ -1,7 +1,7 @@
 """A whole network: embeddings, a body, and a softmax that shares the embeddings."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from ..corpora.wordtable import BOS
 from ..runtime.arrays import Float64s
 from ..runtime.threads import pieces, stop_if_abandoned
 from .batches import by_length, padded
-from .body import Body, Carry, Dropout
+from .body import Body, Carry, Dropout, Stochastic
 from .cbow import BagOfWords
 from .conv import Convolutions
 from .feedforward import FeedForward
@@ -43,17 +43,46 @@ _OUTPUT_SCALE = 0.5
 
 
 class Network(nn.Module):
+    """A language model's layers. A new one has no weights until `initialize` or `assign` gives it some."""
+
     #: The natural log of each word's share of the training text, which scores a word that has no context.
     unigram: Tensor
 
     def __init__(self, shape: Shape, words: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.shape = shape
-        self.embeddings = nn.Parameter(torch.empty(words, shape.width).uniform_(-0.05, 0.05))
-        self.bias = nn.Parameter(torch.zeros(words))
-        self.register_buffer("unigram", torch.zeros(words))
-        self.body = _BODIES[shape.arch](shape, dropout)
+        # Layers on the meta device take no memory, and making them draws nothing from PyTorch's global generator.
+        with torch.device("meta"):
+            self.embeddings = nn.Parameter(torch.empty(words, shape.width))
+            self.bias = nn.Parameter(torch.empty(words))
+            self.register_buffer("unigram", torch.empty(words))
+            self.body = _BODIES[shape.arch](shape, dropout)
         self.dropout = Dropout(dropout)
+
+    def assign(self, weights: Mapping[str, Tensor]) -> "Network":
+        """Take these tensors as the weights, without copying them, and return the network."""
+        self.load_state_dict(weights, assign=True)
+        return self
+
+    def initialize(self, seed: int) -> "Network":
+        """Draw 32-bit weights on the CPU, from each layer's usual distribution, and return the network."""
+        self.assign({name: torch.zeros(each.shape, dtype=torch.float32) for name, each in self.state_dict().items()})
+        generator = torch.Generator().manual_seed(seed)
+        nn.init.uniform_(self.embeddings, -0.05, 0.05, generator)
+        for layer in self.body.modules():
+            if isinstance(layer, nn.Linear | nn.RNNBase | nn.RNNCellBase):
+                bound = 1 / math.sqrt(layer.in_features if isinstance(layer, nn.Linear) else layer.hidden_size)
+                for weights in layer.parameters():
+                    nn.init.uniform_(weights, -bound, bound, generator)
+            elif isinstance(layer, nn.LayerNorm | Transformer):
+                layer.reset_parameters()
+        return self
+
+    def draw_from(self, generator: torch.Generator) -> None:
+        """Make dropout use this generator, which must be on the network's device."""
+        for layer in self.modules():
+            if isinstance(layer, Stochastic):
+                layer.generator = generator
 
     def blank_carry(self, batch: int) -> Carry:
         return [self.bias.new_zeros((batch, *shape)) for shape in self.body.carried]

@@ -102,8 +102,8 @@ def settings_for(arch: str, preset: str | None, given: dict[str, Any], tokens: i
             values[name] = 0
     for name, value in given.items():
         if value is not None:
-            values[name] = int(value) if isinstance(value, numbers.Integral) else value
-    shape = Shape(arch, **{field.name: values[field.name] for field in fields(Shape)[1:]})
+            values[name] = _plain(value)
+    shape = Shape(str(arch), **{field.name: values[field.name] for field in fields(Shape)[1:]})
     return shape, Schedule(**{field.name: values[field.name] for field in fields(Schedule)})
 
 
@@ -117,3 +117,10 @@ def _require_whole(settings: object, *names: str) -> None:
         value = getattr(settings, name)
         if not (isinstance(value, int) and 1 <= value <= _LIMITS[name]):
             raise NgramkitError(f"{name} must be a whole number from 1 to {_LIMITS[name]:,}, not {value!r}")
+
+
+def _plain(value: object) -> object:
+    """Return Python's number for one of another type, such as NumPy's, which a file's header could not hold."""
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    return float(value) if isinstance(value, numbers.Real) else value

@@ -48,11 +48,12 @@ class SampledSoftmax:
         embedded, sampled, missed = nn.functional.embedding(ids, network.embeddings).split_with_sizes(
             [inputs.size, len(sample), len(absent)]
         )
-        bias = network.bias[ids[inputs.size :]] + torch.from_numpy(self._corrections[outputs]).to(device)
+        bias = network.bias.index_select(0, ids[inputs.size :])
+        bias = bias + torch.from_numpy(self._corrections[outputs]).to(device)
         features = network(embedded.view(*inputs.shape, -1), network.blank_carry(len(inputs)))[0].flatten(0, 1)
         rows = torch.from_numpy(absent).to(device)
         own = (features[rows] * missed).sum(1) + bias[len(sample) :]
-        first = torch.full((len(targets),), -math.inf, device=device).index_put((rows,), own)
+        first = torch.full((len(targets),), -math.inf, dtype=torch.float32, device=device).index_put((rows,), own)
         logits = nn.functional.linear(features, sampled, bias[: len(sample)])
         places, weights = torch.from_numpy(columns).to(device), torch.from_numpy(is_real.ravel()).to(device)
         total: Tensor = _CrossEntropy.apply(logits, first, places, weights)  # type: ignore[no-untyped-call]

@@ -22,13 +22,19 @@ class Transformer(Body):
         super().__init__()
         self.carried = [*[(shape.context - 1, 2 * shape.width)] * shape.layers, ()]
         self.stack = Stack(shape.width, [shape.heads] * shape.layers, 2 * shape.width, dropout)
-        # The heads start out with reaches from the last word or two to the whole window.
-        slopes = np.logspace(0, -6, shape.heads, base=2) / -_BIAS_SCALE
-        self.distance_bias = nn.Parameter(torch.tensor(np.outer(slopes, range(shape.context)), dtype=torch.float32))
+        self.distance_bias = nn.Parameter(torch.empty(shape.heads, shape.context))
+
+    def reset_parameters(self) -> None:
+        """Start the heads out with reaches that range from the last word or two to the whole window."""
+        heads, context = self.distance_bias.shape
+        slopes = np.logspace(0, -6, heads, base=2) / -_BIAS_SCALE
+        self.distance_bias.data.copy_(torch.from_numpy(np.outer(slopes, range(context))))
 
     def forward(self, x: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
         *memories, seen = carry
         window = Window(self.distance_bias.shape[1], seen, x.shape[1])
-        mask = window.mask[:, None] + _BIAS_SCALE * self.distance_bias[:, window.distances]
+        # Unlike that of plain indexing, the gradient of `index_select` is summed in a fixed order.
+        biases = self.distance_bias.index_select(1, window.distances.flatten()).view(-1, *window.distances.shape)
+        mask = window.mask[:, None] + _BIAS_SCALE * biases
         features, _, memories = self.stack(x, mask, [window.recall(memory) for memory in memories])
         return features, [*map(window.keep, memories), window.seen]

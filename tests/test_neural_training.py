@@ -179,7 +179,7 @@ def test_an_epoch_predicts_every_token_once(seed):
 @pytest.mark.parametrize("samples", [1, 5, 100])
 def test_the_sampled_softmax_has_the_gradient_of_its_formula(samples):
     counts, rng = np.array([0, 0, *range(900, 0, -100), 1, 1]) ** 2, np.random.default_rng(0)
-    softmax, network = SampledSoftmax(counts, samples), Network(Shape("gru", 4, 1), len(counts))
+    softmax, network = SampledSoftmax(counts, samples), Network(Shape("gru", 4, 1), len(counts)).initialize(0)
     drawn = np.bincount(np.concatenate([softmax.sample(rng) for _ in range(4000)]), minlength=len(counts)) / 4000
     chances = np.exp(-softmax._corrections) * (counts > 0)
     assert drawn == pytest.approx(chances, abs=0.03)
@@ -199,8 +199,7 @@ def test_the_sampled_softmax_has_the_gradient_of_its_formula(samples):
 @pytest.mark.parametrize(("arch", "preset"), list(product(ARCHITECTURES, ["small", "large"])))
 def test_every_preset_makes_a_network(arch, preset):
     shape, schedule = settings_for(arch, preset, {}, tokens=1000)
-    with torch.device("meta"):
-        assert Network(shape, 50, schedule.dropout).embeddings.shape == (50, shape.width)
+    assert Network(shape, 50, schedule.dropout).embeddings.shape == (50, shape.width)
 
 
 @pytest.mark.parametrize(

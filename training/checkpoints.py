@@ -58,4 +58,4 @@ class TrainingRun:
             moments = {moment: tensors_in(archive, f"run.{moment}", parameters) for moment in _MOMENTS}
         for key, each in parameters.items():
             self.optimizer.state[each] = {moment: moments[moment][key].to(each.device) for moment in _MOMENTS}
-            self.optimizer.state[each]["step"] = torch.tensor(float(self.step), device=each.device)
+            self.optimizer.state[each]["step"] = torch.tensor(self.step, dtype=torch.float32, device=each.device)

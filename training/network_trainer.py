@@ -17,7 +17,7 @@ from ..corpora.tokenizers import Tokenizer
 from ..corpora.wordtable import BOS
 from ..models.neural import NeuralModel
 from ..neural.batches import LONGEST_PIECE, TrainingBatches
-from ..neural.devices import has_fast_bfloat16, our_threads
+from ..neural.devices import has_fast_bfloat16, own_settings
 from ..neural.network import Network
 from ..neural.settings import Schedule, Shape
 from ..neural.softmax import SampledSoftmax
@@ -56,8 +56,7 @@ class Trainer:
 
     def train(self, device: torch.device, checkpoint: PathName | None) -> NeuralModel:
         """The model of the best epoch, or of the last without held-out text. The checkpoint is left in place."""
-        forked = [] if device.type == "cpu" else [device]
-        with our_threads(), torch.random.fork_rng(forked, device_type=device.type if forked else "cuda"):
+        with own_settings(device, gradients=True):
             run, steps = self._new_run(device), self._batches.steps
             if checkpoint is not None and os.path.lexists(checkpoint):
                 run.resume(checkpoint)
@@ -79,8 +78,7 @@ class Trainer:
             return self._best(run)
 
     def _new_run(self, device: torch.device) -> TrainingRun:
-        torch.manual_seed(self._schedule.seed)
-        network = Network(self._shape, len(self._counts), self._schedule.dropout)
+        network = Network(self._shape, len(self._counts), self._schedule.dropout).initialize(self._schedule.seed)
         counts = np.maximum(self._counts, self._unseen_count())
         log_shares = torch.from_numpy(np.log(counts / (counts.sum() - counts[BOS])))
         network.unigram.copy_(log_shares)
@@ -100,10 +98,11 @@ class Trainer:
         schedule, total = self._schedule, self._schedule.epochs * self._batches.steps
         # Seeding each step makes a resumed run equal to an unbroken one.
         rng = np.random.default_rng([schedule.seed, 0, run.step])
-        torch.manual_seed(int(rng.integers(1 << 62)))
+        run.network.draw_from(torch.Generator(device).manual_seed(int(rng.integers(1 << 62))))
         inputs, targets, is_real = self._batches.arrays(batch)
         with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
             loss = self._softmax.loss(run.network.train(), inputs, targets, is_real, self._softmax.sample(rng))
+        torch.clear_autocast_cache()  # Inside a caller's autocast block, this step's 16-bit weights would be kept.
         run.optimizer.zero_grad()
         torch.autograd.backward(loss / max(schedule.batch_size, inputs.size))
         norm = torch.nn.utils.clip_grad_norm_(run.network.parameters(), _LARGEST_GRADIENT)
@@ -147,8 +146,8 @@ class Trainer:
         network.bias[unseen] = network.bias[rare].mean() + math.log(self._unseen_count() / least)
 
     def _model(self, network: Network, epoch: int, curve: tuple[float, ...]) -> NeuralModel:
-        copy = Network(self._shape, len(self._counts))
-        copy.load_state_dict(network.state_dict())
+        weights = {name: each.to("cpu", copy=True) for name, each in network.state_dict().items()}
+        copy = Network(self._shape, len(self._counts)).assign(weights)
         notes = self._notes | {"kept_epoch": epoch, "dev_perplexities": list(curve)}
         return NeuralModel(self._corpus.vocabulary, self._tokenizer, copy, notes)
 
