@@ -16,6 +16,10 @@ _INTEGER_POWERS = 10 ** np.arange(19)
 _ZEROS = int.from_bytes(b"00000000", "little")
 _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
 _LOWER_CASE = 0x2020202020202020
+#: In units of a double's last place: half the step between two float32s, and more than `parse_number`'s error.
+_HALF_STEP, _NEAR = 1 << 28, 8
+_LEAST_NORMAL = 2.0**-126
+_LIMB = 1 << 50
 _MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
 
 
@@ -56,6 +60,72 @@ def parse_number(text: Bytes, start: int, end: int) -> float:
             return np.nan
         exponent += -power if text[i + 1] == _MINUS else power
     return sign * _scaled(float(mantissa), exponent)
+
+
+@helper
+def parse_float32(text: Bytes, start: int, end: int) -> np.float32:
+    """Return the float32 nearest to the number `text[start:end]`, as KenLM reads it, or NaN if it is no number.
+
+    Rounding first to double precision goes wrong only very near the midpoint of two float32s, so there the digits are
+    compared exactly. That is not done beyond 2**24, where no log probability lies.
+    """
+    value = parse_number(text, start, end)
+    bits = i64(np.float64(value).view(np.int64))
+    size = abs(value)
+    if ((bits + _NEAR - _HALF_STEP) & (2 * _HALF_STEP - 1) > 2 * _NEAR and size >= _LEAST_NORMAL) or size == 0:
+        return np.float32(value)
+    if not 2.0**-151 < size < 2.0**24:
+        return np.float32(value)
+    # The float32s around the value are multiples of 2**(1 - places), and their midpoint is `odd / 2**places`.
+    exponent = (bits >> 52 & 0x7FF) - 1023
+    places = 24 - (exponent if exponent > -126 else -126)
+    scale = float(np.int64((1023 + places) << 52).view(np.float64))
+    odd = i64(size * scale) | 1
+    rounded = (odd + _compare_with_fraction(text, start, end, size, odd, places)) / scale
+    return np.float32(rounded if value > 0 else -rounded)
+
+
+@helper
+def _compare_with_fraction(text: Bytes, start: int, end: int, size: float, numerator: int, places: int) -> int:
+    """Return -1, 0 or 1 as the number in the text is, without its sign, below, at or above `numerator / 2**places`.
+
+    `size` is about the text's value. The numerator is below 2**25, and `places` is from 1 to 150.
+    """
+    fraction = numerator / float(np.int64((1023 + places) << 52).view(np.float64))
+    if abs(size - fraction) > size * 1e-14:
+        return 1 if size > fraction else -1
+    # They are so close that their first significant digits have the same place. The fraction's digits come from
+    # its whole part, and then from multiplying the rest by ten, which is held in three limbs of 50 bits.
+    whole = i64(fraction)
+    rest = (fraction - whole) * _LIMB
+    high = i64(rest)
+    rest = (rest - high) * _LIMB
+    middle = i64(rest)
+    low = i64((rest - middle) * _LIMB)
+    unit = 1 if whole else 0
+    while unit and unit * 10 <= whole:
+        unit *= 10
+    has_begun = False
+    for i in range(start, end):
+        given = i64(text[i]) - _ZERO
+        if text[i] | 32 == _E:
+            break
+        if not 0 <= given <= 9 or not (given or has_begun):
+            continue
+        while True:
+            if unit:
+                digit, whole, unit = whole // unit, whole % unit, unit // 10
+            else:
+                low *= 10
+                middle = middle * 10 + (low >> 50)
+                high = high * 10 + (middle >> 50)
+                digit, high, middle, low = high >> 50, high & (_LIMB - 1), middle & (_LIMB - 1), low & (_LIMB - 1)
+            if digit or has_begun:
+                break
+        if given != digit:
+            return 1 if given > digit else -1
+        has_begun = True
+    return -1 if whole | high | middle | low else 0
 
 
 @helper

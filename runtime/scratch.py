@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, offsets_of
 from ..runtime.errors import NgramkitError
 from ..runtime.outputs import PathName
 from .errors import setting
@@ -130,3 +130,43 @@ class DiskScratch(Scratch):
 
 
 IN_MEMORY = Scratch()
+
+
+class Bins:
+    """Records that have been dealt into numbered bins, in a scratch column. Each bin keeps the records' order."""
+
+    def __init__(
+        self, scratch: Scratch, dtype: Any, width: int, count: int, parts: Iterable[tuple[Array, Array]]
+    ) -> None:
+        """Each part is some records, as rows of `width` numbers, and the bin of each, which is below `count`."""
+        self._width, self._count = width, count
+        #: For each run of the column, where its share of each bin starts, and where the run ends.
+        self._runs: list[Array] = []
+        self._column = scratch.joined(dtype, self._grouped_runs(parts, scratch.room // 4))
+
+    def read(self, index: int) -> Iterator[Array]:
+        """Yield the records of one bin, in parts."""
+        for starts in self._runs:
+            start, end = starts[index : index + 2].tolist()
+            if end > start:
+                yield self._column[start * self._width : end * self._width].reshape(-1, self._width)
+
+    def _grouped_runs(self, parts: Iterable[tuple[Array, Array]], run_bytes: int) -> Iterator[Array]:
+        """Gather the parts into runs of about `run_bytes`, and yield each run's records in the order of their bins."""
+        waiting, size = [], 0
+        for part in parts:
+            waiting.append(part)
+            size += part[0].nbytes + part[1].nbytes
+            if size >= run_bytes:
+                yield self._grouped(waiting)
+                waiting, size = [], 0
+        if waiting:
+            yield self._grouped(waiting)
+
+    def _grouped(self, parts: list[tuple[Array, Array]]) -> Array:
+        records, bins = map(np.concatenate, zip(*parts, strict=True))
+        start = self._runs[-1][-1] if self._runs else 0
+        self._runs.append(start + offsets_of(np.bincount(bins, minlength=self._count)))
+        # NumPy sorts numbers of up to 16 bits by radix.
+        order = bins.astype(np.min_scalar_type(self._count)).argsort(kind="stable")
+        return np.ravel(records.take(order, axis=0))

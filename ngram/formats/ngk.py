@@ -15,7 +15,7 @@ from .table import Destination
 KIND = "backoff"
 
 
-def read(file: InputFile, encoding: str) -> NgramStream:
+def read(file: InputFile, encoding: str | None) -> NgramStream:
     return mapped_ngrams(Archive(file))
 
 

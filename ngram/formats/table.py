@@ -2,16 +2,17 @@
 
 The module has two functions:
 
-    read(file: InputFile, encoding: str) -> NgramStream      # or CountsContent, for counts
+    read(file: InputFile, encoding: str | None) -> NgramStream  # or CountsContent, for counts
     write(ngrams: NgramStream, destination: Destination) -> None
 """
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ...runtime.errors import NgramkitError, UsageError, setting
+from ...runtime.errors import NgramkitError, UsageError, printable, setting, warn
 from ...runtime.inputs import COUNTS_MAGIC, MODEL_MAGIC, InputFile
 from ...runtime.outputs import PathName, is_standard_output, suffixes
 
@@ -36,20 +37,27 @@ class Format:
     #: Whether its writer calls only `tables`, never `batches`. Partitions then need not keep whole n-grams.
     takes_tables: bool = False
 
-    def read(self, file: InputFile, encoding: str) -> Any:
+    def read(self, file: InputFile, encoding: str | None) -> Any:
         return import_module("." + self.module, __package__).read(file, encoding)
 
 
 #: Our own format, which alone can hold mixtures and networks too.
 NGK = Format("ngk", "a .ngk file", "ngk", MODEL_MAGIC, forms=("records", "compact"), takes_tables=True)
+#: KenLM's two structures. One reader takes both, so a file of either is recognised as the first.
+KENLM_PROBING = Format("kenlm", "a KenLM binary", "kenlm", b"mmap lm http")
+KENLM_TRIE = replace(KENLM_PROBING, name="kenlm-trie")
 MODEL_FORMATS = (
     NGK,
     Format("arpa", "ARPA", "arpa", suffixes=(".arpa", "-")),
+    KENLM_PROBING,
+    KENLM_TRIE,
 )
 COUNTS_FORMATS = (
     Format("counts", "our counts", "ngk_counts", COUNTS_MAGIC, takes_tables=True),
     Format("srilm", "SRILM's counts", "srilm", suffixes=(".txt", "-")),
 )
+#: Endings that KenLM's users give their binaries. Such names have always meant `.ngk` here, so they only get a warning.
+_KENLM_SUFFIXES = (".binary", ".bin", ".klm", ".trie", ".probing", ".mmap")
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,11 @@ def model_destination(path: PathName, compact: bool = False, to: str | None = No
     if compact and "compact" not in chosen.forms:
         raise NgramkitError(
             f"{chosen.title} has no compact form: write a .ngk file, or drop {setting('compact', True)}"
+        )
+    if to is None and suffixes(path)[0] in _KENLM_SUFFIXES:
+        warn(
+            f"{printable(os.fspath(path))} will be a .ngk file, which KenLM cannot load: give {setting('to', 'kenlm')} "
+            f"for a KenLM binary, or {setting('to', 'ngk')} to keep it so"
         )
     return Destination(path, chosen, "compact" if compact else next(iter(chosen.forms), None))
 
