@@ -13,8 +13,10 @@ import time
 from dataclasses import astuple
 from pathlib import Path
 
+import oracle
 import psutil
 import pytest
+import test_foreign_counts as foreign
 from distributed import Client
 from samples import random_sentences
 
@@ -99,6 +101,17 @@ def test_counts_are_made_and_read_by_workers(dask, real_text, cli):
     ngramkit.train(counts=["found.counts", "more.txt"], output="found.arpa", scheduler=dask.address)
     ngramkit.train([Path("train.txt"), Path("test.txt")], output="expected.arpa")
     assert same_bytes("found.arpa", "expected.arpa")
+
+
+def test_counts_like_web_1t_are_read_by_workers(dask, real_text):
+    lines = foreign.lines_of(foreign.cut(oracle.count(real_text[0], 3), 2))
+    foreign_lines = foreign.in_capitals(foreign.without(lines, "</s>"))
+    names = [foreign.write("all.txt", lines), *foreign.by_order(foreign_lines, 3000, ".gz")]
+    ngramkit.train(counts=["all.txt"] * 2, trust_totals=True, output="expected.ngk")
+    ngramkit.train(counts=names, trust_totals=True, output="found.ngk", scheduler=dask.client)
+    assert same_bytes("found.ngk", "expected.ngk")
+    with pytest.warns(ngramkit.NgramkitWarning, match="rare n-grams seem to be missing from all.txt"):
+        ngramkit.train(counts="all.txt", order=2, scheduler=dask.client)
 
 
 def test_a_worker_that_is_killed_in_mid_run_changes_nothing(dask, real_text, monkeypatch):
