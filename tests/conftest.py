@@ -82,11 +82,12 @@ def cli():
 
 
 @pytest.fixture
-def one_torch_thread():
+def one_torch_thread(monkeypatch):
     """Tiny networks gain nothing from more threads, and on a busy machine they lose much."""
     import torch
 
     torch.set_num_threads(1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture
