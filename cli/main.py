@@ -21,7 +21,7 @@ GROUPS = {
     "Evaluate": ("score", "perplexity", "report", "filter"),
     "Predict": ("complete", "generate", "fill", "neighbors"),
     "Inspect and change a model": ("info", "convert", "mix", "prune"),
-    "Work with KenLM": ("lmplz", "query", "crosscheck"),
+    "Work with KenLM": ("lmplz", "build_binary", "query", "crosscheck"),
     "Reason about transformers": ("rasp",),
 }
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)

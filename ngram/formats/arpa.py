@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ...corpora.tokenizers import Tokenizer
 from ...corpora.wordtable import WordTable
 from ...runtime.arrays import Bytes, Float32s, Int32s, Int64s, as_bytes
 from ...runtime.decimals import float32_digits, put_digits
@@ -19,6 +18,7 @@ from ...runtime.progress import progress
 from ..stream import Batch, Description, NgramStream
 from ..tables import LOG_ZERO
 from .arpa_syntax import UNKNOWN_WORD
+from .losses import warn_of_losses
 from .table import Destination
 from .text_lines import Section, in_lines, put_words, room_for_lines, write_lines
 
@@ -66,12 +66,7 @@ def write_sections(path: PathName, sizes: Sequence[int], sections: Iterable[Sect
 
 
 def _warn_of_losses(about: Description, has_zeros: bool) -> None:
-    if about.tokenizer != Tokenizer():
-        warn(f"ARPA cannot hold the tokenizer's settings: score this file with {about.tokenizer.as_settings()}")
-    if not about.is_distribution:
-        warn("ARPA cannot mark stupid-backoff scores as no distribution: a perplexity from this file means nothing")
-    if has_zeros:
-        warn("ARPA cannot hold exact zeros, such as mle's: they are written as -99, so the NLL will be finite")
+    warn_of_losses("ARPA", about, has_zeros)
     if "<UNK>" in about.vocabulary:
         warn("the model has both <unk> and a word <UNK>, which KenLM reads as one and the same")
 

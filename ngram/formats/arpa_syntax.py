@@ -11,7 +11,7 @@ from ...corpora.corpus import refuse_long_words
 from ...corpora.lines import read_lines, read_valid_lines, text_format
 from ...corpora.spans import Spans, split
 from ...runtime.arrays import MAX_INDEX, Bytes, Float32s, Int32s, Int64s, as_bytes
-from ...runtime.decimals import parse_number
+from ...runtime.decimals import parse_float32
 from ...runtime.errors import NgramkitError, either, error_at, quoted, warn
 from ...runtime.inputs import InputFile
 from ...runtime.kernels import kernel
@@ -152,7 +152,7 @@ class ArpaFile:
         return promised
 
 
-def parse_entries(block: Block, n: int) -> Entries:
+def parse_entries(block: Block, n: int, most_log_prob: float = ROUNDING) -> Entries:
     """Parse the n-grams of a block. Blank lines, and lines that start with `#`, are skipped."""
     spans, offsets = _fields(block.text)
     if n == 1:
@@ -160,9 +160,9 @@ def parse_entries(block: Block, n: int) -> Entries:
     room = len(offsets) - 1
     log_probs, backoffs = np.empty((2, room), np.float32)
     lines = np.empty(room, np.int64)
-    size = _parse_values(spans, offsets, n, log_probs, backoffs, lines)
+    size = _parse_values(spans, offsets, n, most_log_prob, log_probs, backoffs, lines)
     if size < 0:
-        raise block.error(~size, _fault(re.findall(rb"[^ \t\r]+", block.text.split(b"\n")[~size]), n))
+        raise block.error(~size, _fault(re.findall(rb"[^ \t\r]+", block.text.split(b"\n")[~size]), n, most_log_prob))
     bounds = np.empty((n, size), np.int64)
     _gather_words(spans.bounds.view(np.int64), offsets, lines[:size], bounds)
     words = Spans(spans.text, bounds.ravel().view(np.int32))
@@ -179,7 +179,7 @@ def _fields(text: bytes) -> tuple[Spans, Int32s]:
     return spans._replace(text=as_bytes(text)), offsets
 
 
-def _fault(fields: list[bytes], n: int) -> str:
+def _fault(fields: list[bytes], n: int, most_log_prob: float) -> str:
     """Say why `_parse_values` refused a line."""
     if not n < len(fields) <= n + 2:
         return (
@@ -190,18 +190,20 @@ def _fault(fields: list[bytes], n: int) -> str:
     _parse_one(as_bytes(fields[0]), log_prob)
     if np.isnan(log_prob[0]):
         return f"the log probability {quoted(fields[0])} is not a number"
-    if log_prob[0] > np.float32(ROUNDING):
+    if log_prob[0] > np.float32(most_log_prob):
         return f"the log probability {quoted(fields[0])} is positive, which is a probability above 1"
     return f"the back-off weight {quoted(fields[-1])} is not a finite number"
 
 
 @kernel
 def _parse_one(text: Bytes, out: Float32s) -> None:
-    out[0] = parse_number(text, 0, len(text))
+    out[0] = parse_float32(text, 0, len(text))
 
 
 @kernel
-def _parse_values(spans: Spans, offsets: Int32s, n: int, log_probs: Float32s, backoffs: Float32s, lines: Int64s) -> int:
+def _parse_values(
+    spans: Spans, offsets: Int32s, n: int, most_log_prob: float, log_probs: Float32s, backoffs: Float32s, lines: Int64s
+) -> int:
     """Parse each entry's numbers. Returns the number of entries, or `~line` for the first bad line."""
     size = 0
     for line in range(len(offsets) - 1):
@@ -213,8 +215,8 @@ def _parse_values(spans: Spans, offsets: Int32s, n: int, log_probs: Float32s, ba
         backoffs[size] = 0.0
         for is_backoff in range(fields - n):
             token = first + is_backoff * (n + 1)
-            value = parse_number(spans.text, i64(spans.bounds[2 * token]), i64(spans.bounds[2 * token + 1]))
-            if not np.float32(value) <= np.float32(_MAX_WEIGHT if is_backoff else ROUNDING):
+            value = parse_float32(spans.text, i64(spans.bounds[2 * token]), i64(spans.bounds[2 * token + 1]))
+            if not value <= np.float32(_MAX_WEIGHT if is_backoff else most_log_prob):
                 return ~line
             (backoffs if is_backoff else log_probs)[size] = value
         lines[size] = line
