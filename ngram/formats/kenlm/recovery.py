@@ -1,0 +1,66 @@
+"""Get the n-grams back out of a KenLM binary: a trie by walking it, and a probing file by searching for its keys."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ....corpora.wordtable import BOS, UNK
+from ....runtime.arrays import MAX_INDEX, Bytes, Float32s, Int32s, gather
+from ....runtime.errors import NgramkitError
+from ...records import MISSING
+from ...tables import LOG_ZERO, Table, unigram_table
+from ...trie_builder import arrange
+from ...word_copies import with_copied_words
+from .found_order import FoundOrder
+from .key_search import searched_orders, stored_orders
+from .layout import Header, damaged
+from .trie_walk import walked_orders
+
+
+def recovered_tables(data: Bytes, header: Header, file_ids: Int32s, name: str) -> list[Table]:
+    """Return all the n-grams of the whole file `data`, as tables that score as the file does.
+
+    `file_ids` has the file's id for each word of the tables. The blanks that KenLM added become ordinary n-grams.
+    """
+    if max(header.counts) > MAX_INDEX:
+        raise NgramkitError(f"{name} has an order that is over the limit of {MAX_INDEX:,} n-grams")
+    if header.is_trie:
+        orders: Iterable[FoundOrder] = walked_orders(data, header, name)
+    else:
+        orders = searched_orders(stored_orders(data, header, int(file_ids.max()) + 1, name), file_ids[:3], name)
+    tables = _forward_tables(orders, header.order, file_ids, name)
+    sources = np.where(file_ids == UNK, UNK, np.arange(len(file_ids))).astype(np.int32)
+    if np.count_nonzero(sources == UNK) > 1:  # KenLM reads a marker that the file lacks as <unk>.
+        tables = with_copied_words(tables, sources, np.zeros(len(sources), np.float32))
+    tables[0].log_probs[BOS] = LOG_ZERO
+    return tables
+
+
+def _forward_tables(orders: Iterable[FoundOrder], order: int, file_ids: Int32s, name: str) -> list[Table]:
+    """Renumber the words, and sort each order from its first word to its last."""
+    tables: list[Table] = []
+    for n, found in enumerate(orders, 1):
+        if n == 1:
+            word_ids = np.full(len(found.words), MISSING, np.int32)
+            word_ids[file_ids] = np.arange(len(file_ids))
+            word_ids[UNK] = UNK
+            table, places, ids = unigram_table(found.log_probs[file_ids], found.backoffs), file_ids, word_ids
+        else:
+            contexts, words = gather(ids, found.contexts), gather(word_ids, found.words)
+            if min(contexts.min(initial=0), words.min(initial=0)) < 0:
+                raise damaged(name, f"a {n}-gram has a word that is not in its vocabulary")
+            offsets, words, places = arrange(contexts, words, len(tables[-1].words))
+            table = Table(offsets, words, gather(found.log_probs, places), found.backoffs)
+            if n < order:
+                ids = np.empty(len(places), np.int32)
+                ids[places] = np.arange(len(places), dtype=np.int32)
+        log_probs, backoffs = _plain(table.log_probs, name), gather(found.backoffs, places[: len(places) * (n < order)])
+        tables.append(table._replace(log_probs=log_probs.clip(max=0), backoffs=_plain(backoffs, name)))
+    return tables
+
+
+def _plain(values: Float32s, name: str) -> Float32s:
+    """Check the values, and turn minus zero, which is one of KenLM's flags, into zero."""
+    if not values.max(initial=0) < np.inf:
+        raise damaged(name, "a probability or a back-off weight is not a number")
+    return values + np.float32(0)
