@@ -1,3 +1,5 @@
+"""The `count` command."""
+
 from typing import Any
 
 import click

@@ -1,3 +1,5 @@
+"""The `sweep` command."""
+
 import os
 from typing import Any
 

@@ -37,21 +37,21 @@ class _Share(NamedTuple):
 
 
 def selected(corpus: Corpus, selection: Selection) -> Corpus:
-    """The corpus with `<unk>` for the words that are not kept."""
+    """Return the corpus with `<unk>` for the words that are not kept."""
     if not selection:
         return corpus
     return corpus.in_vocabulary(selection.choose(corpus.vocabulary, frequencies(corpus.ids, len(corpus.vocabulary))))
 
 
 def frequencies(ids: Int32s, size: int) -> Int64s:
-    """`np.bincount`, without its copy of `ids` and without the GIL."""
+    """Return how often each id occurs: `np.bincount`, without its copy of `ids` and without the GIL."""
     counts = np.zeros(size, np.int64)
     _tally(ids, counts)
     return counts
 
 
 def count_ngrams(corpus: Corpus, tokenizer: Tokenizer, order: int) -> NgramCounts:
-    """This uses up the corpus: its ids, the largest array, are overwritten."""
+    """Return the counts of every order up to `order`. This overwrites the corpus's ids, to save memory."""
     with progress("counting", order, " orders") as advance:
         orders = [counted_unigrams(frequencies(corpus.ids, len(corpus.vocabulary)))]
         advance(1)
@@ -66,6 +66,7 @@ def count_ngrams(corpus: Corpus, tokenizer: Tokenizer, order: int) -> NgramCount
 
 
 def _first_shares(ids: Int32s, counts: Int64s) -> list[_Share]:
+    """Group the text's positions by their words, and cut them into a share per piece of work."""
     starts = offsets_of(counts)
     items = np.empty(len(ids), np.int64)
     _group_positions(ids, starts.astype(np.int32), items)
@@ -75,7 +76,10 @@ def _first_shares(ids: Int32s, counts: Int64s) -> list[_Share]:
 def _next_order(
     lower: CountedOrder, shares: list[_Share], ids_at: Int32s, last: bool
 ) -> tuple[CountedOrder, list[_Share]]:
-    """`ids_at` holds the id of the lower n-gram at each position, and is updated to the new order's."""
+    """Return the counts of the order above `lower`, in trie order, and its shares.
+
+    `ids_at` holds the id of the lower n-gram at each position. Unless this is the `last` order, it gets the new ids.
+    """
     offsets = np.zeros(len(lower.words) + 1, np.int32)
     ends = offsets[1:]
 
@@ -98,6 +102,7 @@ def _next_order(
 
 @kernel
 def _tally(ids: Int32s, counts: Array) -> None:
+    """Add 1 to `counts` at each of the ids."""
     for i in range(len(ids)):
         if i + _AHEAD < len(ids):
             prefetch(counts, ids[i + _AHEAD])
@@ -106,6 +111,7 @@ def _tally(ids: Int32s, counts: Array) -> None:
 
 @kernel
 def _group_positions(ids: Int32s, cursors: Int32s, items: Int64s) -> None:
+    """Write the positions of each word to `items`, rising, from that word's cursor on."""
     for position in range(len(ids)):
         if position + 2 * _AHEAD < len(ids):
             prefetch(cursors, ids[position + 2 * _AHEAD])

@@ -18,7 +18,7 @@ _AHEAD = 32
 
 
 def with_payload(keys: int, payload: Array) -> Int32s:
-    """Records whose keys are yet to be filled in."""
+    """Return records that end in this payload, with `keys` columns before it that are yet to be filled in."""
     records = np.empty((len(payload), keys + 2), np.int32)
     records[:, keys:] = payload.astype(np.int64, copy=False).view(np.int32).reshape(-1, 2)
     return records
@@ -26,25 +26,29 @@ def with_payload(keys: int, payload: Array) -> Int32s:
 
 @helper
 def payload_of(records: Int32s, i: int) -> int:
+    """Return the payload of record `i`."""
     return i64(records[i, records.shape[1] - 1]) << 32 | i64(records[i, records.shape[1] - 2]) & PAYLOAD
 
 
 def sampled(total: int, every: float, seed: int) -> Int64s:
-    """Rising places, one from each stretch of this length."""
+    """Return rising places below `total`: one at random from each stretch of length `every`."""
     rng = np.random.default_rng(seed)
     places = (np.arange(total / every + 1) + rng.random(int(np.ceil(total / every + 1)))) * every
     return places[places < total].astype(np.int64)
 
 
 def splitters_of(samples: Iterable[Int32s], keys: int, parts: int) -> Int32s:
-    """Keys that cut the records into at most this many like parts."""
+    """Return sorted keys that cut the sampled records into at most this many parts of about equal size."""
     sample = np.concatenate([np.empty((0, keys), np.int32), *(each[:, :keys] for each in samples)])
     parts = max(min(parts, len(sample)), 1)
     return sample[np.lexsort(sample.T[::-1])[np.arange(1, parts) * len(sample) // parts]]
 
 
 def routed(records: Int32s, splitters: Int32s, spread: bool) -> Iterator[Int32s]:
-    """Each partition's records. With `spread`, a key that is several splitters is dealt out among their partitions."""
+    """Yield each partition's records in turn, in the order in which they came.
+
+    With `spread`, the records of a key that equals some splitters are dealt out among those splitters' partitions.
+    """
     heads = np.full(1 << len(splitters).bit_length(), 1 << 62, np.int64)
     heads[: len(splitters)] = splitters[:, 0].astype(np.int64) << 31 | splitters[:, min(1, splitters.shape[1] - 1)]
     starts, out = np.zeros(len(splitters) + 3, np.int64), np.empty_like(records)
@@ -52,8 +56,8 @@ def routed(records: Int32s, splitters: Int32s, spread: bool) -> Iterator[Int32s]
     return (out[start:end] for start, end in pairwise(starts[:-1].tolist()))
 
 
-class Sorting:
-    """Records' places, in the order of the columns so far. Ties keep their first order."""
+class ColumnSort:
+    """Sorts records by one column after another, without moving them. Ties keep their first order."""
 
     def __init__(self, records: Int32s) -> None:
         self._records, self._workspace = records, workspace(len(records))
@@ -63,7 +67,8 @@ class Sorting:
         self.starts: Bools = np.zeros(len(records) + 1, np.bool_)
         self.starts[[0, -1]] = True
 
-    def refine(self, column: int) -> "Sorting":
+    def refine(self, column: int) -> "ColumnSort":
+        """Sort each run of records that are tied so far by this column, and return self."""
         _refine(self._records, column, self.items, self.starts, *self._workspace)
         return self
 
@@ -72,7 +77,11 @@ class Sorting:
 def _route(
     records: Int32s, splitters: Int32s, heads: Int64s, spread: bool, parts: Int32s, starts: Int64s, out: Int32s
 ) -> None:
-    """`heads` has the first two words of each splitter, and is padded to a power of two."""
+    """Copy the records to `out`, grouped by partition. Partition i then runs from `starts[i]` to `starts[i + 1]`.
+
+    `heads` has the first two words of each splitter, and is padded to a power of two for the binary search.
+    `parts` is workspace. `starts` is zeroed, with three more places than there are splitters.
+    """
     count, keys = splitters.shape
     for i in range(len(records)):
         head = i64(records[i, 0]) << 31 | records[i, i64(keys > 1)]
@@ -104,6 +113,7 @@ def _route(
 
 @kernel
 def _refine(records: Int32s, column: int, items: Int64s, starts: Bools, spare: Int64s, bins: Int32s) -> None:
+    """Key the `items` by this column, sort each run between `starts`, and mark the runs that this splits it into."""
     for i in range(len(items)):
         if i + _AHEAD < len(items):
             prefetch(records, (items[i + _AHEAD] & PAYLOAD) * records.shape[1] + column)

@@ -18,15 +18,21 @@ from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.radix_sort import PAYLOAD
 from ..smoothing.evidence import adjusted, spectrum_of, tally_extensions
-from .exchange import Sorting, payload_of, sampled
+from .exchange import ColumnSort, payload_of, sampled
+from .runners import Stored
 from .windows import PAD, TOTAL
 
 #: A context's words, from the last backwards.
 Context = tuple[int, ...]
+#: The two rows of an order's spectra: that of its raw counts, and that of its adjusted counts.
+RAW, ADJUSTED = 0, 1
 
 
 class Rows(NamedTuple):
-    """A partition's n-grams of one order, from 2 up."""
+    """A partition's n-grams of one order, from 2 up, as CSR.
+
+    Rows are sorted by their contexts, read from the last word backwards, and each row by its words.
+    """
 
     offsets: Int32s
     words: Int32s
@@ -39,11 +45,11 @@ class Rows(NamedTuple):
 
 
 class Row(NamedTuple):
-    """A shared row, or one partition's part of it."""
+    """A shared row, or one partition's part of it, sorted by word."""
 
     words: Int32s
     counts: Int64s
-    #: How many distinct words precede each n-gram. Once the row is summed, these are its adjusted counts.
+    #: Each n-gram's `tally_extensions`. Once the row is summed, these are its adjusted counts.
     extensions: Int64s
     #: Its context's own count, where totals are trusted.
     total: int = 0
@@ -59,15 +65,44 @@ class Summary(NamedTuple):
     #: For each order from 2: its size, and a sample of its n-grams.
     sizes: list[int]
     samples: list[Int32s]
+    #: How many windows it was given.
     windows: int
 
 
+class CountedPartition(NamedTuple):
+    """The outputs of `count_partition`."""
+
+    summary: Summary
+    #: Its `Rows` for each order.
+    rows: Stored
+    #: Its part of the unigrams' `Row`, and of the `Row` of each of its `shared_contexts`, in their order.
+    unigram_part: Stored
+    shared_parts: dict[Context, Stored]
+
+    @classmethod
+    def outputs(cls, order: int) -> int:
+        """Return how many values `count_partition` yields."""
+        return len(cls._fields) - 1 + _most_shared_rows(order)
+
+    @classmethod
+    def of(cls, outputs: Sequence[Stored]) -> "CountedPartition":
+        """Name the task's outputs."""
+        stored_summary, rows, unigram_part, *parts = outputs
+        summary = stored_summary.load()
+        return cls(summary, rows, unigram_part, dict(zip(shared_contexts(summary.edges), parts, strict=False)))
+
+
+def _most_shared_rows(order: int) -> int:
+    return 2 * (order - 1)
+
+
 def shared_contexts(edges: tuple[Context, Context]) -> list[Context]:
+    """Return the contexts whose rows may go on in other partitions: every suffix of the two edges, sorted."""
     return sorted({edge[:length] for edge in edges for length in range(1, len(edge) + 1)})
 
 
 def shared_rows(edges: tuple[Context, Context], rows: Rows, length: int) -> dict[int, Context]:
-    """The shared ones of the rows whose contexts have this length, by their number."""
+    """Return the contexts of the shared ones among `rows`, by row number. `length` is that of their contexts."""
     ends = zip((0, len(rows.firsts) - 1), edges, strict=True)
     return {row: edge[:length] for row, edge in ends if len(edge) >= length}
 
@@ -78,7 +113,7 @@ def count_partition(
     """Task: count a partition's windows, which come in any order, and yield the fields of a `CountedPartition`.
 
     These are its `Summary`; its `Rows` for each order, sorted as `Rows` says; its part of the unigrams' `Row`; and its
-    part of the `Row` of each of `shared_contexts`, padded with None to 2 (order - 1). One in `every` is sampled.
+    part of the `Row` of each of `shared_contexts`, padded with None. It samples one n-gram in `every`.
     """
     orders, edges, windows = _rows_of(np.concatenate(list(pieces)), order, trusts_totals)
 
@@ -107,7 +142,7 @@ def count_partition(
     yield Row(words, np.zeros(len(words), np.int64), extensions[words])
     contexts = shared_contexts(edges)
     yield from (parts[context] for context in contexts)
-    yield from [None] * (2 * (order - 1) - len(contexts))
+    yield from [None] * (_most_shared_rows(order) - len(contexts))
 
 
 def sum_row(
@@ -149,7 +184,7 @@ def _spectra_of(row: Row, trusts_totals: bool) -> Int64s:
 
 
 def completed(rows: Rows, whole: dict[int, Row]) -> Rows:
-    """With these rows, the first or the last, in place of the partition's own parts of them."""
+    """Return the rows, with these `whole` ones, the first or the last, in place of the partition's parts of them."""
     sizes, totals = np.diff(rows.offsets), rows.totals.copy()
     start = rows.offsets[1] if 0 in whole else 0
     end = rows.offsets[-2] if max(whole, default=0) else rows.offsets[-1]
@@ -163,11 +198,12 @@ def completed(rows: Rows, whole: dict[int, Row]) -> Rows:
 
 
 def suffixes_in(lower: Rows, rows: Rows) -> Int32s:
+    """Return the place in `lower` of each n-gram of `rows` without its first word."""
     return Index(lower.offsets, lower.words).find(by_entry(rows, rows.parents), rows.words)
 
 
 def fill_contexts(orders: Sequence[Rows], rows: Int32s, out: Int32s) -> None:
-    """Write the words of these rows of the last order into the first columns of `out`."""
+    """Write the contexts of these rows of the last order into the first columns of `out`, first word first."""
     for column, each in enumerate(reversed(orders)):
         out[:, column] = each.firsts.take(rows)
         if column + 1 < len(orders):
@@ -175,6 +211,7 @@ def fill_contexts(orders: Sequence[Rows], rows: Int32s, out: Int32s) -> None:
 
 
 def ngrams_at(orders: Sequence[Rows], places: Int64s) -> Int32s:
+    """Return the words of the last order's n-grams at these places, with one n-gram on each line of the array."""
     ngrams = np.empty((len(places), len(orders) + 1), np.int32)
     fill_contexts(orders, (np.searchsorted(orders[-1].offsets, places, "right") - 1).astype(np.int32), ngrams)
     ngrams[:, -1] = orders[-1].words[places]
@@ -182,28 +219,29 @@ def ngrams_at(orders: Sequence[Rows], places: Int64s) -> Int32s:
 
 
 def _unshared(edges: tuple[Context, Context], rows: Rows, length: int) -> slice:
-    """The n-grams of the rows that are not shared."""
+    """Return the range of the n-grams whose rows are not shared. `length` is that of their contexts."""
     first, last = (int(len(edge) >= length) for edge in edges)
     return slice(rows.offsets[first], rows.offsets[-1 - last])
 
 
 def _rows_of(records: Int32s, order: int, with_totals: bool) -> tuple[list[Rows], tuple[Context, Context], int]:
+    """Sort and count windows. Returns each order's `Rows`, the first and last context, and the number of windows."""
     # Sorting by the last word first leaves every row in that order.
-    records = records.take(Sorting(records).refine(order - 1).items & PAYLOAD, axis=0)
+    records = records.take(ColumnSort(records).refine(order - 1).items & PAYLOAD, axis=0)
     if records.shape[1] > order:
         payloads = np.ascontiguousarray(records[:, order:]).view(np.int64)[:, 0]
         lengths = (records[:, : order - 1] != PAD).sum(axis=1) * (records[:, order - 1] != TOTAL)
         for length in range(1, order):
             check_total([abs(payloads[lengths == length])])
-    sorting, size, orders = Sorting(records), len(records), []
+    sorting, size, orders = ColumnSort(records), len(records), []
     row_at, sizes = np.zeros(size, np.int32), np.zeros(2, np.int64)
     offsets, words, firsts, parents = np.empty((4, size + 1), np.int32)
-    room = Rows(offsets, words, np.empty(size, np.int64), firsts, parents, np.empty(size * with_totals, np.int64))
+    buffers = Rows(offsets, words, np.empty(size, np.int64), firsts, parents, np.empty(size * with_totals, np.int64))
     for column in range(order - 1):
-        _emit_rows(records, order, column, sorting.refine(column).items, sorting.starts, row_at, room, sizes)
+        _emit_rows(records, order, column, sorting.refine(column).items, sorting.starts, row_at, buffers, sizes)
         rows, ngrams = sizes.tolist()
         used = (rows + 1, ngrams, ngrams, rows, rows, rows)
-        orders.append(Rows(*(np.asarray(each)[:length].copy() for each, length in zip(room, used, strict=True))))
+        orders.append(Rows(*(np.asarray(each)[:length].copy() for each, length in zip(buffers, used, strict=True))))
     ends = records[sorting.items[[0, -1]] & PAYLOAD, : order - 1].tolist() if size else [[], []]
     first, last = (tuple(word for word in context if word != PAD) for context in ends)
     return orders, (first, last), size
@@ -213,7 +251,11 @@ def _rows_of(records: Int32s, order: int, with_totals: bool) -> tuple[list[Rows]
 def _emit_rows(
     records: Int32s, order: int, column: int, items: Int64s, starts: Bools, row_at: Int32s, out: Rows, sizes: Int64s
 ) -> None:
-    """A row for each run of `items`, which are sorted up to `column`. `row_at` follows each item's row."""
+    """Write a row to `out` for each run of `items`, which are sorted by the columns up to `column`, then by last word.
+
+    `row_at` has each item's row in the order below, and is updated to this order's. `sizes` gets the numbers of rows
+    and of n-grams.
+    """
     rows = ngrams = 0
     previous = -1
     for i in range(len(items)):

@@ -17,11 +17,14 @@ _MOST_TEXT_ROOM = 16 << 30  # Positions are 32-bit.
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings that decide a job's result, wherever it runs."""
+
     order: int
     tokenizer: Tokenizer
     selection: Selection
     #: None asks for counts.
     smoother: Smoother | None = None
+    #: For each order, the count up to which n-grams are dropped.
     thresholds: Sequence[int] = ()
     #: N-grams with other words than these are pruned.
     allowed: Vocabulary | None = None
@@ -31,8 +34,8 @@ class Recipe:
     trust_totals: bool = False
 
     @property
-    def bytes_an_ngram(self) -> int:
-        """What smoothing takes at its peak, with the counts. Pruning and backing off make more temporaries."""
+    def bytes_per_ngram(self) -> int:
+        """The peak memory of smoothing, with the counts. Pruning and backing off make more temporary arrays."""
         is_interpolated = self.smoother is None or self.smoother.redistributes
         for_totals = 24 * self.trust_totals
         if any(self.thresholds) or self.allowed:
@@ -40,18 +43,18 @@ class Recipe:
         return for_totals + (56 if is_interpolated else 70)
 
     @property
-    def dev_room(self) -> int:
-        """For one task to score the held-out text."""
+    def dev_bytes(self) -> int:
+        """The memory that one task takes to score the held-out text."""
         return len(self.dev.ids) * (24 * self.order + 40) if self.dev else 0
 
 
-def text_room(room: int) -> int:
-    """For the text that is read at once. The rest is for blocks on their way."""
-    return min(room // 2, _MOST_TEXT_ROOM)
+def bytes_for_text(free_bytes: int) -> int:
+    """Return the memory for the text that is read at once. The rest is for the blocks that are on their way."""
+    return min(free_bytes // 2, _MOST_TEXT_ROOM)
 
 
-def room_a_window(order: int) -> int:
-    """To route or sort one window, with its payload."""
+def bytes_per_window(order: int) -> int:
+    """Return the memory that it takes to route or sort one window, with its payload."""
     return 12 * order + 80
 
 

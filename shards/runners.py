@@ -1,7 +1,7 @@
-"""What runs the algorithm's tasks and holds their results, and the form of it that uses the local disk.
+"""The `Runner`, which runs the algorithm's tasks and holds their results, and the one that uses the local disk.
 
 A task is a generator function. Each value that it yields is stored at once, and comes back as a `Stored`.
-An argument that is a `Stored` is loaded for the task, and one that is an `Each` is loaded an item at a time.
+An argument that is a `Stored` is loaded for the task, and one that is an `Each` is loaded one item at a time.
 """
 
 import ctypes
@@ -25,7 +25,7 @@ Task = Callable[..., Iterator[Any]]
 
 
 class Stored(ABC):
-    """A value that lies elsewhere. It is freed with its last reference."""
+    """A value that lies on disk or on a worker. It is freed with its last reference."""
 
     @abstractmethod
     def load(self) -> Any: ...
@@ -33,6 +33,8 @@ class Stored(ABC):
 
 @dataclass(frozen=True)
 class Each:
+    """A task's argument that loads its values one at a time, each time that it is iterated."""
+
     items: Sequence[Stored]
 
     def __iter__(self) -> Iterator[Any]:
@@ -41,7 +43,7 @@ class Each:
 
 @dataclass(frozen=True)
 class Nth(Sequence[Stored]):
-    """The output of this number from each of a stage's tasks."""
+    """The output with this number from each of a stage's tasks: one partition's pieces of an exchange."""
 
     stage: Sequence[Sequence[Stored]]
     number: int
@@ -54,31 +56,39 @@ class Nth(Sequence[Stored]):
 
 
 class Runner(ABC):
-    #: For the tasks that one machine runs at once.
+    """Runs tasks, and stores what they yield."""
+
+    #: The memory for the tasks that one machine runs at once.
     budget: Budget
     #: The most tasks that it runs at once.
     slots: int
 
     @abstractmethod
     def map(
-        self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, room: int = 0
+        self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, task_bytes: int = 0, /
     ) -> Sequence[Sequence[Stored]]:
-        """The outputs of `task` for each job's arguments. `room` is the memory that one run takes."""
+        """Run `task` on each job's arguments, and return each run's `outputs` values, in the order of the jobs.
+
+        `action` labels the progress bar. `task_bytes` is the memory that one run takes.
+        """
 
     def run(self, task: Task, *arguments: Any, outputs: int = 1) -> Sequence[Stored]:
+        """Run a task once, and return its outputs."""
         return self.map(None, task, [arguments], outputs)[0]
 
 
 class DiskRunner(Runner):
+    """Runs tasks on this process's threads, as many at once as fit in memory, and stores each stage in a file."""
+
     def __init__(self, budget: Budget, folder: PathName | None) -> None:
         self.budget, self.slots, self._folder = budget, budget.threads, folder
         self._inputs: SpillFile | None = None
 
     def map(
-        self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, room: int = 0
+        self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, task_bytes: int = 0, /
     ) -> Sequence[Sequence[Stored]]:
         spill, self._inputs = SpillFile(self._folder), None
-        at_once = min(thread_count(), max(self.budget.room // max(room, 1), 1))
+        at_once = min(thread_count(), max(self.budget.room // max(task_bytes, 1), 1))
         inner = thread_count() if at_once == 1 or len(jobs) == 1 else 1
 
         def run(job: tuple[Any, ...]) -> _Outputs:
@@ -106,7 +116,7 @@ class DiskRunner(Runner):
 
 @dataclass(frozen=True)
 class _Outputs(Sequence[Stored]):
-    """There are as many outputs as pairs of partitions, so each costs only its place."""
+    """One task's outputs. An exchange has one for each pair of partitions, so only their places are kept."""
 
     spill: SpillFile
     places: Sequence[int]
@@ -120,6 +130,8 @@ class _Outputs(Sequence[Stored]):
 
 @dataclass(frozen=True)
 class _OnDisk(Stored):
+    """A value that `_store` wrote at this place of a file."""
+
     spill: SpillFile
     start: int
 
@@ -133,13 +145,13 @@ class _OnDisk(Stored):
 
 
 def _store(spill: SpillFile, value: Any) -> int:
-    """The number of buffers, their sizes, and then a pickle and its arrays."""
+    """Write a value, and return its place. It has the number of buffers, their sizes, a pickle, and its arrays."""
     arrays: list[pickle.PickleBuffer] = []
     buffers = [memoryview(pickle.dumps(value, 5, buffer_callback=arrays.append)), *(each.raw() for each in arrays)]
     return spill.write(np.array([len(buffers), *(each.nbytes for each in buffers)], np.int64), *buffers)
 
 
 def release_memory() -> None:
-    """glibc keeps freed memory for each thread, and that would count against the cap."""
+    """Return freed memory to the system. glibc keeps some for each thread, which would count against the cap."""
     with suppress(AttributeError, OSError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)

@@ -17,7 +17,7 @@ from ..runtime.progress import progress
 from ..runtime.radix_sort import PAYLOAD
 from ..runtime.scratch import Scratch
 from .estimation import INCOMPLETE
-from .exchange import Sorting, payload_of
+from .exchange import ColumnSort, payload_of
 from .runners import Stored
 
 
@@ -45,17 +45,17 @@ class RunStream(NgramStream):
         new_ids: Int32s | None,
         scratch: Scratch,
     ) -> None:
-        """Where pruning has dropped words, `new_ids` maps the runs' word ids to those of the description."""
+        """Take each order's stored runs and size. If pruning dropped words, `new_ids` renumbers the others."""
         self.description, self.sizes, self.scratch = description, sizes, scratch
         self._runs, self._holds_counts, self._new_ids = runs, holds_counts, new_ids
 
     def batches(self, n: int) -> Iterator[Batch]:
-        for run in self._order(n):
+        for run in self._loaded_runs(n):
             backoffs = np.empty(0, np.float32) if self._holds_counts else run.backoffs
             yield from Batch(run.values, backoffs, partial(self._word_ids, run.ngrams)).cut(stream.BATCH_NGRAMS)
 
     def tables(self) -> Sequence[Any]:
-        """Gather the runs into columns on disk. This can be done only once, since it frees the runs."""
+        """Gather the runs into columns on disk, and return them. Call it only once, since it frees the runs."""
         if max(self.sizes) > MAX_INDEX:
             raise NgramkitError(
                 f"one order is over the limit of {MAX_INDEX:,} n-grams: prune, or write ARPA or text counts"
@@ -81,7 +81,7 @@ class RunStream(NgramStream):
         backoffs = self.scratch.column(np.float32, size * has_rows)
         offsets = self.scratch.column(np.int32, (size + 1) * has_rows)
         start = entries = 0
-        for run in self._order(n):
+        for run in self._loaded_runs(n):
             piece = slice(start, start := start + len(run.values))
             words[piece], values[piece] = self._word_ids(run.ngrams[-1:], slice(None))[0], run.values
             if has_rows:
@@ -93,31 +93,38 @@ class RunStream(NgramStream):
             advance(len(run.values))
         return words, values, backoffs, offsets
 
-    def _order(self, n: int) -> Iterator[SortedRun]:
+    def _loaded_runs(self, n: int) -> Iterator[SortedRun]:
         return (run.load() for run in self._runs[n - 1])
 
     def _word_ids(self, ngrams: Int32s, piece: slice) -> Int32s:
+        """Return some columns of a run's n-grams, with the description's word ids."""
         return np.ascontiguousarray(ngrams[:, piece] if self._new_ids is None else self._new_ids[ngrams[:, piece]])
 
 
 def sort_run(pieces: Iterable[Int32s], n: int, is_highest: bool, as_counts: bool, whole: bool) -> Iterator[object]:
-    """Yields the `SortedRun`, with `whole` n-grams or only their last words; and then its length."""
+    """Task: sort one range's records, which come in any order. Yield its `SortedRun`, in trie order, and its length.
+
+    Unless `whole`, the run keeps only the last word of each n-gram.
+    """
     records = np.concatenate(list(pieces))
-    sorting = Sorting(records)
+    sorting = ColumnSort(records)
     for column in range(n):
         sorting.refine(column)
     size = int(np.count_nonzero(records[:, -1] >= 0))
     ngrams, values = np.empty((n if whole else 1, size), np.int32), np.empty(size, np.int64 if as_counts else np.uint32)
     run = SortedRun(ngrams, values, *np.zeros((2, 0 if is_highest else size), np.int32))
-    if not _pair(records, n, sorting.items, sorting.starts, run):
+    if not _join_rows(records, n, sorting.items, sorting.starts, run):
         raise NgramkitError(INCOMPLETE)
     yield run if as_counts else run._replace(values=values.view(np.float32), backoffs=run.backoffs.view(np.float32))
     yield size
 
 
 @kernel
-def _pair(records: Int32s, n: int, items: Int64s, starts: Bools, out: SortedRun) -> bool:
-    """Join each n-gram with the row of the same words, if any. Returns whether every row with entries has one."""
+def _join_rows(records: Int32s, n: int, items: Int64s, starts: Bools, out: SortedRun) -> bool:
+    """Write each n-gram to `out`, with the weight and the size of the row that it starts, in the order of `items`.
+
+    Returns False if a row that has entries has no such n-gram.
+    """
     size, row, has_ngram = 0, -1 << 32, False
     for i in range(len(items)):
         if i + 32 < len(items):

@@ -9,15 +9,15 @@ from ..corpora.framing import Framing
 from ..corpora.text_source import TextSource
 from ..corpora.tokenizers import Tokenizer
 from .pipeline import shard_size
-from .recipe import text_room
+from .recipe import bytes_for_text
 from .runners import DiskRunner, Runner, release_memory
-from .shard import Shards, stretches, words_in
+from .shard import Shards, cut_into_shards, words_in
 from .windows import Tokens
 
 
 def add_corpus(shards: Shards, runner: DiskRunner, corpus: Corpus, order: int) -> None:
     """Store a corpus that is in memory, as shards that share its vocabulary."""
-    contents = stretches(corpus, shard_size(runner, order))
+    contents = cut_into_shards(corpus, shard_size(runner, order))
     words, *stored = runner.put([words_in(corpus), *contents])
     shards.add(words, zip(stored, (content.size for content in contents), strict=True))
 
@@ -31,7 +31,7 @@ def add_text(
     order: int,
 ) -> None:
     """Read and store a text, as much of it at a time as fits in memory."""
-    most_bytes = text_room(runner.budget.room)
+    most_bytes = bytes_for_text(runner.budget.room)
     for first in blocks:
         release_memory()
         add_corpus(shards, runner, collect_corpus(chain([first], blocks), tokenizer, framing, most_bytes), order)

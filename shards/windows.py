@@ -1,9 +1,9 @@
-"""Turn a shard of the input into the records of the first exchange.
+"""Turn a shard of the input into the records of the first exchange, which are called windows.
 
 A window is an n-gram's context from its last word backwards, padded with `</s>` where it is short, and then its
 last word. So equal contexts sort together, and beside the shorter contexts that they back off to.
-A window of text counts once for each of its suffixes. One from saved counts has a negative payload, and counts for
-its own length alone.
+A window of text counts once for each of its suffixes. One from saved counts has its count as a negative payload, and
+counts for its own length alone.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ TOTAL = BOS
 
 
 class Tokens(NamedTuple):
-    """A stretch of text. The ids before `first` are only context."""
+    """A stretch of text, as word ids. Those before `first` are only context."""
 
     ids: Int32s
     first: int
@@ -33,6 +33,10 @@ class Tokens(NamedTuple):
         return len(self.ids) - self.first
 
     def windows(self, word_ids: Int32s, order: int, weighted: bool, chosen: Int64s | None) -> Int32s:
+        """Return a window for each token but `<s>`, or for the `chosen` ones, in the order of the text.
+
+        `word_ids` maps the shard's ids to the merged ones. If `weighted`, each window has a payload of 1.
+        """
         ends = np.arange(self.first, len(self.ids)) if chosen is None else chosen + self.first
         ends = ends[self.ids[ends] != BOS]
         return _windows(
@@ -52,6 +56,7 @@ class Listed(NamedTuple):
         return len(self.lengths)
 
     def windows(self, word_ids: Int32s, order: int, weighted: bool, chosen: Int64s | None) -> Int32s:
+        """Return a window for each n-gram of orders 2 to `order`, or for the `chosen` ones, always with a payload."""
         places = np.arange(self.size) if chosen is None else chosen
         places = places[(self.lengths[places] > 1) & (self.lengths[places] <= order) & (self.counts[places] > 0)]
         ends = offsets_of(self.lengths)[places + 1] - 1
@@ -90,6 +95,7 @@ def _totals(content: Content, word_ids: Int32s, order: int, chosen: Int64s | Non
 
 
 def _windows(ids: Int32s, ends: Int64s, lengths: Int32s, order: int, counts: Array | None) -> Int32s:
+    """Return the windows that end at these places of `ids`, with `counts` as their payloads if it is given."""
     records = np.empty((len(ends), order), np.int32) if counts is None else with_payload(order, counts)
     _fill_windows(ids, ends, lengths, order, records)
     return records
@@ -97,7 +103,7 @@ def _windows(ids: Int32s, ends: Int64s, lengths: Int32s, order: int, counts: Arr
 
 @kernel
 def _fill_windows(ids: Int32s, ends: Int64s, lengths: Int32s, order: int, out: Int32s) -> None:
-    """Without `lengths`, a window reaches back to its sentence's `<s>`."""
+    """Write the words of the window that ends at each of `ends`. With no `lengths`, each may reach back to `<s>`."""
     for i in range(len(ends)):
         out[i, order - 1] = word = ids[ends[i]]
         for back in range(1, order):

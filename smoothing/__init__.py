@@ -1,1 +1,1 @@
-"""Counts to a model, a file for each method."""
+"""Turn counts into a model's probabilities, with a file for each smoothing method. `base.py` has the notation."""

@@ -1,4 +1,4 @@
-"""Interpolated absolute discounting, with one discount n1 / (n1 + 2 n2) an order."""
+"""Interpolated absolute discounting."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +11,11 @@ _FALLBACK = 0.5
 
 @dataclass(frozen=True)
 class Absolute(Interpolated):
+    """p(w | h) = (max(c(hw) - D, 0) + (D T(h) + m(h)) p(w | h')) / c(h).
+
+    Each order has one discount, D = n_1 / (n_1 + 2 n_2), or 0.5 if n_1 or n_2 is 0.
+    """
+
     name = "absolute"
 
     def discountings(self, counts: Evidence) -> Iterable[Discounting]:

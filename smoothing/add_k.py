@@ -1,4 +1,4 @@
-"""Add-k: p(w | h) = (c(hw) + k) / (c(h) + kV), with no back-off."""
+"""Add-k smoothing, with no back-off."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ K_RANGE = (1e-9, 1e9)
 
 @dataclass(frozen=True)
 class Additive(Smoother):
-    """A method that adds k to counts."""
+    """The base of the methods that add k to counts."""
 
     k: float = 1.0
 
@@ -24,6 +24,11 @@ class Additive(Smoother):
 
 @dataclass(frozen=True)
 class AddK(Additive):
+    """p(w | h) = (c(hw) + k) / (c(h) + kV), and 1/V after an unseen context.
+
+    The words that h's row lacks share m(h) evenly, as their c(hw).
+    """
+
     name = "add-k"
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:

@@ -1,4 +1,4 @@
-"""Add-k for unigrams and for seen n-grams. The mass of the unseen ones goes to the order below."""
+"""Add-k smoothing for what was seen, and back-off for the rest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from .evidence import Evidence
 
 @dataclass(frozen=True)
 class AddKBackoff(Additive):
+    """p(w | h) = (c(hw) + k) / (c(h) + kV) for unigrams and where c(hw) > 0, and otherwise alpha(h) p(w | h')."""
+
     name = "add-k-backoff"
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:

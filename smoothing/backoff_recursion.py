@@ -1,5 +1,8 @@
-"""The recursion of the back-off methods: a seen n-gram keeps its own probability, and the mass that its
-row frees goes to the other words in proportion to p(w | h').
+"""The recursion of the back-off methods.
+
+A seen n-gram keeps its own probability. Any other gets alpha(h) p(w | h'), where
+
+    alpha(h) = (the mass that h's row frees) / (1 - the sum of p(v | h') over the words v of h's row)
 """
 
 from collections.abc import Callable, Iterator
@@ -17,6 +20,7 @@ Discount = Callable[[CountedOrder, int], tuple[Float64s, Float64s]]
 
 
 def back_off(counts: Evidence, unigrams: Estimate, discount: Discount) -> Iterator[Estimate]:
+    """Yield the unigrams, and then each higher order's estimate, with alpha(h) as its weights."""
     yield unigrams
     lower = unigrams.probs
     for n, order in enumerate(counts.orders[1:], 2):

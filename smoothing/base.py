@@ -1,5 +1,8 @@
-"""What all smoothers share. In their formulas h is a context, h' is h without its first word, c(h) is
-the sum of h's row, T(h) is its number of positive counts, and V is the vocabulary's size without `<s>`.
+"""The `Smoother`, which every method extends, and the notation of their formulas.
+
+h is a context, and h' is h without its first word. c(hw) is a count, and T(h) is the number of words seen after h.
+c(h) is the sum of h's row, plus m(h): the count that was cut off from that row, which is 0 unless totals are trusted.
+V is the vocabulary's size without `<s>`. n_r is the number of n-grams of one order whose count is r.
 """
 
 from abc import ABC, abstractmethod
@@ -34,22 +37,25 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Smoother(ABC):
-    name: ClassVar[str]
-    is_distribution: ClassVar[bool] = True
+    """A smoothing method. A subclass sets `name`, defines `estimates`, and has its settings as dataclass fields."""
 
+    #: Its key in `methods.SMOOTHERS`.
+    name: ClassVar[str]
+    #: Whether every context's probabilities sum to 1.
+    is_distribution: ClassVar[bool] = True
     #: Whether `pruned_estimates` has already passed on the probability of what is pruned.
     redistributes: ClassVar[bool] = False
 
     @abstractmethod
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
-        """Each order's estimate, from the unigrams up."""
+        """Yield each order's estimate, from the unigrams up."""
 
     def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
-        """The estimates for a model that will hold only the `kept` n-grams."""
+        """Yield the estimates for a model that will hold only the `kept` n-grams."""
         return self.estimates(counts)
 
     def tables(self, counts: Evidence, pruning: Pruning) -> tuple[list[Table], list[Bools]]:
-        """Each order's kept n-grams, with a weight for every row of the next; and, if pruning, which were kept."""
+        """Return each order's kept n-grams, with a weight for every row of the next; and any masks of the kept."""
         if not counts.orders[0].counts.any():
             raise NgramkitError("there is nothing to train on: every count is zero")
         if not pruning:
@@ -71,7 +77,7 @@ class Smoother(ABC):
         """Estimate a model's n-grams from counts in memory.
 
         `prune` has, for each order, the count up to which n-grams are dropped. Words that are not `allowed` go too.
-        The model records `notes` beside the smoother's own.
+        The model records `notes` beside the smoother's own. With `trust_totals`, c(h) is h's own count.
         """
         vocabulary = counts.vocabulary
         pruning = Pruning(prune, None if allowed is None else listed_in(vocabulary, allowed))
@@ -82,12 +88,13 @@ class Smoother(ABC):
         return TableStream(Description(vocabulary, counts.tokenizer, training, self.is_distribution), tables)
 
     def notes(self, prune: Sequence[int], trust_totals: bool = False) -> dict[str, Any]:
-        """What a model records of how it was estimated."""
+        """Return what a model records of how it was estimated."""
         notes = {"smoothing": self.name, **asdict(self)} | ({"prune": list(prune)} if any(prune) else {})
         return notes | ({"trust_totals": True} if trust_totals else {})
 
 
 def _tables(counts: Evidence, estimates: Iterator[Estimate]) -> list[Table]:
+    """Return the estimates as log10 tables. A row's weight is stored with its context, in the order below."""
     log_probs, log_weights = [], []
     with progress("smoothing", counts.order, " orders") as advance:
         for estimate in estimates:

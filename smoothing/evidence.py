@@ -1,4 +1,4 @@
-"""All that a smoother reads. A partition of the counts offers the same, so the smoothers need no second form."""
+"""The `Evidence`: all that a smoother reads. A partition offers the same, so each smoother is written only once."""
 
 from collections.abc import Sequence
 
@@ -18,11 +18,14 @@ HIGHEST_TALLIED = 6
 
 
 class Evidence:
-    """Whole rows of counts, with the suffix of every n-gram. Here, they are all the rows of a trie."""
+    """Whole rows of counts, with the suffix of every n-gram. Here they are all the rows of a trie.
+
+    A subclass may hold only some rows. So take figures about the whole corpus from the methods, not from `orders`.
+    """
 
     def __init__(self, orders: Sequence[CountedOrder], trusts_totals: bool = False) -> None:
         self.orders, self.order, self.trusts_totals = orders, len(orders), trusts_totals
-        #: V.
+        #: V: the number of words other than `<s>`.
         self.predictable_words = len(orders[0].words) - 1
 
     def totals(self, n: int) -> Float64s:
@@ -63,22 +66,23 @@ class Evidence:
         return adjusted(raw, extensions, self.trusts_totals)
 
     def spectrum(self, n: int, adjusted_counts: Int64s | None = None) -> list[int]:
-        """Item r is n_r, the number of n-grams in the whole order whose raw, or else adjusted, count is r."""
+        """Return n_r for r from 0 to 6, and then the rest, over the whole order: of its raw or its adjusted counts."""
         counts = self.orders[n - 1].counts if adjusted_counts is None else adjusted_counts
         return [int(each) for each in spectrum_of(counts)]
 
     def first_words(self, n: int) -> Int32s:
-        """The first word of each row's context, for n from 2."""
+        """Return the first word of each row's context, for n from 2."""
         words = self.orders[0].words
         for order in self.orders[1 : n - 1]:
             words = by_entry(order, words)
         return words
 
     def kept_contexts(self, kept: Sequence[Bools]) -> Bools:
-        """For each row of the order after those of `kept`, whether pruning spares its context."""
+        """Return, for each row of the order after those of `kept`, whether pruning spares its context."""
         return kept[-1]
 
     def warn(self, message: str) -> None:
+        """Give the user a warning about the counts."""
         warn(message)
 
 
@@ -109,6 +113,8 @@ def adjusted(raw: Int64s, extensions: Int64s, trusts_totals: bool) -> Int64s:
 
 
 def spectrum_of(counts: Int64s) -> Int64s:
+    """Return how many of the counts are 0, 1 and so on up to `HIGHEST_TALLIED`, and then how many are larger."""
+
     def tally(piece: slice) -> Int64s:
         bins = np.zeros((4, HIGHEST_TALLIED + 2), np.int64)
         _tally_small(counts[piece], bins)
@@ -121,7 +127,10 @@ def spectrum_of(counts: Int64s) -> Int64s:
 
 @kernel
 def _tally_small(counts: Int64s, bins: Int64s) -> None:
-    """Larger counts go to the last bin. Four sets of bins keep a run of equal counts from waiting on one."""
+    """Tally the counts, with the large ones in the last bin.
+
+    `bins` has four rows, used in turn, so that a run of equal counts does not wait on one memory cell.
+    """
     last = bins.shape[1] - 1
     for i in range(len(counts)):
         bins[i & 3, counts[i] if counts[i] < last else last] += 1

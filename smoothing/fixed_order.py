@@ -1,4 +1,4 @@
-"""The back-off form of the methods that never back off."""
+"""Store the methods that never back off, `mle` and `add-k`, as back-off models."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +12,7 @@ from .evidence import Evidence
 
 
 def without_backoff(counts: Evidence, estimates: Iterable[Estimate], unseen: float) -> Iterator[Estimate]:
-    """Keep the estimates for full contexts: those of the longest length, and those that start with `<s>`.
+    """Yield the estimates, keeping those of full contexts: the longest ones, and those that start with `<s>`.
 
     Every shorter context gives each word `unseen`, so that this is what backing off finds.
     """

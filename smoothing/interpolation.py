@@ -1,8 +1,9 @@
-"""The recursion of the interpolated methods:
+"""The recursion of the interpolated methods.
 
-    p(w | h) = (c(hw) - D(c(hw)) + m(h) p(w | h')) / (c(h) + s T(h)),   m(h) = sum of D over h's row + s T(h)
+    p(w | h) = (c(hw) - D(c(hw)) + freed(h) p(w | h')) / (c(h) + s T(h))
+    freed(h) = the sum of D over h's row + s T(h) + m(h)
 
-A method supplies the counts c, the discounts D for counts of 1, 2 and more, and the share s of each type.
+A method supplies the counts c, the discounts D, and the share s that each distinct word sets aside.
 """
 
 from abc import abstractmethod
@@ -23,23 +24,30 @@ from .evidence import Evidence
 
 
 class Discounting(NamedTuple):
+    """What an interpolated method decides for one order."""
+
+    #: c(hw) for each n-gram: its raw count, or another such as Kneser-Ney's.
     counts: Int64s
+    #: D for counts of 1, of 2, and of 3 or more.
     discounts: tuple[float, float, float]
+    #: s.
     share: float = 0.0
 
 
 class Interpolated(Smoother):
+    """The base of the methods that mix every order with the one below. A subclass defines `discountings`."""
+
     redistributes = True
 
     @abstractmethod
     def discountings(self, counts: Evidence) -> Iterable[Discounting]:
-        """One for each order, from the unigrams up."""
+        """Return a `Discounting` for each order, from the unigrams up."""
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         return self.pruned_estimates(counts, [np.empty(0, np.bool_)] * counts.order)
 
     def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
-        """A pruned n-gram's whole count is discounted, as in `lmplz`. An empty mask keeps all."""
+        """Yield estimates in which a pruned n-gram's whole count is freed, as in `lmplz`. An empty mask keeps all."""
         words = int(np.count_nonzero(kept[0])) - 1 if len(kept[0]) else counts.predictable_words
         lower = np.array([self.uniform(words)])
         for n, (mask, discounting) in enumerate(zip(kept, self.discountings(counts), strict=True), 1):
@@ -51,13 +59,14 @@ class Interpolated(Smoother):
             yield estimate
 
     def uniform(self, words: int) -> float:
-        """What lies below the unigrams. With 0, all the mass that they free goes to `<unk>`."""
+        """Return the probability that lies below the unigrams. With 0, all the mass that they free goes to `<unk>`."""
         return 1 / words
 
 
 def _estimate(
     order: CountedOrder, kept: Bools, cut_off: Float64s, discounting: Discounting, lower: Float64s
 ) -> Estimate:
+    """Interpolate one order with the probabilities of the `lower` one, on all threads."""
     estimate = Estimate(np.empty(len(order.words)), np.empty(len(order.offsets) - 1))
     counted, discounts = order._replace(counts=discounting.counts), np.array([0.0, *discounting.discounts])
 
@@ -69,6 +78,7 @@ def _estimate(
 
 
 def warn_of_fallback(counts: Evidence, orders: list[int], discounts: str) -> None:
+    """Warn, once for all of these orders, that they use the fallback `discounts`."""
     if orders:
         listed = f"order{'s' * (len(orders) > 1)} {', '.join(map(str, orders))}"
         counts.warn(f"the text is too small or too repetitive to estimate discounts for {listed}: using {discounts}")
@@ -86,6 +96,10 @@ def _interpolate(
     first: int,
     last: int,
 ) -> None:
+    """Write the weights of the rows from `first` up to `last` to `out`, and their n-grams' probabilities.
+
+    `discounts` is indexed by a count, up to 3. `kept` is per n-gram and `cut_off` per row, unless empty.
+    """
     for row in range(first, last):
         start, end = i64(order.offsets[row]), i64(order.offsets[row + 1])
         total = mass = cut_off[row] if len(cut_off) else 0.0

@@ -12,7 +12,10 @@ _LOG10_RANGE = (-7, 3)
 
 
 def search_k(name: str, held_out_scores: Callable[[Smoother], Float64s]) -> float:
-    """`held_out_scores` gives the log10 probability of each held-out token."""
+    """Return the k, to three digits, with which the named method has the lowest held-out perplexity.
+
+    `held_out_scores` gives the log10 probability of each held-out token under a smoother.
+    """
     from scipy.optimize import minimize_scalar
 
     def rounded(log_k: float) -> float:

@@ -11,11 +11,14 @@ from .backoff_recursion import back_off
 from .base import Estimate, Smoother, additive_unigrams
 from .evidence import Evidence
 
-_CUTOFF = 5
+#: Larger counts are not discounted.
+_MOST_DISCOUNTED = 5
 
 
 @dataclass(frozen=True)
 class Katz(Smoother):
+    """p(w | h) = d(c(hw)) c(hw) / c(h) where c(hw) > 0, and otherwise alpha(h) p(w | h')."""
+
     name = "katz"
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
@@ -23,10 +26,13 @@ class Katz(Smoother):
 
 
 def _factors(n: list[int]) -> Float64s:
-    """d_r = (r* / r - A) / (1 - A), with r* = (r + 1) n[r + 1] / n[r] and A = 6 n[6] / n[1]; else 1."""
-    factors = np.ones(_CUTOFF + 2)
-    above = (_CUTOFF + 1) * n[_CUTOFF + 1]
-    for r in range(1, _CUTOFF + 1):
+    """Return d(r) for r from 0 to 6, which also serves all larger counts. `n` is the order's spectrum.
+
+    d(r) = (r* / r - A) / (1 - A), with r* = (r + 1) n[r + 1] / n[r] and A = 6 n[6] / n[1]; or 1 if not in (0, 1].
+    """
+    factors = np.ones(_MOST_DISCOUNTED + 2)
+    above = (_MOST_DISCOUNTED + 1) * n[_MOST_DISCOUNTED + 1]
+    for r in range(1, _MOST_DISCOUNTED + 1):
         if n[1] and n[r] and n[1] != above:
             factor = ((r + 1) * n[r + 1] * n[1] - above * r * n[r]) / (r * n[r] * (n[1] - above))
             factors[r] = factor if 0 < factor <= 1 else 1
@@ -34,6 +40,7 @@ def _factors(n: list[int]) -> Float64s:
 
 
 def _discount(counts: Evidence, n: int) -> tuple[Float64s, Float64s]:
+    """Return the probability of each n-gram of order `n`, and the mass that each row frees."""
     order = counts.orders[n - 1]
     kept = order.counts * _factors(counts.spectrum(n)).take(order.counts, mode="clip")
     totals, freed = counts.totals(n), row_sums(order, order.counts - kept) + counts.cut_off(n)

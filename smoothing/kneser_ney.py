@@ -11,6 +11,12 @@ FALLBACK = (0.5, 1.0, 1.5)
 
 @dataclass(frozen=True)
 class KneserNey(Interpolated):
+    """p(w | h) = (a(hw) - D(a(hw)) + (sum of D over h's row + m(h)) p(w | h')) / a(h).
+
+    a is the adjusted count, and a(h) is the sum of h's adjusted counts and m(h). Each order has three discounts D: for
+    counts of 1, of 2, and of 3 or more.
+    """
+
     name = "kneser-ney"
 
     def discountings(self, counts: Evidence) -> Iterable[Discounting]:
@@ -25,13 +31,13 @@ class KneserNey(Interpolated):
         warn_of_fallback(counts, fallen_back, "{:g}, {:g} and {:g}".format(*fallback))
 
     def fallback(self) -> tuple[float, float, float]:
-        """The discounts for an order whose own cannot be estimated."""
+        """Return the discounts for an order whose own cannot be estimated."""
         return FALLBACK
 
 
 @dataclass(frozen=True)
 class Lmplz(KneserNey):
-    """With the settings that `lmplz` has."""
+    """Kneser-Ney with the settings that `lmplz` has."""
 
     discount_fallback: tuple[float, float, float] = FALLBACK
     vocab_pad: int = 0
@@ -45,7 +51,10 @@ class Lmplz(KneserNey):
 
 
 def _discounts(n: list[int]) -> tuple[float, float, float] | None:
-    """Chen and Goodman's equation 26. A discount of 0 could leave a context no mass for unseen words."""
+    """Return the three discounts for the spectrum `n`, by Chen and Goodman's equation 26.
+
+    Returns None if one is undefined or not positive, since a discount of 0 could leave no mass for unseen words.
+    """
     if not (n[1] and n[2] and n[3]):
         return None
     # r - (r + 1) Y n[r + 1] / n[r], with Y = n[1] / (n[1] + 2 n[2]), in integers until the last step.

@@ -21,12 +21,14 @@ SMOOTHERS = {
 }
 
 NAMES = tuple(SMOOTHERS)
+#: The methods that extend `Additive`, and so take a k.
 NAMES_WITH_K = ("add-k", "add-k-backoff")
 #: What a sweep tries by default.
 SWEPT = ("kneser-ney", "absolute", "katz", "witten-bell")
 
 
 def smoother_named(name: str, k: float | None = None) -> "Smoother":
+    """Return the smoother of this name, or raise if there is none or if it takes no `k`."""
     if name not in NAMES:
         raise NgramkitError(f"unknown smoothing {name!r}: choose from {', '.join(NAMES)}")
     if k is not None and name not in NAMES_WITH_K:

@@ -1,4 +1,4 @@
-"""Maximum likelihood: p(w | h) = c(hw) / c(h), and zero for all that was not seen."""
+"""Maximum likelihood: relative frequencies, with no smoothing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,13 +13,18 @@ from .fixed_order import cut_off_per_word, without_backoff
 
 @dataclass(frozen=True)
 class MaximumLikelihood(Smoother):
+    """p(w | h) = c(hw) / c(h), and zero for all that was not seen.
+
+    Where totals are trusted, the words that h's row lacks share m(h) evenly, and an unseen context gives 1/V.
+    """
+
     name = "mle"
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         return _frequencies(counts, unseen=1 / counts.predictable_words if counts.trusts_totals else 0.0)
 
     def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
-        """What is pruned needs somewhere to go, so it is spread evenly over the words that a row lacks."""
+        """Yield estimates in which what is pruned can be spread evenly over the words that a row lacks."""
         return _frequencies(counts, unseen=1 / counts.predictable_words)
 
 

@@ -1,4 +1,4 @@
-"""Stupid back-off (Brants et al., 2007): c(hw) / c(h), or else 0.4 times the score under h'."""
+"""Stupid back-off (Brants et al., 2007), whose scores are not probabilities."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +13,11 @@ _PENALTY = 0.4
 
 @dataclass(frozen=True)
 class StupidBackoff(Smoother):
+    """S(w | h) = c(hw) / c(h) where c(hw) > 0, and otherwise 0.4 S(w | h'), over add-one unigrams.
+
+    An unseen context backs off with no penalty.
+    """
+
     name = "stupid-backoff"
     is_distribution = False
 

@@ -16,6 +16,8 @@ from .evidence import Evidence
 
 @dataclass(frozen=True)
 class Pruning:
+    """Which n-grams to drop, by their counts and their words. It is false if it drops none."""
+
     #: For each order, the count up to which n-grams are dropped. Empty for none.
     thresholds: Sequence[int] = ()
     #: For each word, whether n-grams may hold it.
@@ -25,12 +27,14 @@ class Pruning:
         return any(self.thresholds) or self.allowed is not None
 
     def kept_words(self, counts: Int64s) -> Bools:
+        """Return whether each word is kept, given the words' counts. The markers always are."""
         threshold = self.thresholds[0] if self.thresholds else 0
         kept: Bools = ((counts > threshold) | (threshold == 0)) & (True if self.allowed is None else self.allowed)
         kept[: len(MARKERS)] = True
         return kept
 
     def kept(self, counts: Evidence) -> list[Bools]:
+        """Return a mask of the kept n-grams for each order. An n-gram goes if its context or its suffix does."""
         kept = [self.kept_words(counts.orders[0].counts)]
         for n, order in enumerate(counts.orders[1:], 1):
             has_parts = by_entry(order, counts.kept_contexts(kept)) & kept[-1][order.suffixes]
@@ -39,11 +43,12 @@ class Pruning:
 
 
 def listed_in(vocabulary: Vocabulary, allowed: Vocabulary) -> Bools:
+    """Return whether each word of `vocabulary` is among the `allowed`."""
     return vocabulary.ids_in(allowed, missing=-1) >= 0
 
 
 def thresholds_for(prune: Sequence[int] | int, order: int) -> list[int]:
-    """One count threshold an order. As in `lmplz`, the last one given holds for the higher orders."""
+    """Check `prune`, and return one threshold per order. As in `lmplz`, the last one holds for the higher orders."""
     given = list(prune) if isinstance(prune, Iterable) else [prune]
     if not all(isinstance(each, int | np.integer) and 0 <= each < 2**62 for each in given):
         raise NgramkitError(f"pruning thresholds must be whole numbers, from 0 up, not {prune!r}")

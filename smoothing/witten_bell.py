@@ -1,4 +1,4 @@
-"""Witten-Bell: p(w | h) = (c(hw) + T(h) p(w | h')) / (c(h) + T(h))."""
+"""Interpolated Witten-Bell smoothing."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from .interpolation import Discounting, Interpolated
 
 @dataclass(frozen=True)
 class WittenBell(Interpolated):
+    """p(w | h) = (c(hw) + (T(h) + m(h)) p(w | h')) / (c(h) + T(h))."""
+
     name = "witten-bell"
 
     def discountings(self, counts: Evidence) -> Iterable[Discounting]:

@@ -43,6 +43,8 @@ def open_files(*arguments: object) -> list[PathName]:
 
 
 class CountSettings(TypedDict, total=False):
+    """The keyword arguments of `count`, other than `output`."""
+
     tokenizer: Kind | None
     lowercase: bool
     normalize: Form | None
@@ -57,6 +59,8 @@ class CountSettings(TypedDict, total=False):
 
 
 class TrainSettings(CountSettings, total=False):
+    """The keyword arguments of `train` for count models."""
+
     k: float | None
     dev: Text | None
     prune: Sequence[int] | int
@@ -69,6 +73,8 @@ class TrainSettings(CountSettings, total=False):
 
 
 class NetworkSettings(TrainSettings, total=False):
+    """The keyword arguments of `train` for count models and for networks."""
+
     preset: str | None
     epochs: int | None
     width: int | None

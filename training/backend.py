@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Backend:
+    """The memory, the folder for temporary files, and the cluster, if any, that a job may use."""
+
     budget: Budget
     temp_dir: PathName | None
     cluster: "Cluster | None"
@@ -28,7 +30,10 @@ class Backend:
 def backend_for(
     memory: Size | Budget | None, temp_dir: PathName | None, scheduler: Any = None, inputs: Iterable[TextSource] = ()
 ) -> Iterator[Backend]:
-    """Check the settings, and hold the threads or the cluster for the length of the block."""
+    """Check the settings, and yield a `Backend`. Its threads or its cluster are held for the length of the block.
+
+    `inputs` are what a cluster's workers will have to read.
+    """
     if memory is not None and scheduler is not None:
         raise NgramkitError(f"{setting('memory')} cannot cap a cluster: give each worker its own --memory-limit")
     if temp_dir is not None and not (os.path.isdir(temp_dir) and os.access(temp_dir, os.W_OK | os.X_OK)):

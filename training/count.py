@@ -48,9 +48,30 @@ def count(
     scheduler: Any = None,
     output: PathName | None = None,
 ) -> NgramCounts | None:
-    """Count the n-grams of `text`, a path or an iterable of sentences, for every n up to `order`.
+    """Count the n-grams of a text, for every n up to `order`.
 
-    Returns `NgramCounts`; or with `output`, writes them there and returns nothing, so they need not fit in memory.
+    Args:
+        text: A path, an iterable of sentences (strings or lists of tokens), or an iterable of `Path`s.
+        order: The length of the longest n-grams.
+        tokenizer: How to split lines: "whitespace", "words", "chars", or the file of a subword tokenizer.
+        lowercase: Whether to put the text in lower case first.
+        normalize: A Unicode form, such as "NFKC", to give the text first.
+        vocab: The words to know, as a file or an iterable. All others become `<unk>`.
+        keep_blank_lines: Whether a blank line is an empty sentence, rather than skipped.
+        skip_symbols: Whether to drop `<s>` and `</s>` inside a line, rather than refuse them.
+        encoding: The encoding of the input files.
+        threads: How many threads to use. The default is one per available core.
+        memory: A cap on the process's memory, in bytes or such as "2G". What does not fit goes to disk.
+        temp_dir: The folder for what does not fit in memory.
+        scheduler: A Dask client, a scheduler's address, or "local", to work on a cluster.
+        output: A file to write the counts to, so that they need not fit in memory. A `.txt` gets SRILM's text form.
+
+    Returns:
+        The `NgramCounts`. With `output`, None.
+
+    Example:
+        >>> ngramkit.count(["a b", "a c"], order=2)
+        <NgramCounts of order 2: 11 n-grams>
     """
     check_order(order)
     source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines, skip_symbols))
@@ -110,6 +131,7 @@ def load_counts(
 
 
 def check_tokenizer(name: str, counted_with: Tokenizer, wanted: Tokenizer) -> None:
+    """Raise if the named counts were made with another tokenizer than the one that is wanted."""
     if counted_with != wanted:
         raise NgramkitError(
             f"{name} was counted with the tokenizer {counted_with}, not {wanted}: "

@@ -24,7 +24,7 @@ from ..runtime.inputs import reading
 from ..runtime.outputs import PathName
 from ..runtime.scratch import DiskScratch
 from ..runtime.threads import thread_count
-from ..shards.recipe import CountsInfo, Recipe, text_room
+from ..shards.recipe import CountsInfo, Recipe, bytes_for_text
 from ..smoothing.methods import smoother_named
 from . import memory_plan
 from .backend import Backend
@@ -37,7 +37,10 @@ SavedCounts = NgramCounts | PathName
 
 
 class Job:
-    """Making one opens the saved counts, because the order and the tokenizer of the recipe may depend on them."""
+    """Counts a text, adds saved counts, and smooths or writes the result.
+
+    Making one opens the saved counts, because the order and the tokenizer of the recipe may depend on them.
+    """
 
     def __init__(
         self,
@@ -46,7 +49,7 @@ class Job:
         encoding: str = "utf-8",
         tokenizer: Tokenizer | None = None,
     ) -> None:
-        """`encoding` and `tokenizer` are for text counts, which do not say how they were made."""
+        """Open the `saved` counts. `encoding` and `tokenizer` are for text counts, which do not record them."""
         self._backend = backend
         self._counted: NgramCounts | Pipeline | None = None
         self._loaded: list[NgramCounts] = []
@@ -69,7 +72,7 @@ class Job:
             self.saved = [CountsInfo.of(name, counts) for name, counts in given]
 
     def count(self, text: TextSource | None, recipe: Recipe) -> None:
-        """Count the text, and add the saved counts."""
+        """Count the text, and add the saved counts, with a warning if those seem to have been cut off."""
         self._recipe, backend = recipe, self._backend
         for each in [] if recipe.trust_totals else self.saved:
             warn_if_cut_off(each.name, each.sums, recipe.order)
@@ -92,7 +95,10 @@ class Job:
         return int(unigrams.sum() - unigrams[EOS])
 
     def ngrams(self, takes_tables: bool) -> NgramStream:
-        """Smooth the counts, if the recipe has a smoother, and free them. `takes_tables` is that of the format."""
+        """Return the smoothed n-grams, or with no smoother the counts. `takes_tables` is that of the format.
+
+        This frees the counts, so call it only once.
+        """
         recipe, smoother = self._recipe, self._recipe.smoother
         if not isinstance(self._counted, NgramCounts):
             scratch = DiskScratch(self._backend.temp_dir, self._backend.budget.room // 4 // thread_count())
@@ -108,6 +114,7 @@ class Job:
         return smoother.fit(counts, recipe.thresholds, recipe.allowed, recipe.selection.settings(), recipe.trust_totals)
 
     def write(self, destination: Destination) -> None:
+        """Write the model, or the counts if the recipe has no smoother."""
         destination.write(self.ngrams(destination.format.takes_tables))
 
     def model(self) -> BackoffModel:
@@ -126,12 +133,12 @@ class Job:
             return counts
 
     def _count_text(self, text: TextSource) -> "NgramCounts | Pipeline":
-        """Start in memory, and go over to partitions if the text turns out too large."""
+        """Count the text in memory, or in partitions if it turns out too large."""
         recipe, has_saved = self._recipe, bool(self._loaded)
-        blocks, room = _Lookahead(text.blocks("reading")), self._backend.budget.room - self._saved_bytes
+        blocks, free_bytes = _Lookahead(text.blocks("reading")), self._backend.budget.room - self._saved_bytes
         # The corpus is held in a list so that the step that takes it can also free it.
-        begun = [collect_corpus(blocks, recipe.tokenizer, text.framing, text_room(int(room)))]
-        if blocks.has_more() or not memory_plan.fits_in_memory(begun[0], recipe, room / (3 if has_saved else 1)):
+        begun = [collect_corpus(blocks, recipe.tokenizer, text.framing, bytes_for_text(int(free_bytes)))]
+        if blocks.has_more() or not memory_plan.fits_in_memory(begun[0], recipe, free_bytes / (3 if has_saved else 1)):
             partitioned = self._new_partitioned_input()
             partitioned.add_rest_of_text(text, begun, blocks, recipe)
             while self._loaded:
@@ -145,6 +152,7 @@ class Job:
         return self._summed()
 
     def _summed(self) -> NgramCounts:
+        """Return the sum of the counts that are in memory, in the vocabulary that the recipe selects."""
         recipe, vocabulary = self._recipe, None
         if recipe.selection:
             unigrams = sum_counts(self._loaded, 1)
@@ -161,7 +169,7 @@ class Job:
 
     @contextmanager
     def _written(self, destination_at: Callable[[str], Destination]) -> Iterator[str]:
-        """Write the result to a temporary file, which stays on disk for as long as it is mapped."""
+        """Write the result to a temporary file, and yield its path. It stays on disk for as long as it is mapped."""
         folder = self._backend.temp_dir
         with tempfile.TemporaryDirectory(prefix="ngramkit-", dir=folder, ignore_cleanup_errors=True) as temporary:
             self.write(destination_at(path := os.path.join(temporary, "result")))

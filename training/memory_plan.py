@@ -17,22 +17,23 @@ from ..runtime.primitives import i64, mix
 from ..runtime.threads import pieces, run_all
 from ..shards.recipe import Recipe
 
+_BYTES_PER_TOKEN = 16
+_BYTES_PER_WORD = 60
 _BYTES_PER_COUNTED_NGRAM = 200
 _SAMPLED_NGRAMS = 100_000
 
 
-def fits_in_memory(corpus: Corpus, recipe: Recipe, room: float) -> bool:
-    """Whether it can be counted, smoothed and saved at once."""
+def fits_in_memory(corpus: Corpus, recipe: Recipe, free_bytes: float) -> bool:
+    """Return whether the corpus can be counted, smoothed and saved without partitions."""
     words, tokens = len(corpus.vocabulary) + len(recipe.selection.listed or ()), len(corpus.ids)
-    room -= 16 * tokens + 2 * len(corpus.vocabulary.table.text) + (60 + recipe.bytes_an_ngram) * words + recipe.dev_room
-    most = (recipe.order - 1) * tokens
-    return room > 0 and (
-        recipe.bytes_an_ngram * most < room or recipe.bytes_an_ngram * _distinct(corpus.ids, recipe.order) < room
-    )
+    for_words = 2 * len(corpus.vocabulary.table.text) + (_BYTES_PER_WORD + recipe.bytes_per_ngram) * words
+    free_bytes -= _BYTES_PER_TOKEN * tokens + for_words + recipe.dev_bytes
+    ngrams_that_fit, most_ngrams = free_bytes / recipe.bytes_per_ngram, (recipe.order - 1) * tokens
+    return free_bytes > 0 and (most_ngrams < ngrams_that_fit or _distinct(corpus.ids, recipe.order) < ngrams_that_fit)
 
 
 def _distinct(ids: Int32s, order: int) -> float:
-    """About how many n-grams there are above the unigrams, from those whose hashes are smallest."""
+    """Estimate the number of distinct n-grams above the unigrams, from those whose hashes are smallest."""
     shift = (len(ids) * order // _SAMPLED_NGRAMS).bit_length()
 
     def sample(piece: slice) -> Int64s:
@@ -44,6 +45,7 @@ def _distinct(ids: Int32s, order: int) -> float:
 
 @kernel
 def _small_hashes(ids: Int32s, start: int, stop: int, order: int, shift: int, out: Int64s) -> int:
+    """Write the hashes whose top `shift` bits are 0, of the n-grams that end in a range. Returns their number."""
     found = 0
     for end in range(start, stop):
         hashed, first = mix(i64(ids[end]) + 1), end

@@ -35,6 +35,7 @@ class PartitionedInput:
             counts_intake.add_files(self.shards, self._disk, paths, encoding)
 
     def add_text(self, text: TextSource, recipe: Recipe) -> None:
+        """Add a whole text. On a cluster, the workers read it."""
         if self._cluster:
             with self._refusing_empty(text):
                 text_intake.add_text_parts(self.shards, self._cluster, self._cluster.split(text), recipe.tokenizer)
@@ -51,10 +52,12 @@ class PartitionedInput:
             text_intake.add_text(self.shards, self._disk, rest, recipe.tokenizer, text.framing, recipe.order)
 
     def count(self, recipe: Recipe) -> Pipeline:
+        """Count all that was added, and return the pipeline that holds the counts."""
         return Pipeline(self._cluster or self._disk, self.shards, recipe)
 
     @contextmanager
     def _refusing_empty(self, text: TextSource) -> Iterator[None]:
+        """Raise after the block if it added no tokens."""
         before = len(self.shards.shards)
         yield
         if not any(shard.size for shard in self.shards.shards[before:]):

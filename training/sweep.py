@@ -43,7 +43,34 @@ def sweep(
     encoding: str = "utf-8",
     threads: int | None = None,
 ) -> Report:
-    """Count `text` once, and compare every order and smoothing on `dev`, where k is tuned too."""
+    """Count a text once, and compare every order and smoothing method on held-out text.
+
+    Args:
+        text: A path, an iterable of sentences (strings or lists of tokens), or an iterable of `Path`s.
+        dev: The held-out text. The add-k methods' k is chosen on it too.
+        orders: The orders to try.
+        smoothings: The names of the methods to try.
+        seed: The seed for the resampling that gives the intervals.
+        base: The base of the NLL's logarithm: "e", 2 or 10.
+        tokenizer: How to split lines: "whitespace", "words", "chars", or the file of a subword tokenizer.
+        lowercase: Whether to put the text in lower case first.
+        normalize: A Unicode form, such as "NFKC", to give the text first.
+        vocab: The words to know, as a file or an iterable. All others become `<unk>`.
+        min_count: Words that are rarer than this become `<unk>`.
+        max_vocab: How many words to keep, the most frequent first.
+        keep_blank_lines: Whether a blank line is an empty sentence, rather than skipped.
+        skip_symbols: Whether to drop `<s>` and `</s>` inside a line, rather than refuse them.
+        encoding: The encoding of the input files.
+        threads: How many threads to use. The default is one per available core.
+
+    Returns:
+        A `Report` with a row per model. Its `best` is the model with the lowest perplexity.
+
+    Example:
+        >>> report = ngramkit.sweep(["a b c", "a b d"], ["a b c"], orders=[1, 2], smoothings=["witten-bell"])
+        >>> report.best.order
+        2
+    """
     check_report_settings(base, seed)
     smoothings = [smoothings] if isinstance(smoothings, str) else smoothings
     orders = list(orders) if isinstance(orders, Iterable) else [orders]

@@ -96,15 +96,44 @@ def train(
     arch: str | None = None,
     **network: Any,
 ) -> "BackoffModel | NeuralModel | None":
-    """Estimate a `BackoffModel` from `text`, from `counts`, or from the sum of both.
+    """Train a model on a text, on saved counts, or on the sum of both.
 
-    `order` defaults to 3, or to the order of `counts`. `dev` is held-out text on which to choose `k`.
-    `prune` has, for each order, the count up to which n-grams are dropped.
-    With `output`, the model is written there and nothing is returned, so that it need not fit in memory.
+    Args:
+        text: A path, an iterable of sentences (strings or lists of tokens), or an iterable of `Path`s.
+        order: The length of the longest n-grams. The default is 3, or the order of `counts`.
+        smoothing: The method, such as "kneser-ney", "katz" or "witten-bell". docs/smoothing.md lists them all.
+        k: What the add-k methods add. The default is 1.
+        dev: Held-out text on which to choose `k`, or a network's best epoch.
+        prune: For each order, the count up to which n-grams are dropped. The last holds for the higher orders.
+        counts: Counts to add in: a path or `NgramCounts`, or several. Text counts may have a file for each order.
+        trust_totals: Whether a context's total is its own count, for `counts` whose rare n-grams were cut off.
+        tokenizer: How to split lines: "whitespace", "words", "chars", or the file of a subword tokenizer.
+        lowercase: Whether to put the text in lower case first.
+        normalize: A Unicode form, such as "NFKC", to give the text first.
+        vocab: The words to know, as a file or an iterable. All others become `<unk>`.
+        min_count: Words that are rarer than this become `<unk>`.
+        max_vocab: How many words to keep, the most frequent first.
+        keep_blank_lines: Whether a blank line is an empty sentence, rather than skipped.
+        skip_symbols: Whether to drop `<s>` and `</s>` inside a line, rather than refuse them.
+        encoding: The encoding of the input files.
+        threads: How many threads to use. The default is one per available core.
+        memory: A cap on the process's memory, in bytes or such as "2G". What does not fit goes to disk.
+        temp_dir: The folder for what does not fit in memory.
+        scheduler: A Dask client, a scheduler's address, or "local", to work on a cluster.
+        output: A file to write the model to, so that it need not fit in memory.
+        compact: Whether to quantise and pack the file.
+        to: The file's format, if its name does not say.
+        arch: The architecture of a neural network to train instead, such as "lstm".
+        **network: That network's settings: `preset`, `epochs`, `width`, `layers`, `heads`, `context`, `batch_size`,
+            `learning_rate`, `dropout`, `weight_decay`, `samples`, `seed`, `device` and `checkpoint`.
 
-    With `arch`, train a `NeuralModel` instead, and keep its best epoch on `dev`. Its settings are `preset`,
-    `epochs`, `width`, `layers`, `heads`, `context`, `batch_size`, `learning_rate`, `dropout`, `weight_decay`,
-    `samples`, `seed`, `device` and `checkpoint`.
+    Returns:
+        A `BackoffModel`, or with `arch` a `NeuralModel`. With `output`, None.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the dog sat"], order=2, smoothing="witten-bell")
+        >>> model.order, model.training["smoothing"]
+        (2, 'witten-bell')
     """
     saved = list([counts] if isinstance(counts, NgramCounts | str | os.PathLike) else counts)
     if text is None and not saved:

@@ -13,6 +13,7 @@ from .table import Destination
 
 
 def write(ngrams: NgramStream, destination: Destination) -> None:
+    """Write each order as CSR arrays. Suffixes are not stored, since reading can find them."""
     tables, about = ngrams.tables(), ngrams.description
     arrays = {"1.counts": tables[0].counts}
     for n, table in enumerate(tables[1:], 2):
@@ -22,6 +23,7 @@ def write(ngrams: NgramStream, destination: Destination) -> None:
 
 
 def read(file: InputFile, encoding: str) -> CountsContent:
+    """Check and map the file, and find each n-gram's suffix. `encoding` is not used."""
     archive = Archive(file)
     saved = checked_orders(archive)
     for order in saved:
@@ -36,6 +38,7 @@ def read(file: InputFile, encoding: str) -> CountsContent:
 
 
 def saved_orders(archive: Archive) -> list[CountTable]:
+    """Return the file's orders, mapped. Only their types and lengths are checked."""
     with archive.interpreting():
         archive.require(1 <= archive.header["order"] <= MAX_ORDER, "its order makes no sense")
         unigrams = counted_unigrams(archive.array("1.counts", np.int64, len(archive.vocabulary())))
@@ -48,7 +51,7 @@ def saved_orders(archive: Archive) -> list[CountTable]:
 
 
 def checked_orders(archive: Archive) -> list[CountTable]:
-    """Training reads every count anyway, so all of the file is checked."""
+    """Return the file's orders, or raise if any of it is damaged. Training reads every count anyway."""
     with archive.interpreting():
         archive.verify()
     orders = saved_orders(archive)
