@@ -9,7 +9,7 @@ import numpy as np
 from .internals import CONTIGUOUS_AND_ALIGNED, object_address
 
 #: The types of a kernel's arguments. Each is `int`, `float`, a `Buffer`, an array's dtype character and number of
-#: axes, or a tuple's class and the signature of its items.
+#: axes, a tuple's class and the signature of its items, or, for a sequence, `list` and the signature of one item.
 Signature = tuple[Any, ...]
 
 #: What the machine code returns when a bounds check fails.
@@ -32,6 +32,8 @@ def flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
                 raise TypeError("a kernel's arrays must be contiguous and aligned")
             words.append(object_address(value))
             signature.append((value.dtype.char, value.ndim))
+        elif type(value) is tuple:
+            signature.append(_flatten_plain_tuple(value, words))
         elif isinstance(value, tuple):
             signature.append((type(value), flatten(value, words)))
         elif isinstance(value, float):
@@ -43,3 +45,20 @@ def flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
             words.append(value)
             signature.append(int)
     return tuple(signature)
+
+
+def _flatten_plain_tuple(items: tuple[Any, ...], words: list[int]) -> tuple[type, Signature]:
+    """Append a plain tuple to `words`, and return its entry in the signature.
+
+    Named tuples that are all of one type, such as the orders of a model, make a *sequence*. Its length is not part of
+    its type, so one piece of machine code serves every length. Its words are the length, the offset of each item and
+    of the end, and then the items.
+    """
+    start, kinds, ends = len(words), list[Any](), []
+    for item in items:
+        kinds += flatten((item,), words)
+        ends.append(len(words) - start)
+    if len(set(kinds)) != 1 or not hasattr(items[0], "_fields"):
+        return tuple, tuple(kinds)
+    words[start:start] = [len(items), *(len(items) + 2 + offset for offset in (0, *ends))]
+    return list, (kinds[0],)

@@ -39,6 +39,7 @@ def helper(function: F) -> F:
 
 
 def is_helper(value: object) -> bool:
+    """Return whether `value` is a function that is marked with `helper`."""
     return isinstance(value, FunctionType) and "is_kernel_helper" in vars(value)
 
 
@@ -138,7 +139,7 @@ def _part(value: Any) -> tuple[str, Any, dict[str, Any]]:
 
 
 def _is_library(module: str | None) -> bool:
-    """Whether the compiler may import a module for itself, because the key holds its version."""
+    """Return whether the compiler may import a module for itself, because the key holds its version."""
     return module in sys.modules and str(module).partition(".")[0] in ("builtins", "math", "_operator", "numpy")
 
 
@@ -153,6 +154,7 @@ class _UsedAttributes:
 
 
 def _function_part(function: Any) -> tuple[str, Any, dict[str, Any]]:
+    """Return `_part` for a function, which refers to its globals, its defaults and its closure's variables."""
     code = function.__code__
     # These names mix globals with attributes. To look up each as both may add a needless value, but misses none.
     names = list(dict.fromkeys(_names_in(code)))
@@ -164,6 +166,7 @@ def _function_part(function: Any) -> tuple[str, Any, dict[str, Any]]:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
+    """Yield the global and attribute names that some code, or any code nested in it, uses."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

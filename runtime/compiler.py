@@ -2,13 +2,11 @@
 
 import ctypes
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import count
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -18,13 +16,14 @@ from . import internals
 from .arguments import OUT_OF_BOUNDS, Buffer, Signature, flatten
 from .blueprint import Blueprint, describe, helper, is_helper, rebuild
 from .internals import Emitter
-from .lowering import I64, KernelArray, register_helper
+from .lowering import I64, register_helper
 from .primitives import trailing_zeros
 from .target import Target, code_generator, load_object
+from .unpacking import Words, numba_type, unpack, word_at
 
 
 class Compiler:
-    """Compiles kernels for one target, and remembers the helpers that they share."""
+    """The compiler for one target. It remembers the helpers that its kernels share."""
 
     def __init__(self, target: Target) -> None:
         self._generator = code_generator(target)
@@ -46,6 +45,8 @@ class Compiler:
 
 
 class _Sample(NamedTuple):
+    """An argument for `self_check`."""
+
     table: Any
     scale: float
 
@@ -54,8 +55,8 @@ class _Sample(NamedTuple):
         return self.table[1, self.table.shape[1] - 1] * self.scale
 
 
-def _sample_kernel(sample: _Sample, bits: int) -> int:
-    sample.table[0, 1] = sample.corner()
+def _sample_kernel(samples: tuple[_Sample, ...], bits: int) -> int:
+    samples[0].table[0, 1] = samples[len(samples) - 1].corner()
     return trailing_zeros(bits)
 
 
@@ -63,7 +64,7 @@ def self_check(compiler: Compiler) -> None:
     """Compile and run a kernel that takes each kind of argument. Raise if that fails, or gives a wrong result."""
     table = np.arange(6, dtype=np.int32).reshape(2, 3)
     words: list[int] = []
-    signature = flatten((_Sample(table, 2.0), 8), words)
+    signature = flatten(((_Sample(table, 1.0), _Sample(table, 2.0)), 8), words)
     address = load_object(compiler.object_code(describe(_sample_kernel, signature), "self_check"), "self_check")
     result = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address)(struct.pack(f"{len(words)}q", *words))
     if (result, table.tolist()) != (3, [[0, 10, 2], [3, 4, 5]]):
@@ -72,12 +73,12 @@ def self_check(compiler: Compiler) -> None:
 
 def _entry_point(function: Callable[..., Any], signature: Signature) -> tuple[str, str]:
     """Compile a kernel and the C function that calls it. Return the LLVM module as text, and that function's name."""
-    kinds = [_numba_type(each) for each in signature]
+    kinds = [numba_type(each) for each in signature]
     call_kernel = internals.compile_function(function, kinds)
 
     def emit_plain(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        words = _words(builder, arguments[0])
-        values = [_unpack(Emitter(context, builder), each, words) for each in kinds]
+        words = Words(builder, arguments[0])
+        values = [unpack(Emitter(context, builder), each, words) for each in kinds]
         failed, value = call_kernel(context, builder, values, types.int64)
         return builder.select(failed, I64(OUT_OF_BOUNDS), value)
 
@@ -100,8 +101,8 @@ def _builtin_body(
     `own` is the bytes object that holds the fixed words. The code's value is a Python float, or NULL after an error.
     """
     builder = emit.builder
-    words = _words(builder, builder.inttoptr(own, I64.as_pointer()), internals.BYTES_CONTENT)
-    get_buffer, release, new_float, bad_argument = (next(words) for _ in internals.PYTHON_FUNCTIONS)
+    words = Words(builder, builder.inttoptr(own, I64.as_pointer()), internals.BYTES_CONTENT)
+    get_buffer, release, new_float, bad_argument = (words.take() for _ in internals.PYTHON_FUNCTIONS)
 
     def call(address: Any, returns: Any, *values: Any) -> Any:
         kind = ir.FunctionType(returns, [value.type for value in values])
@@ -113,17 +114,17 @@ def _builtin_body(
     with builder.if_then(builder.icmp_signed("!=", number, wanted), likely=False):
         call(bad_argument, status)
     with builder.if_then(builder.icmp_signed("==", number, wanted), likely=True), ExitStack() as blocks:
-        values, objects = [], _words(builder, given)
+        values, objects = [], Words(builder, given)
         for each in signature:
             if not isinstance(each, Buffer):
-                values.append(_unpack(emit, _numba_type(each), words))
+                values.append(unpack(emit, numba_type(each), words))
                 continue
             view = emit.stack_space(I64, internals.BUFFER_WORDS)
-            refused = call(get_buffer, status, next(objects), view, status(0))
+            refused = call(get_buffer, status, objects.take(), view, status(0))
             blocks.enter_context(builder.if_then(builder.icmp_signed("==", refused, status(0)), likely=True))
             blocks.callback(call, release, ir.VoidType(), view)
-            length = builder.udiv(_word(builder, view, internals.BUFFER_LENGTH), I64(np.dtype(each.dtype).itemsize))
-            values.append(emit.new_array(_numba_type(each), _word(builder, view, internals.BUFFER_DATA), [length]))
+            length = builder.udiv(word_at(builder, view, internals.BUFFER_LENGTH), I64(np.dtype(each.dtype).itemsize))
+            values.append(emit.new_array(numba_type(each), word_at(builder, view, internals.BUFFER_DATA), [length]))
         failed, value = call_kernel(emit.context, builder, values, types.float64)
         with builder.if_else(failed, likely=False) as (out_of_bounds, otherwise):
             with out_of_bounds:
@@ -144,37 +145,3 @@ def _keep_only(module: Any, symbol: str, generator: Any) -> None:
     needed = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
     if needed:
         raise TypeError(f"it allocates or raises, and so needs {', '.join(needed)}")
-
-
-def _numba_type(kind: Any) -> Any:
-    """Return numba's type for one item of a signature."""
-    if kind is int:
-        return types.int64
-    if kind is float:
-        return types.float64
-    if isinstance(kind, Buffer):
-        return _numba_type((kind.dtype, 1))
-    if isinstance(kind[0], str):
-        return KernelArray(numba.from_dtype(np.dtype(kind[0])), kind[1])
-    return types.BaseTuple.from_types([_numba_type(each) for each in kind[1]], kind[0])
-
-
-def _word(builder: Any, pointer: Any, index: int) -> Any:
-    return builder.load(builder.gep(pointer, [I64(index)]))
-
-
-def _words(builder: Any, pointer: Any, first: int = 0) -> Iterator[Any]:
-    return (_word(builder, pointer, i) for i in count(first))
-
-
-def _unpack(emit: Emitter, kind: Any, words: Iterator[Any]) -> Any:
-    """Emit code that reads one argument from its words. This is the reverse of `arguments.flatten`."""
-    builder = emit.builder
-    if isinstance(kind, types.BaseTuple):
-        return emit.new_tuple(kind, [_unpack(emit, each, words) for each in kind])
-    if not isinstance(kind, types.Array):
-        return emit.from_bits(next(words), kind)
-    fields = builder.inttoptr(next(words), I64.as_pointer())
-    lengths = builder.inttoptr(_word(builder, fields, internals.ARRAY_SHAPE), I64.as_pointer())
-    shape = [_word(builder, lengths, axis) for axis in range(kind.ndim)]
-    return emit.new_array(kind, _word(builder, fields, internals.ARRAY_DATA), shape)

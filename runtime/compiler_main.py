@@ -20,6 +20,7 @@ def main(toolchain: str, idle_seconds: float, triple: str, cpu: str, features: s
 
 
 def _start(toolchain: str, target: Target) -> Callable[[Blueprint, str], bytes]:
+    """Import numba, check that it works, and return the function that compiles a blueprint."""
     if toolchain != toolchain_digest():
         raise NgramkitError("ngramkit, NumPy or numba was replaced while this program ran: start it again")
     check_layouts()

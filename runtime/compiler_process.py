@@ -69,11 +69,12 @@ class _Child:
         self.requests, self.replies = cast(tuple[IO[bytes], IO[bytes]], (self.process.stdin, self.process.stdout))
 
     def can_serve(self, target: Target) -> bool:
-        """Whether the child compiles for `target`, and is sure to be there when a request arrives."""
+        """Return whether the child compiles for `target`, and is sure to be there when a request arrives."""
         is_fresh = self.last_reply is not None and time.monotonic() - self.last_reply < 0.8 * IDLE_SECONDS
         return target == self.target and is_fresh and self.process.poll() is None
 
     def compile(self, blueprint: Blueprint, symbol: str) -> bytes:
+        """Send the child a kernel, and return its object file."""
         if self.last_reply is None:
             self._read_reply()  # The result of the self-check.
         self.last_reply = None  # If we are interrupted, the child's next reply must not be taken for another's.
@@ -83,6 +84,7 @@ class _Child:
         return self._read_reply()
 
     def _read_reply(self) -> bytes:
+        """Return the content of the child's next reply, or raise the error that it reports or died of."""
         last_words = b""
         for line in self.replies:
             _, mark, reply = line.partition(_MARK)

@@ -39,7 +39,7 @@ _METH_FASTCALL = 0x80
 
 
 def unsupported(library: str, cause: str) -> NgramkitError:
-    """Make the error for a version of a library that breaks an assumption in this file."""
+    """Return the error for a version of a library that breaks an assumption in this file."""
     return NgramkitError(
         f"ngramkit's kernels do not work with {library}: {cause}. Install an earlier version, or a newer ngramkit"
     )
@@ -88,6 +88,7 @@ class _MethodDefinition(ctypes.Structure):
 
 
 def python_function_addresses() -> list[int]:
+    """Return the address of each of `PYTHON_FUNCTIONS`."""
     return [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0 for name in PYTHON_FUNCTIONS]
 
 
@@ -137,13 +138,23 @@ def numba_version_file() -> bytes:
 
 
 def import_plain_numba() -> None:
-    """Import numba without its configuration file or other packages' extensions. This changes the whole process."""
+    """Import numba without its configuration file or other packages' extensions.
+
+    This changes the whole process, and numba can no longer run the functions that it compiles.
+    """
     # Without yaml, numba ignores .numba_config.yaml. Without SciPy, it does not spend time and memory on BLAS.
     sys.modules.update(dict.fromkeys(["yaml", "scipy"]))  # type: ignore[arg-type]
     from llvmlite.binding import newpassmanagers as passes
-    from numba.core import entrypoints
+    from numba.core import codegen, entrypoints
+
+    def finish_without_address(library: Any, _: str) -> int:
+        library._ensure_finalized()
+        return 0
 
     entrypoints._already_initialized = True
+    # We want only LLVM's IR from numba, which would also make machine code of its own for every helper and kernel.
+    codegen.JITCodeLibrary._finalize_specific = lambda _: None
+    codegen.JITCodeLibrary.get_pointer_to_function = finish_without_address
     # llvmlite's pass managers inherit a `_dispose` that does nothing, and so leak about a megabyte per kernel.
     passes.ModulePassManager._dispose = passes.FunctionPassManager._dispose = passes.NewPassManager._dispose
 
@@ -213,7 +224,7 @@ def register_method(method: Callable[..., Any]) -> None:
 
 
 class Emitter:
-    """Emits the instructions that depend on how numba represents its values."""
+    """The source of the instructions that depend on how numba represents its values."""
 
     def __init__(self, context: Any, builder: Any) -> None:
         from numba.core import cgutils
@@ -251,6 +262,7 @@ class Emitter:
         return array.data, array.nitems
 
     def element_pointer(self, kind: Any, value: Any, indexes: list[Any], checked: bool) -> Any:
+        """Return a pointer to an array's element. A negative index does not count from the end."""
         array = self.context.make_array(kind)(self.context, self.builder, value)
         return self._utilities.get_item_pointer(
             self.context, self.builder, kind, array, indexes, wraparound=False, boundscheck=checked

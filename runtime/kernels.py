@@ -14,12 +14,11 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from . import code_cache
 from .arguments import OUT_OF_BOUNDS, Buffer, Signature, flatten
 from .blueprint import describe, helper
-from .errors import notices
 from .internals import builtin_factory, python_function_addresses
-from .target import host_target, load_object
+from .object_files import find_or_compile
+from .target import load_object
 
 __all__ = ["Buffer", "builtin", "helper", "kernel"]
 
@@ -78,19 +77,5 @@ def _address_of(function: Callable[..., Any], signature: Signature) -> int:
 
 @functools.cache
 def _load(function: Callable[..., Any], signature: Signature) -> int:
-    blueprint, target = describe(function, signature), host_target()
     name = "".join(c for c in function.__name__ if c.isascii() and (c.isalnum() or c == "_"))
-    symbol = f"{name}_{code_cache.cache_key(blueprint, target)}"
-    code = code_cache.read_code(symbol)
-    if code is None:
-        from .compiler_process import compile_blueprint  # A warm start need not import subprocess.
-
-        _announce_compiling()
-        code = compile_blueprint(blueprint, symbol, target)
-        code_cache.write_code(symbol, code)
-    return load_object(code, symbol)
-
-
-@functools.cache
-def _announce_compiling() -> None:
-    notices.info("compiling for this machine; later runs start at once (cache: %s)", code_cache.cache_folder())
+    return load_object(*find_or_compile(name, describe(function, signature)))

@@ -17,7 +17,8 @@ from . import primitives
 from .blueprint import is_helper
 from .internals import JIT_OPTIONS, Emitter, enable_methods, register_method
 
-_CHECKED = bool(numba.config.BOUNDSCHECK)
+#: Whether every index is checked against its bounds.
+CHECKED = bool(numba.config.BOUNDSCHECK)
 _I8, _I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _DEFINED_AT_ZERO = ir.IntType(1)(0)
 
@@ -40,7 +41,7 @@ def _element(emit: Emitter, signature: Any, arguments: Any) -> Any:
         indexes = [emit.cast(value, each, types.int64) for value, each in pairs]
     else:
         indexes = [emit.cast(arguments[1], index_kind, types.int64)]
-    return emit.element_pointer(kind, arguments[0], indexes, _CHECKED)
+    return emit.element_pointer(kind, arguments[0], indexes, CHECKED)
 
 
 def _get_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -98,7 +99,7 @@ def _primitive(function: Callable[..., Any], typer: Callable[..., Any]) -> Calla
 
 def _address(emit: Emitter, builder: Any, array: Any, index: Any, kind: Any, count: Any) -> Any:
     """Return a pointer to the LLVM type `kind`, which covers `count` elements of the array."""
-    if _CHECKED:
+    if CHECKED:
         with builder.if_then(builder.icmp_signed("!=", count, I64(0))):
             for element in (index, builder.add(index, builder.sub(count, I64(1)))):
                 emit.check_index(element, array.size)
@@ -124,6 +125,7 @@ def _store8(emit: Emitter, builder: Any, data: Any, index: Any, value: Any) -> N
 
 
 def _repeated(builder: Any, vector: Any, value: Any) -> Any:
+    """Return a vector with `value` in every lane."""
     first = builder.insert_element(vector(None), builder.trunc(value, vector.element), _I32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.count)(None))
 

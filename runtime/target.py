@@ -1,4 +1,4 @@
-"""The processor that kernels are compiled for, and the loading of their machine code into this process."""
+"""The processors that kernels are compiled for, and the loading of their machine code into this process."""
 
 import functools
 import os
@@ -7,6 +7,13 @@ from typing import Any, NamedTuple
 from .internals import check_layouts
 
 _CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
+#: Two of the standard levels of x86-64, with the features that each needs. A search of a row is one masked load with
+#: AVX2, and sixteen branches without it, so the baseline alone would slow down nearly every server.
+_X86_LEVELS = {
+    "x86-64-v3": "+avx,+avx2,+bmi,+bmi2,+crc32,+cx16,+f16c,+fma,+lzcnt,+movbe,+popcnt,+sahf,+sse3,+sse4.1,+sse4.2,"
+    "+ssse3,+xsave",
+    "x86-64": "+sse2",
+}
 
 
 class Target(NamedTuple):
@@ -25,6 +32,22 @@ def host_target() -> Target:
     import llvmlite.binding as llvm
 
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), _CHECKED)
+
+
+@functools.cache
+def portable_targets() -> tuple[Target, ...]:
+    """Return the targets whose code serves many processors, the fastest first. The last runs on all of this family."""
+    host = host_target()
+    levels = _X86_LEVELS if host.triple.startswith("x86_64") else {"generic": ""}
+    return tuple(host._replace(cpu=cpu, features=features) for cpu, features in levels.items())
+
+
+@functools.cache
+def usable_targets() -> tuple[Target, ...]:
+    """Return the targets whose code this processor can run, the fastest first."""
+    *faster, baseline = portable_targets()
+    present = set(host_target().features.split(","))
+    return host_target(), *(each for each in faster if present.issuperset(each.features.split(","))), baseline
 
 
 def code_generator(target: Target) -> Any:

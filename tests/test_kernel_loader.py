@@ -161,7 +161,7 @@ def test_the_key_holds_every_module_of_the_compiler():
     for name in reached:
         for found in re.findall(r"from \.(\w*) import (\w+)", (RUNTIME / f"{name}.py").read_text()):
             reached += {found[0] or found[1]} - set(reached)
-    without_effect_on_code = {"arrays", "code_cache", "errors", "outputs", "threads"}
+    without_effect_on_code = {"arrays", "code_cache", "errors", "limits", "object_files", "outputs", "threads"}
     assert {"lowering", "primitives"} < set(reached) - without_effect_on_code <= set(code_cache.COMPILER_MODULES)
 
 
@@ -202,11 +202,13 @@ def test_one_tuples_method_may_be_anothers_field():
     assert kernel(lambda given: given.backoff)(WithField(5)) == 5
 
 
-def test_bounds_checks_cover_constants_and_primitives_and_have_code_of_their_own():
+def test_bounds_checks_cover_constants_primitives_and_sequences_and_have_code_of_their_own():
     after = """
 from ngramkit.runtime.primitives import raw_load8
 TABLE = np.arange(3)
-for read in (kernel(lambda data, i: TABLE[i]), kernel(lambda data, i: raw_load8(data, i))):
+item = kernel(lambda levels, i: len(levels[i].weights))
+reads = [kernel(lambda data, i: TABLE[i]), kernel(lambda data, i: raw_load8(data, i))]
+for read in (*reads, lambda data, i: item((Level(data),) * 3, i)):
     try:
         read(np.zeros(10, np.uint8), 3)
     except IndexError:
@@ -214,8 +216,8 @@ for read in (kernel(lambda data, i: TABLE[i]), kernel(lambda data, i: raw_load8(
 print(run())
 """
     assert module_of(PROGRAM).run() == 48
-    assert python(after=after, NUMBA_BOUNDSCHECK="1") == "caught caught 48"
-    assert len(cached()) == 4
+    assert python(after=after, NUMBA_BOUNDSCHECK="1") == "caught caught caught 48"
+    assert len(cached()) == 5
 
 
 def test_daemonic_workers_and_their_parent_each_compile_after_a_fork():
@@ -334,3 +336,38 @@ def test_a_builtin_takes_buffers_and_refuses_anything_else():
     for wrong in [(), ("text",), (b"", b"")]:
         with pytest.raises(TypeError):
             weigh(*wrong)
+
+
+class Row(NamedTuple):
+    values: np.ndarray
+    scale: float
+
+
+class Shelf(NamedTuple):
+    rows: tuple
+    extra: int
+
+
+def test_one_piece_of_code_serves_sequences_of_every_length():
+    @kernel
+    def total(shelves, last):
+        result = shelves[0].extra
+        for i in range(len(shelves)):
+            for j in range(len(shelves[i].rows)):
+                row = shelves[i].rows[j]
+                result += int(row.values[len(row.values) - 1] * row.scale) * (i + 1)
+        return result + last
+
+    for lengths in [(1,), (2, 1), (3, 31, 2)]:
+        shelves = tuple(Shelf(tuple(Row(np.arange(j + 2), 2.0) for j in range(n)), 1000 + n) for n in lengths)
+        assert total(shelves, 7) == 1000 + lengths[0] + sum(i * n * (n + 1) for i, n in enumerate(lengths, 1)) + 7
+    assert len(cached()) == 1
+
+
+def test_other_plain_tuples_still_unpack():
+    @kernel
+    def total(arrays, mixed):
+        (first, second), (row, number) = arrays, mixed
+        return first[0] + second[0] + row.values[0] + number
+
+    assert total((np.array([1]), np.array([20])), (Row(np.array([300]), 0.0), 4000)) == 4321
