@@ -1,3 +1,5 @@
+"""The `filter` command."""
+
 from typing import Any
 
 import click
@@ -5,11 +7,25 @@ import click
 from . import options
 
 
+def _only_one(ctx: click.Context, _: click.Parameter, fields: tuple[str, ...]) -> str | None:
+    """Return the one field that was given. Left to itself, click would keep the last of several."""
+    if len(fields) > 1:
+        raise click.UsageError(f"--field was given {len(fields)} times, but filter scores only one field")
+    return fields[0] if fields else None
+
+
 @click.command("filter")
 @click.argument("model")
 @click.argument("texts", metavar="[FILE]...", nargs=-1)
 @options.output("Compressed if its name says so. [default: standard output]", required=False)
-@click.option("--field", type=options.TEXT, metavar="NAME", help="Read JSON Lines, and score this field.")
+@click.option(
+    "--field",
+    type=options.TEXT,
+    metavar="NAME",
+    multiple=True,
+    callback=_only_one,
+    help="Read JSON Lines, and score this field.",
+)
 @click.option("--max-perplexity", type=click.FloatRange(0), help="Keep records with at most this perplexity.")
 @click.option("--min-perplexity", type=click.FloatRange(0), help="Keep records with at least this perplexity.")
 @click.option("--keep-best", type=click.FloatRange(0, 1, min_open=True), help="Keep this fraction, such as 0.3.")
@@ -32,8 +48,8 @@ def command(model: str, texts: tuple[str, ...], output: str | None, against: str
     from ..models.files import load
     from ..tasks.filter.run import check_settings, filter
 
-    check_settings(against=against, **settings)
     texts, output = texts or ("-",), "-" if output is None else output
+    check_settings(against=against, output=output, **settings)
     options.check_files(settings, [model, against, *texts], output, guard_prose=False)
     loading = {**options.take_tokenizer(settings), "threads": settings["threads"]}
     loaded, general = load(model, **loading), None if against is None else load(against, **loading)

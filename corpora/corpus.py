@@ -53,7 +53,12 @@ def refuse_long_words(block: Block, spans: Spans, lines: Int32s) -> None:
 
 
 def collect_corpus(
-    blocks: Iterable[Block | None], tokenizer: Tokenizer, framing: Framing, room: float = math.inf
+    blocks: Iterable[Block | None],
+    tokenizer: Tokenizer,
+    framing: Framing,
+    room: float = math.inf,
+    *,
+    spell_unknown: bool = False,
 ) -> Corpus:
     """Read a text, making a vocabulary of its words. Blocks beyond what about `room` bytes hold are left unread."""
 
@@ -64,7 +69,7 @@ def collect_corpus(
                 return
 
     def read(block: Block) -> tuple[Spans, Int32s, Int32s]:
-        spans, lines = split(tokenizer.prepare(block.text))
+        spans, lines = split(tokenizer.prepare(block.text, spell_unknown=spell_unknown))
         refuse_long_words(block, spans, lines)
         room = min(len(spans.bounds) // 2 + len(MARKERS), 1 << 16)
         words = WordCollector(room, 16 * room)
@@ -96,9 +101,9 @@ def collect_corpus(
     return Corpus(ids, np.concatenate(ends), vocabulary)
 
 
-def read_corpus(source: TextSource, tokenizer: Tokenizer) -> Corpus:
+def read_corpus(source: TextSource, tokenizer: Tokenizer, *, spell_unknown: bool = False) -> Corpus:
     """Read a whole text into memory, with a vocabulary of its own words. It must not be empty."""
-    corpus = collect_corpus(source.blocks("reading"), tokenizer, source.framing)
+    corpus = collect_corpus(source.blocks("reading"), tokenizer, source.framing, spell_unknown=spell_unknown)
     if not len(corpus):
         raise source.empty()
     return corpus

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from ..runtime.errors import NgramkitError, error_at
+from ..runtime.file_kinds import wide_encoding
 from ..runtime.inputs import InputFile
 from ..runtime.progress import progress
-from .blocks import ENCODING_ADVICE, Block, count_lines
+from .blocks import ENCODING_ADVICE, Block, count_lines, utf8_fault
 
 ARPA_MODEL = "an ARPA model"
 SRILM_COUNTS = "a file of n-gram counts"
@@ -17,6 +18,7 @@ SRILM_COUNTS = "a file of n-gram counts"
 BLOCK_BYTES = 1 << 21
 MAX_LINE_BYTES = 1 << 30
 _MEGABYTE = 1 << 20
+_NUL_FREE_BYTES = 4096
 
 
 class LongLineError(NgramkitError):
@@ -41,17 +43,18 @@ def read_lines(
     action: str | None,
     advice: str = ENCODING_ADVICE,
     longest: int | None = None,
+    allow_nul: bool = False,
 ) -> Iterator[Block | None]:
     """Yield the file in blocks of whole lines, and a None before each wait for input, as `ordered_map` expects.
 
     A file that is said to be UTF-8 is not checked: call `Block.checked`. A line of more than `longest` bytes raises
-    `LongLineError`, and is never held.
+    `LongLineError`, and is never held. A NUL near the start raises unless `allow_nul`, and UTF-16 does even so.
     """
     line = 1
     partial: list[bytes] = []
     partial_size = 0
     try:
-        chunks = _with_lf_endings(_as_utf8(_chunks(source, action), encoding))
+        chunks = _with_lf_endings(_without_early_nul(_as_utf8(_chunks(source, action), encoding), allow_nul))
         for chunk in chunks:
             if chunk is None:
                 yield None
@@ -72,7 +75,7 @@ def read_lines(
             partial.append(chunk[end:])
             partial_size += len(chunk) - end
     except _Undecodable as error:
-        raise error_at(source.name, line, f"{error}: {advice}") from None
+        raise error_at(source.name, line, f"{error}: {error.remedy or advice}") from None
     if partial_size:
         yield Block(b"".join([*partial, b"\n"]), source.name, line)
 
@@ -90,7 +93,11 @@ def _longest_line(begun: int, chunks: Iterable[bytes]) -> int:
 
 
 class _Undecodable(Exception):
-    pass
+    """Bytes that are not text. It has a `remedy` of its own if naming an encoding would not help."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause)
+        self.remedy = remedy
 
 
 def _chunks(source: InputFile, action: str | None) -> Iterator[bytes | None]:
@@ -109,7 +116,6 @@ def _as_utf8(chunks: Iterator[bytes | None], encoding: str) -> Iterator[bytes | 
         raise NgramkitError(f"'{encoding}' is not a known text encoding") from None
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)()
-    start = b""
     for chunk in chain(chunks, [b""]):
         if chunk is not None and not is_utf8:
             state = decoder.getstate()
@@ -119,12 +125,23 @@ def _as_utf8(chunks: Iterator[bytes | None], encoding: str) -> Iterator[bytes | 
                 decoder.setstate(state)
                 yield _until_fault(decoder, chunk)
                 raise _Undecodable(f"the text is not valid {encoding}") from None
-        if chunk and len(start) < 4096:
-            start += chunk[: 4096 - len(start)]
-            # UTF-16 is often valid UTF-8 too, but its spaces and line ends hold NULs.
-            if b"\0" in start:
-                yield chunk.partition(b"\0")[0] if start.find(b"\0") > start.find(b"\n") + 1 else b""
-                raise _Undecodable("the file holds NUL bytes, as UTF-16 text and binary files do")
+        yield chunk
+
+
+def _without_early_nul(chunks: Iterator[bytes | None], allow_nul: bool) -> Iterator[bytes | None]:
+    """Yield the chunks, but raise at a NUL near the start: UTF-16 and binary data may be valid UTF-8 too."""
+    start = b""
+    for chunk in chunks:
+        if chunk and len(start) < _NUL_FREE_BYTES:
+            start += chunk[: _NUL_FREE_BYTES - len(start)]
+            if b"\0" in start and (encoding := wide_encoding(start)):
+                raise _Undecodable(f"the file holds NUL bytes, as UTF-16 and UTF-32 do, and looks like {encoding}")
+            if b"\0" in start and not allow_nul:
+                before = chunk.partition(b"\0")[0]
+                # Binary data would be refused first for not being UTF-8, with advice to name its encoding.
+                yield b"" if utf8_fault(before) else before
+                remedy = "if it is text, remove them, as tr -d '\\000' does"
+                raise _Undecodable("the file holds NUL bytes, as binary and damaged files do", remedy)
         yield chunk
 
 

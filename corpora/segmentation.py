@@ -18,11 +18,11 @@ _classes = np.zeros(sys.maxunicode + 1, np.uint8)
 _BOS, _EOS, _UNK, _GAP = (int.from_bytes(word.encode(), "little") for word in ("<s>", "</s>", "<unk>", " ▁"))
 
 
-def segment(text: bytes, by_character: bool) -> bytes:
+def segment(text: bytes, by_character: bool, keep_markers: bool = True) -> bytes:
     """`<s>`, `</s>` and `<unk>` stay whole where white space surrounds them."""
     out = np.empty(3 * len(text) + 32, np.uint8)
     unknown = np.zeros(len(_classes), np.bool_)
-    while (size := _segment(as_bytes(text), by_character, _classes, unknown, out)) < 0:
+    while (size := _segment(as_bytes(text), by_character, keep_markers, _classes, unknown, out)) < 0:
         for point in np.flatnonzero(unknown).tolist():
             _classes[point] = _WORD if unicodedata.category(chr(point))[0] in "LMN" else _OTHER
     return out[:size].tobytes()
@@ -36,7 +36,7 @@ def _marker_length(text: Bytes, i: int) -> int:
 
 
 @kernel
-def _segment(text: Bytes, by_character: bool, classes: Bytes, unknown: Bools, out: Bytes) -> int:
+def _segment(text: Bytes, by_character: bool, keep_markers: bool, classes: Bytes, unknown: Bools, out: Bytes) -> int:
     """Returns the size of the output, or -1 after marking in `unknown` the code points to classify."""
     size = i = 0
     complete = True
@@ -51,7 +51,7 @@ def _segment(text: Bytes, by_character: bool, classes: Bytes, unknown: Bools, ou
             in_word, after_gap = False, line_has_token
             i += 1
             continue
-        length = _marker_length(text, i) if byte == 60 else 0
+        length = _marker_length(text, i) if byte == 60 and keep_markers else 0
         is_boundary = length == 3 or length == 4
         is_word = False
         if length == 0:

@@ -1,17 +1,18 @@
 """Choose the words to keep. The others become `<unk>`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import cast
+from numbers import Real
 
 import numpy as np
 
 from ..runtime.arrays import Int64s
-from ..runtime.errors import NgramkitError, require_positive
+from ..runtime.errors import NgramkitError, require_positive, setting
 from ..runtime.outputs import PathName
 from .corpus import refuse_long_words
-from .readers.base import TextOptions
+from .readers.base import WORD_LIST, TextOptions
+from .readers.sentences import iterate_text
 from .spans import split
 from .text_source import TextSource
 from .tokenizers import Tokenizer
@@ -76,11 +77,13 @@ def read_word_list(words: WordList, tokenizer: Tokenizer, options: TextOptions) 
     """
     plain = Tokenizer() if tokenizer.model else replace(tokenizer, kind="whitespace")
     is_file = isinstance(words, str | os.PathLike)
-    source = (
-        TextSource.of(words, TextOptions(options.encoding))
-        if is_file
-        else TextSource(options, sentences=cast(Iterable[str], words))
-    )
+    options = TextOptions(options.encoding, content=WORD_LIST)
+    if isinstance(words, Mapping) and all(isinstance(value, Real) for value in words.values()):
+        words = words.keys()  # A tokenizer's table of ids, or a Counter.
+    if isinstance(words, str | os.PathLike):
+        source = TextSource.of(words, options)
+    else:
+        source = TextSource(options, sentences=iterate_text(words, setting("vocab")), warns=False)
     name = source.name if is_file else "the word list"
     parts = []
     two_columns = True

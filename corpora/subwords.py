@@ -6,72 +6,134 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from typing import Literal
 
 from ..runtime.errors import NgramkitError, import_extra, printable
+from ..runtime.file_kinds import JSON, SENTENCEPIECE
 from ..runtime.inputs import reading
 from ..runtime.outputs import PathName
-from .wordtable import MARKERS
+from .html_tags import TAG_SPELLINGS
+from .wordtable import MARKERS, UNK
 
 Library = Literal["sentencepiece", "huggingface"]
 
 MAX_FILE_BYTES = 1 << 28
 _SPACES = " \t\v\f\r"
 _MARKER = re.compile(rf"(?<![^{_SPACES}\n])({'|'.join(MARKERS)})(?![^{_SPACES}\n])")
+# Unicode's pictures of the white space characters, and one more that tells a token from a piece of the same spelling.
+_VISIBLE = str.maketrans(_SPACES + "\n", "␠␉␋␌␍␊")
+_INVISIBLE = {picture: space for space, picture in _VISIBLE.items()}
+_FILLER = "␀"
 _WANTED = "a SentencePiece model or a Hugging Face tokenizer.json"
 
 
 class Subwords(ABC):
-    def split(self, text: str) -> str:
-        """The same lines, with spaces between their pieces. Markers that white space surrounds stay whole."""
-        lines = [line.rstrip("\r").replace("\r", " ") if line.strip(_SPACES) else "" for line in text.split("\n")]
-        with _library_errors("the tokenizer fails on this text"):
-            if not any(marker in text for marker in MARKERS):
-                return "\n".join(self._spaced(lines))
-            # Odd places hold markers, and even ones the stretches of text around them.
-            parted = [_MARKER.split(line) for line in lines]
-            stretches = [self._trimmed(parts, i) for parts in parted for i in range(0, len(parts), 2)]
-            spaced = iter(self._spaced(stretches))
-        return "\n".join(" ".join(part if i % 2 else next(spaced) for i, part in enumerate(parts)) for parts in parted)
+    """Cuts text into one token for each id that a library gives it.
 
-    def continuation(self, pieces: Sequence[str]) -> str:
-        """The text of pieces that follow others. It starts with a space if they start a word."""
-        anchor = next(self._pieces(["a"]))
-        skipped = len(self._text(anchor))
-        runs = ((is_marker, list(run)) for is_marker, run in groupby(pieces, MARKERS.__contains__))
-        text = "".join(" ".join(["", *run]) if marks else self._text(anchor + run)[skipped:] for marks, run in runs)
-        return " ".join(text.split("\n"))
-
-    def _spaced(self, texts: list[str]) -> list[str]:
-        return [" ".join(pieces).replace("\n", " ") for pieces in self._pieces(texts)]
-
-    def _trimmed(self, parts: list[str], i: int) -> str:
-        """The white space that sets a marker apart is not text, but for that between `<unk>` and the next word."""
-        stretch = parts[i].rstrip(_SPACES) if i + 1 < len(parts) else parts[i]
-        if i and not (self._needs_space and parts[i - 1] == MARKERS[0] and stretch.strip(_SPACES)):
-            return stretch.lstrip(_SPACES)
-        return stretch
+    A token is the id's piece, unless that would be mistaken for a separator or a sentence marker: see `_token`.
+    """
 
     #: Whether a word's first piece differs from a text's first piece unless the space before it is kept.
     _needs_space = False
 
-    @abstractmethod
-    def _pieces(self, texts: list[str]) -> Iterator[list[str]]: ...
+    def __init__(self) -> None:
+        self._token_of_id: Callable[[int], str] = functools.cache(lambda number: self._token(self._piece(number)))
+
+    def split(self, text: str, keep_markers: bool = True, spell_unknown: bool = True) -> str:
+        """Return the same lines, with spaces between their tokens.
+
+        With `keep_markers`, a marker that white space surrounds stays whole. `Tokenizer.prepare` explains
+        `spell_unknown`.
+        """
+        lines = [line.rstrip("\r").replace("\r", " ") if line.strip(_SPACES) else "" for line in text.split("\n")]
+        with _library_errors("the tokenizer fails on this text"):
+            if not (keep_markers and any(marker in text for marker in MARKERS)):
+                return "\n".join(self._spaced(lines, spell_unknown))
+            # Odd places hold markers, and even ones the stretches of text around them.
+            parted = [_MARKER.split(line) for line in lines]
+            stretches = [self._trimmed(parts, i) for parts in parted for i in range(0, len(parts), 2)]
+            spaced = iter(self._spaced(stretches, spell_unknown))
+        return "\n".join(" ".join(part if i % 2 else next(spaced) for i, part in enumerate(parts)) for parts in parted)
+
+    def continuation(self, tokens: Sequence[str]) -> str:
+        """Return the text of tokens that follow others. It starts with a space if they start a word."""
+        anchor = [self._piece(number) for number in next(self._ids(["a"]))]
+        skipped = len(self._text(anchor))
+        text = ""
+        for are_markers, run in groupby(tokens, MARKERS.__contains__):
+            pieces = [token if are_markers else self._piece_of(token) for token in run]
+            text += " ".join(["", *pieces]) if are_markers else self._text(anchor + pieces)[skipped:]
+        return " ".join(text.split("\n"))
+
+    def _spaced(self, texts: list[str], spell_unknown: bool) -> list[str]:
+        """Return the tokens of each text, with spaces between them."""
+        return [" ".join(map(self._token_of_id, ids)) for ids in self._ids(texts)]
+
+    def _token(self, piece: str) -> str:
+        """Return the token for a piece: with white space made visible, and with `<s>` and `</s>` respelt."""
+        token = TAG_SPELLINGS.get(piece) or piece.translate(_VISIBLE) or _FILLER
+        while token != piece and self._has(token):
+            token += _FILLER
+        return token
+
+    def _piece_of(self, token: str) -> str:
+        """Return the piece that a token stands for. This undoes `_token`."""
+        if self._has(token):
+            return token
+        token = token.rstrip(_FILLER)
+        return next((tag for tag, spelt in TAG_SPELLINGS.items() if spelt == token), token.translate(_INVISIBLE))
+
+    def _trimmed(self, parts: list[str], i: int) -> str:
+        """Return `parts[i]` without the white space beside markers, except that between `<unk>` and the next word."""
+        stretch = parts[i].rstrip(_SPACES) if i + 1 < len(parts) else parts[i]
+        if i and not (self._needs_space and parts[i - 1] == MARKERS[UNK] and stretch.strip(_SPACES)):
+            return stretch.lstrip(_SPACES)
+        return stretch
 
     @abstractmethod
-    def _text(self, pieces: list[str]) -> str: ...
+    def _ids(self, texts: list[str]) -> Iterator[list[int]]:
+        """Yield the library's ids for each text."""
+
+    @abstractmethod
+    def _piece(self, number: int) -> str:
+        """Return the piece that has this id."""
+
+    @abstractmethod
+    def _has(self, piece: str) -> bool:
+        """Return whether the library's vocabulary has this piece."""
+
+    @abstractmethod
+    def _text(self, pieces: list[str]) -> str:
+        """Return the text that the pieces decode to."""
 
 
 class _SentencePiece(Subwords):
     def __init__(self, content: bytes) -> None:
+        super().__init__()
         self._processor = import_extra("sentencepiece", "subword").SentencePieceProcessor()
         self._processor.load_from_serialized_proto(content)
+        self._unknown = self._processor.unk_id()
 
-    def _pieces(self, texts: list[str]) -> Iterator[list[str]]:
-        yield from self._processor.encode(texts, out_type=str, num_threads=1)
+    def _spaced(self, texts: list[str], spell_unknown: bool) -> list[str]:
+        spaced = []
+        for text, ids in zip(texts, self._ids(texts), strict=True):
+            tokens = map(self._token_of_id, ids)
+            if spell_unknown and self._unknown in ids:
+                tokens = map(self._token, self._processor.encode(text, out_type=str))
+            spaced.append(" ".join(tokens))
+        return spaced
+
+    def _ids(self, texts: list[str]) -> Iterator[list[int]]:
+        yield from self._processor.encode(texts, num_threads=1)
+
+    def _piece(self, number: int) -> str:
+        return MARKERS[UNK] if number == self._unknown else str(self._processor.id_to_piece(number))
+
+    def _has(self, piece: str) -> bool:
+        return bool(self._processor.piece_to_id(piece) != self._unknown)
 
     def _text(self, pieces: list[str]) -> str:
         return str(self._processor.decode_pieces(pieces))
@@ -81,18 +143,23 @@ class _HuggingFace(Subwords):
     _needs_space = True
 
     def __init__(self, content: bytes) -> None:
+        super().__init__()
         # These settings serve a network's training. Here they would lose text, or give it random pieces.
         settings = json.loads(content) | {"truncation": None, "padding": None}
         if "dropout" in settings["model"]:
             settings["model"]["dropout"] = None
         tokenizer = import_extra("tokenizers", "subword").Tokenizer.from_str(json.dumps(settings))
-        self._is_compiled = hasattr(tokenizer, "compile")  # From tokenizers 1.0.
-        self._tokenizer = tokenizer.compile() if self._is_compiled else tokenizer
+        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # From version 1.0.
 
-    def _pieces(self, texts: list[str]) -> Iterator[list[str]]:
-        if self._is_compiled:
-            return (self._tokenizer.tokenize(text, add_special_tokens=False) for text in texts)
-        return (self._tokenizer.encode(text, add_special_tokens=False).tokens for text in texts)
+    def _ids(self, texts: list[str]) -> Iterator[list[int]]:
+        # Not `tokens`: before version 1.0, those are the text that was matched, which may differ from the id's piece.
+        return (self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts)
+
+    def _piece(self, number: int) -> str:
+        return str(self._tokenizer.id_to_token(number))
+
+    def _has(self, piece: str) -> bool:
+        return self._tokenizer.token_to_id(piece) is not None
 
     def _text(self, pieces: list[str]) -> str:
         ids = [number for number in map(self._tokenizer.token_to_id, pieces) if number is not None]
@@ -111,7 +178,7 @@ def read_tokenizer_file(path: PathName) -> tuple[Library, bytes]:
     if os.path.getsize(path) > MAX_FILE_BYTES:
         raise NgramkitError(f"{os.fspath(path)} is over the limit of {MAX_FILE_BYTES:,} bytes for a tokenizer")
     with reading(os.path.join(os.curdir, path) if path == "-" else path) as source:
-        if source.kind:
+        if source.kind not in (None, JSON, SENTENCEPIECE) or not source.first_bytes:
             raise source.refuse(_WANTED)
         content = bytearray()
         while len(content) <= MAX_FILE_BYTES and (chunk := source.read(1 << 24)):

@@ -1,26 +1,24 @@
 """The one way in which text is read, whether from files, a pipe or Python, and whether here or on a worker."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
-from ..runtime.errors import NgramkitError, UsageError, setting, warn
+from ..runtime.errors import NgramkitError, UsageError, warn
+from ..runtime.inputs import require_file
 from ..runtime.outputs import PathName
 from .blocks import Block, count_lines
 from .framing import Framing
-from .readers.base import FilePart, RecordBatch, TextOptions
+from .mistakes import START_BYTES, warn_of_text, warn_of_word_list
+from .readers.base import WORD_LIST, FilePart, RecordBatch, TextOptions
 from .readers.json_lines import JsonBatch
-from .readers.sentences import sentence_blocks
+from .readers.sentences import iterate_text, sentence_blocks
 from .readers.table import reader_for
 
 #: A path; or an iterable of sentences, each a string or a list of tokens; or an iterable of `Path`s.
 Text = PathName | Iterable[str] | Iterable[Sequence[str]] | Iterable[os.PathLike[str]]
-
-_START_BYTES = 1 << 14
-_JSON_OBJECT = re.compile(rb'\s*\{\s*"[^"\n]*"\s*:')
 
 
 class File(os.PathLike[str]):
@@ -49,10 +47,10 @@ class TextSource:
     @classmethod
     def of(cls, text: Text, options: TextOptions) -> "TextSource":
         """Wrap what a public function was given as text. Nothing is opened yet."""
-        items: Iterator[Any] = iter([File(text)] if isinstance(text, str | os.PathLike) else text)
+        items = iterate_text([File(text)] if isinstance(text, str | os.PathLike) else text)
         head = list(islice(items, 1))
         if head and isinstance(head[0], os.PathLike):
-            return cls(options, tuple(FilePart(name, _shown(name)) for name in map(os.fspath, [*head, *items])))
+            return cls(options, tuple(FilePart(name, _shown(name)) for name in map(_file_name, [*head, *items])))
         if not isinstance(text, list | tuple):
             return cls(options, sentences=chain(head, items))
         if text and all(isinstance(each, str) and os.path.isfile(each) for each in text):
@@ -98,7 +96,10 @@ class TextSource:
             yield from self.records_read
         elif not self.files:
             kind = RecordBatch if self.options.field is None else JsonBatch
-            yield from (kind(block, self.options) for block in sentence_blocks(iter(self.sentences), action))
+            for block in sentence_blocks(iter(self.sentences), action):
+                if self.warns and block.first_line == 1:
+                    self.warn_of_mistakes(block._replace(source="the text"))
+                yield kind(block, self.options)
         else:
             require_files(self.paths)
             for part in self.files:
@@ -119,7 +120,7 @@ class TextSource:
         quiet = replace(self, warns=False)
         first = next(filter(None, quiet.records(None)), None)
         parts = [each for part in self.files for each in reader_for(part.name, self.options).split(part, size)]
-        start = first.block._replace(text=first.block.text[:_START_BYTES]) if first else None
+        start = first.block._replace(text=first.block.text[:START_BYTES]) if first else None
         return start, [replace(quiet, files=(part,)) for part in parts]
 
     def count_records(self) -> int:
@@ -127,9 +128,10 @@ class TextSource:
 
     def warn_of_mistakes(self, start: Block) -> None:
         """Warn if a file starts as another kind of file does."""
-        options = self.options
-        if options.content == "text" and options.field is None and _JSON_OBJECT.match(start.text):
-            warn(f"{start.source} looks like JSON Lines, but is read as plain text: is {setting('field')} missing?")
+        if self.options.content == WORD_LIST:
+            warn_of_word_list(start)
+        elif self.options.content == "text" and self.options.field is None:
+            warn_of_text(start)
 
 
 def require_files(names: Iterable[PathName | None], are_here: bool = True) -> None:
@@ -138,8 +140,14 @@ def require_files(names: Iterable[PathName | None], are_here: bool = True) -> No
     if given.count("-") > 1:
         raise UsageError("two inputs cannot both come from standard input")
     for name in given:
-        if name != "-" and are_here:
-            os.stat(name)
+        if are_here:
+            require_file(name)
+
+
+def _file_name(item: object) -> str:
+    if not isinstance(item, str | os.PathLike):
+        raise NgramkitError(f"a list of files must hold only paths, not {item!r:.40}")
+    return str(os.fspath(item))
 
 
 def _shown(name: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ..runtime.errors import NgramkitError, either, setting
 from ..runtime.outputs import PathName
+from .html_tags import has_tags, respell_tags
 
 if TYPE_CHECKING:
     from .subwords import Subwords
@@ -81,16 +82,35 @@ class Tokenizer:
 
         return subwords_of(self.kind, self.model)
 
-    def prepare(self, text: bytes) -> bytes:
-        """The same lines, with white space between their tokens."""
+    def prepare(self, text: bytes, *, allow_tags: bool = False, spell_unknown: bool = True) -> bytes:
+        """Return the same lines, with white space between their tokens.
+
+        With `allow_tags`, a line that has `<s>` or `</s>` inside it is taken for HTML, and has no sentence markers.
+
+        With `spell_unknown`, text that SentencePiece does not know keeps its spelling, which a model of `spm_encode`'s
+        output may have. Without it, as for training, that text becomes `<unk>`, like its id.
+        """
         text = self._normalized(text)
+        if not (allow_tags and b"<" in text and (b"<s>" in text or b"</s>" in text)):
+            return self._split(text, True, spell_unknown)
+        lines = text.split(b"\n")
+        tagged = {i: line for i, line in enumerate(lines) if has_tags(line)}
+        others = b"\n".join(b"" if i in tagged else line for i, line in enumerate(lines))
+        lines = self._split(others, True, spell_unknown).split(b"\n")
+        as_text = self._split(b"\n".join([*tagged.values(), b""]), False, spell_unknown).split(b"\n")
+        for i, line in zip(tagged, as_text, strict=False):
+            lines[i] = line
+        return b"\n".join(lines)
+
+    def _split(self, text: bytes, keep_markers: bool, spell_unknown: bool) -> bytes:
+        """Put white space between the tokens. Without `keep_markers`, `<s>` and `</s>` are split like other text."""
         if self.kind == "whitespace":
-            return text
+            return text if keep_markers else respell_tags(text)
         if self.model:
-            return self.subwords().split(text.decode()).encode()
+            return self.subwords().split(text.decode(), keep_markers, spell_unknown).encode()
         from .segmentation import segment
 
-        return segment(text, by_character=self.kind == "chars")
+        return segment(text, self.kind == "chars", keep_markers)
 
     def _normalized(self, text: bytes) -> bytes:
         if self.normalize != "ccnet" and text.isascii():

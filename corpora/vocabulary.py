@@ -24,6 +24,9 @@ class Vocabulary:
     unk, bos, eos = UNK, BOS, EOS
 
     def __init__(self, table: WordTable) -> None:
+        forms = [(each.dtype.name, each.ndim) for each in table] if isinstance(table, WordTable) else []
+        if forms != [("uint8", 1), ("int32", 1), ("int32", 1)] or not (len(table.offsets) and len(table.slots)):
+            raise TypeError("a Vocabulary cannot be built by hand: take that of a model, of counts or of a Corpus")
         self.table = WordTable(frozen(table.text), frozen(table.offsets), frozen(table.slots))
 
     def __len__(self) -> int:
@@ -51,12 +54,14 @@ class Vocabulary:
 
     def id(self, word: str) -> int:
         """The id of `word`, or that of `<unk>`."""
+        if not isinstance(word, str):
+            raise TypeError(f"a word must be a string, not {word!r:.40}")
         text = np.frombuffer(word.encode(errors="surrogatepass"), np.uint8)
         return int(self.table.look_up(Spans(text, np.array([0, len(text)], np.int32)))[0])
 
     def ids_in(self, other: "Vocabulary", missing: int = UNK) -> Int32s:
         """For each of our words, its id in `other`."""
-        return other.table.look_up(self.table.spans(), missing)
+        return other.table.look_up(self.table.spans(), int(np.int32(missing)))
 
     @cached_property
     def digest(self) -> str:

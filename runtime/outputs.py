@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from .compression import compressing
 from .errors import NgramkitError
 
 PathName = str | os.PathLike[str]
@@ -56,9 +57,7 @@ def writing(path: PathName) -> Iterator[BinaryIO]:
     check_output(path)
     with _blaming(os.fspath(path)), _opened(os.fspath(path)) as file:
         if compression := suffixes(path)[1]:
-            from xopen import xopen
-
-            with xopen(file, "wb", threads=0, format=compression[1:]) as compressed:
+            with compressing(file, compression) as compressed:
                 yield compressed
         else:
             yield file

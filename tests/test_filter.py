@@ -149,7 +149,7 @@ BAD = [
     (b'{"text": null}', "holds null, not a string"),
     (b'{"text": ' + b"[" * 5000 + b"]" * 5000 + b"}", "text"),
     (b'{"text": "g\xf6ta"}', "0xf6 is not valid UTF-8"),
-    (b'{"text": "a\\nb\\nline </s> 9"}', "use skip_symbols=True"),
+    (bytes(40), "NUL bytes"),
 ]
 
 
@@ -170,6 +170,81 @@ def test_markers_in_plain_text(model):
     content = "<s> line 9 göta </s>\nline <s> 9 göta\n"
     assert kept(model, content, max_perplexity=2, skip_symbols=True) == content.encode()
     assert kept(model, content, max_perplexity=2, skip_bad=True) == content.encode().splitlines(True)[0]
+
+
+@pytest.mark.parametrize("empty", ["", " \t", "<s> </s>"])
+@pytest.mark.parametrize("against", [False, True])
+def test_records_without_words_rank_last(empty, against, model, tiny_pieces):
+    settings = {"against": model} if against else {}
+    texts = [empty, "x y z", empty, PROBES[0], empty]
+    for fraction, expected in [(0.4, [1, 3]), (0.6, [0, 1, 3]), (1, range(5))]:
+        assert kept(model, lines(texts), keep_best=fraction, **settings) == lines(texts[i] for i in expected)
+        as_json = records([f"{text}\n" for text in texts]).splitlines(True)
+        out = kept(model, b"".join(as_json), field="text", keep_best=fraction, **settings)
+        assert out == b"".join(as_json[i] for i in expected)
+
+
+def test_even_an_impossible_record_beats_an_empty_one():
+    exact = ngramkit.train(["a b", ""], 2, "mle", keep_blank_lines=True)
+    assert kept(exact, "\nb a\n", keep_best=0.5) == b"b a\n"
+    result = ngramkit.filter(exact, ["", " "], "out", keep_best=0.5)
+    assert (result.kept, result.cutoff) == (1, None)
+
+
+@pytest.mark.parametrize("action", [{"keep_best": 1}, {"add_score": True}])
+@pytest.mark.parametrize(
+    ("content", "field"),
+    [(records(PROBES), "body"), (b"g\xf6ta\n\na <s> b\n", None), (bytes(9000), "text")],
+    ids=range(3),
+)
+def test_a_run_with_only_bad_records_keeps_the_old_output(content, field, action, model):
+    Path("out").write_text("an earlier result")
+    with pytest.raises(NgramkitError, match=r"every record is bad .* in, line 1: "):
+        kept(model, content, field=field, skip_bad=True, **action)
+    assert Path("out").read_text() == "an earlier result"
+
+
+@pytest.mark.parametrize("size", [1, 40, 5000, 100_000])
+@pytest.mark.parametrize("place", [0, 1, 4])
+@pytest.mark.parametrize("field", [None, "text"])
+def test_a_line_of_nuls_is_one_bad_record(size, place, field, model):
+    good = (records if field else lines)(PROBES).splitlines(True)
+    Path("in").write_bytes(b"".join([*good[:place], bytes(size) + b"\n", *good[place:]]))
+    result = ngramkit.filter(model, "in", "out", field=field, keep_best=1, skip_bad=True)
+    assert Path("out").read_bytes() == b"".join(good)
+    assert (result.bad, result.first_bad) == (1, f"in, line {place + 1}: the line holds NUL bytes")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf16_is_not_skipped_as_bad_records(encoding, model):
+    with pytest.raises(NgramkitError, match=r"UTF-16.*`encoding`"):
+        kept(model, records(PROBES).decode().encode(encoding), field="text", keep_best=1, skip_bad=True)
+
+
+@pytest.mark.parametrize("name", ["x.parquet", "x.PARQUET.gz", "x.arrow", "x.csv", "x.jsonl.lz4", "x.zip"])
+def test_an_output_named_as_another_format_is_refused(name, model):
+    with pytest.raises(NgramkitError, match=r"writes JSON Lines, and cannot write .*\.jsonl"):
+        ngramkit.filter(model, records(PROBES).decode().splitlines(), name, field="text", keep_best=1)
+    assert not Path(name).exists()
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "tokens"),
+    [
+        ("whitespace", "‹s› a ‹/s› b"),
+        ("words", "< s > a < / s > b"),
+        ("chars", "< s > ▁ a ▁ < / s > ▁ b"),
+    ],
+)
+def test_strike_through_tags_in_a_document_are_text(tokenizer, tokens):
+    text = ["a b", "b < s > / a"]
+    model = ngramkit.train(text, tokenizer=tokenizer, lowercase=True)
+    model.save("m.arpa")
+    expected = ngramkit.score(ngramkit.load("m.arpa"), [tokens]).perplexity[0]
+    plain = ngramkit.score(model, ["a b"]).perplexity[0]
+    documents = ["<s> a </s> b", "<s> a b </s>", "\n<S> a </S> b\n"]
+    assert scores(model, documents) == pytest.approx([expected, plain, expected])
+    assert scores(model, documents, skip_symbols=True) == pytest.approx([plain] * 3)
 
 
 def test_a_score_never_hides_a_field(model):
@@ -253,6 +328,7 @@ def test_a_file_that_changes_between_the_passes(model, monkeypatch):
         ({"max_perplexity": 1, "min_perplexity": 2}, "no record could pass"),
         ({"keep_best": 1, "max_difference": 0}, "needs `against`"),
         ({"add_score": True, "score_field": "p"}, "needs `field`"),
+        ({"add_score": True, "field": ["title", "text"]}, "the name of one field"),
         ({"add_score": True, "encoding": "nonsense"}, "not a known text encoding"),
     ],
 )
@@ -275,8 +351,9 @@ def test_the_command(cli, files):
     Path("kept.txt").write_text("An earlier run's text.\n")
     assert cli("filter hand.arpa --against model.ngk -o kept.txt", stdin=b"line 9\nthe bus stops here\n")[0] == ""
     assert Path("kept.txt").read_text() == "line 9\n"
+    assert "--field was given 2 times" in cli("filter hand.arpa --field a --field b --add-score", status=2)[1]
     assert "both an input and the output" in cli.error("filter model.ngk train.txt --keep-best 1 -o ./train.txt")
-    assert "give `max_perplexity`" in cli("filter model.ngk train.txt", status=2)[1]
+    assert "give --max-perplexity" in cli("filter model.ngk train.txt", status=2)[1]
 
 
 def test_a_line_down_a_pipe_is_answered_at_once(cli, files):

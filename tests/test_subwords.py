@@ -87,6 +87,69 @@ def test_a_model_equals_one_trained_on_the_librarys_pieces(library):
     assert [each["token"] for each in ngramkit.score(model, probes, per_token=True).per_token[0]][:-1] == cut(probes[0])
 
 
+SPACED = ["<unk>", "<s>", "</s>", " ", "  ", "\t", "\f", " the", "the", "␠", "‹s›", *"valuethnb/>"]
+
+
+def write_unigram():
+    """Write a Unigram tokenizer.json with white space in its pieces, and with markers as special tokens."""
+    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
+    added = [{"id": i, "content": piece, **flags} for i, piece in enumerate(SPACED[:3])]
+    model = {"type": "Unigram", "unk_id": 0, "vocab": [[piece, -1.0] for piece in SPACED], "byte_fallback": False}
+    settings = BPE | {"truncation": None, "pre_tokenizer": None, "decoder": {"type": "Fuse"}}
+    Path("unigram.json").write_text(json.dumps(settings | {"added_tokens": added, "model": model}))
+    tokenizer = tokenizers.Tokenizer.from_file("unigram.json")
+    tokenizer = tokenizer if tokenizers.__version__.startswith("0.") else tokenizer.compile()
+    return "unigram.json", lambda line: tokenizer.encode(line).ids
+
+
+def write_sentencepiece():
+    """Write a SentencePiece model that keeps white space as it is, and that has none of the letters of `<s>`."""
+    settings = {"vocab_size": 30, "hard_vocab_limit": False, "minloglevel": 2, "normalization_rule_name": "identity"}
+    settings |= {"remove_extra_whitespaces": False, "user_defined_symbols": ["\t", "e\ft"], "model_prefix": "raw"}
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(["the value", "ten then"]), **settings)
+    return "raw.model", sentencepiece.SentencePieceProcessor(model_file="raw.model").encode
+
+
+@pytest.mark.parametrize("write", [write_unigram, write_sentencepiece])
+def test_tokens_match_the_librarys_ids_one_for_one(write):
+    (path, ids_of), rng = write(), random.Random(0)
+    parts = ["the", "value", " ", "  ", "\t", "\f", "\v", "☃", "語語", "␠", "‹s›", "e<s>t", "e</s>", "e<unk>"]
+    lines = ["t" + "".join(rng.choices(parts, k=6)) for _ in range(300)]
+    corpus = ngramkit.encode(ngramkit.train(lines, tokenizer=path), lines)
+    ours, theirs = corpus.ids[(corpus.ids == 0) | (corpus.ids > 2)].tolist(), [i for s in lines for i in ids_of(s)]
+    pairs = set(zip(ours, theirs, strict=True))
+    assert len(pairs) == len(set(ours)) == len(set(theirs))
+    assert (0, 0) in pairs
+    # So a model of the ids themselves gives the same scores, also after a trip through ARPA.
+    as_words = [[str(i) if i else "<unk>" for i in ids_of(line)] for line in lines]
+    expected = ngramkit.score(ngramkit.train(as_words[:200]), as_words).nll
+    ngramkit.train(lines[:200], tokenizer=path).save("m.arpa")
+    assert ngramkit.score(ngramkit.load("m.arpa", tokenizer=path), lines).nll == pytest.approx(expected, rel=1e-5)
+
+
+def test_pieces_of_white_space_and_tags_are_spelt_out_and_decoded():
+    path, _ = write_unigram()
+    assert pieces(path, "the  b\t<s>t</s>t☃\n") == [["the", "␠␠", "b", "␉", "‹s›␀", "t", "‹/s›", "t", "<unk>"]]
+    sentence = "b<s>the  value</s>\t␠‹s› the"
+    assert ngramkit.generate(ngramkit.train([sentence], 4, "mle", tokenizer=path), temperature=0) == [sentence]
+
+
+def test_a_model_of_spm_encodes_output_keeps_the_unknown_text_that_it_lists():
+    path, _ = write_sentencepiece()
+    cut = sentencepiece.SentencePieceProcessor(model_file=path).encode_as_pieces
+    expected = ngramkit.train([cut("the ☃ value"), cut("the ☃")])
+    expected.save("m.arpa")
+    assert ngramkit.load("m.arpa", tokenizer=path).nll("the ☃") == pytest.approx(expected.nll(cut("the ☃")))
+
+
+def test_tags_in_a_document_are_cut_as_the_library_cuts_them(library):
+    path, cut = library
+    line = "the <s> bus </s> stops"
+    expected = ngramkit.score(ngramkit.train(map(cut, LINES)), [cut(line)]).perplexity[0]
+    ngramkit.filter(ngramkit.train(LINES, tokenizer=path), [json.dumps({"t": line})], "out", field="t", add_score=True)
+    assert json.loads(Path("out").read_text())["perplexity"] == pytest.approx(expected)
+
+
 def test_line_endings_blank_lines_and_markers(library):
     path, cut = library
     clean = cut("the bus")

@@ -3,6 +3,7 @@ import unicodedata
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ngramkit
@@ -111,3 +112,17 @@ def test_overriding_the_default_tokenizer_warns_unless_the_model_came_from_arpa(
     assert not recwarn
     with pytest.warns(NgramkitWarning, match="was trained with the tokenizer whitespace,"):
         ngramkit.load("model.ngk", lowercase=True)
+
+
+def test_a_vocabulary_is_safe_with_any_argument():
+    vocabulary = ngramkit.count(["a b"], 1).vocabulary
+    assert [vocabulary.id(word) for word in ("", "\n", "a\nb", "\ud800", "\0", "a" * 10**6)] == [0] * 6
+    assert (vocabulary[np.int8(3)], vocabulary[-1], vocabulary.id(np.str_("b"))) == ("a", "b", 4)
+    assert not any(each in vocabulary for each in (None, 3, b"a", ["a"]))
+    for number in (5, -6, 2**70):
+        with pytest.raises(IndexError):
+            vocabulary[number]
+    for wrong in (None, b"a", 1.5, ["a"], vocabulary.table._replace(slots=np.empty(0, np.int32))):
+        for function in (vocabulary.id, vocabulary.__getitem__, type(vocabulary)):
+            with pytest.raises(TypeError):
+                function(wrong)

@@ -18,6 +18,8 @@ from ..framing import Framing
 #: MARKED is for the caller, who finds a sentence marker inside a line.
 GOOD, BLANK, BROKEN, MISSING_FIELD, NOT_TEXT, TAKEN, UNDECODABLE, MARKED = range(8)
 
+WORD_LIST = "a word list"
+
 
 @dataclass(frozen=True)
 class TextOptions:
@@ -31,12 +33,14 @@ class TextOptions:
     new_field: str | None = None
     #: Whether a document is one sentence, whatever line breaks it has.
     join_lines: bool = False
-    #: What the files should hold, for messages: "text", or "counts" in a text format.
+    #: What the files should hold, for messages: "text", WORD_LIST, or "counts" in a text format.
     content: str = "text"
     #: The memory in which a line must fit.
     budget: Budget | None = None
     #: Rewrites each block of sentences, which then need not be valid UTF-8.
     rewrite: Callable[[Block], Block] | None = None
+    #: Whether the caller skips bad records. A line that holds a NUL is then one of them, wherever it is.
+    skip_bad: bool = False
 
     @classmethod
     def of(cls, encoding: str, keep_blank_lines: bool = False, skip_symbols: bool = False) -> "TextOptions":
@@ -83,19 +87,25 @@ class RecordBatch:
     def documents(self, starts: Int64s) -> Documents:
         """Return each record's document, bad or not. `starts` are the block's `line_starts`."""
         text, statuses = self.block.text, np.full(len(starts) - 1, GOOD, np.uint8)
-        if utf8_fault(text):
+        if self._byte_fault(text):
             lines = text.split(b"\n")
             for i, line in enumerate(lines):
-                if utf8_fault(line):
+                if self._byte_fault(line):
                     lines[i], statuses[i] = b" " * len(line), UNDECODABLE
             text = b"\n".join(lines)
         return Documents(text, np.arange(len(starts), dtype=np.int32), statuses)
 
     def fault(self, record: bytes, status: int) -> str:
         """Say what is wrong with a record that has this status."""
-        if undecodable := utf8_fault(record):
-            return undecodable[1]
-        return f"<s> or </s> stands inside a line of the text: remove it, or use {setting('skip_symbols', True)}"
+        marker = f"<s> or </s> stands inside a line of the text: remove it, or use {setting('skip_symbols', True)}"
+        return self._byte_fault(record) or marker
+
+    def _byte_fault(self, text: bytes) -> str | None:
+        """Say why some bytes are not text, or return None if they are."""
+        if self.options.skip_bad and b"\0" in text:
+            return "the line holds NUL bytes"
+        undecodable = utf8_fault(text)
+        return undecodable[1] if undecodable else None
 
 
 class Reader(ABC):

@@ -2,9 +2,11 @@
 
 import codecs
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
 from ...runtime.errors import error_at
+from ...runtime.file_kinds import ZEROS
 from ...runtime.inputs import InputFile, reading
 from .. import lines
 from ..blocks import Block, count_lines
@@ -36,22 +38,24 @@ class PlainText(Reader):
     def _whole(self, part: FilePart, action: str | None) -> Iterator[Block | None]:
         content = self.options.content
         with reading(part.path) as file:
-            if file.kind:
+            # Zeros at the start of a data set are one more bad record, if those are being skipped.
+            if not (file.is_text or (file.kind == ZEROS and self.options.skip_bad)):
                 raise file.refuse(content)
             for block in self._within_budget(file, action):
-                if block and content == "text" and (kind := text_format(block)):
+                if block and content != "counts" and (kind := text_format(block)):
                     raise file.refuse(content, kind)
                 yield block and block._replace(source=part.name)
 
     def _within_budget(self, file: InputFile, action: str | None) -> Iterator[Block | None]:
         """Yield the file's blocks. A line that is too long for a memory cap raises, or makes a soft cap grow."""
-        budget, encoding = self.options.budget, self.options.encoding
+        budget = self.options.budget
+        read = partial(read_lines, file, self.options.encoding, action, allow_nul=self.options.skip_bad)
         if budget is None or budget.source is None:
-            yield from read_lines(file, encoding, action)
+            yield from read()
             return
         cost = _BYTES_PER_LINE_BYTE * budget.threads
         try:
-            for block in read_lines(file, encoding, action, longest=None if budget.is_soft else budget.room // cost):
+            for block in read(longest=None if budget.is_soft else budget.room // cost):
                 if block and budget.is_soft and len(block.text) > 2 * lines.BLOCK_BYTES:
                     budget.require(len(block.text) * cost, f"a line near {block.source}, line {block.first_line}")
                 yield block

@@ -1,13 +1,15 @@
 """Read sentences that a Python caller gives as strings, or as lists of tokens."""
 
-from collections.abc import Iterator
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Set
 from itertools import islice
 from typing import Any
 
-from ...runtime.errors import error_at
+from ...runtime.errors import NgramkitError, error_at, printable
 from ...runtime.progress import progress
 from .. import lines
 from ..blocks import Block, count_lines
+
+_BYTES = (bytes, bytearray, memoryview)
 
 
 def sentence_blocks(sentences: Iterator[Any], action: str | None) -> Iterator[Block]:
@@ -39,9 +41,38 @@ def sentence_block(sentences: list[Any], first_line: int = 1) -> Block:
     return Block(text, "the sentences", first_line)
 
 
-def _as_string(sentence: Any, line: int) -> str:
+def iterate_text(text: Iterable[Any], what: str = "the text") -> Iterator[Any]:
+    """Return an iterator over a caller's sentences, or raise if the object holds something else.
+
+    A dict or a table can be iterated, but would give its keys, its columns or its rows.
+    """
+    kind = type(text).__name__
+    if isinstance(text, Mapping | ItemsView) or _is_table(text):
+        raise NgramkitError(f"{what} cannot be a {kind}: pass only its strings, such as those of one field or column")
+    if isinstance(text, _BYTES):
+        raise NgramkitError(f"{what} cannot be {kind}: pass a path as a string, or the decoded lines as a list")
     try:
-        return sentence if isinstance(sentence, str) else " ".join(sentence)
+        return iter(text)
     except TypeError:
-        cause = f"a sentence must be a string or a list of strings, not {sentence!r:.40}"
-        raise error_at("the sentences", line, cause) from None
+        raise NgramkitError(f"{what} must be a path or an iterable of strings, not {text!r:.40}") from None
+
+
+def _is_table(value: object) -> bool:
+    """Return whether this is a table of pandas, Polars, Arrow or Hugging Face's datasets."""
+    return hasattr(type(value), "columns") or hasattr(type(value), "features")
+
+
+def _as_string(sentence: Any, line: int) -> str:
+    """Return a sentence as one string, or raise if it is neither a string nor a sequence of them."""
+    if isinstance(sentence, str):
+        return sentence
+    is_record = type(sentence) is not list and (
+        isinstance(sentence, Mapping) or _is_table(sentence) or hasattr(sentence, "_fields")
+    )
+    if type(sentence) is list or not (is_record or isinstance(sentence, (Set, *_BYTES))):
+        try:
+            return " ".join(sentence)
+        except TypeError:
+            pass
+    cause = f"a sentence must be a string or a list of strings, not {printable(repr(sentence)):.40}"
+    raise error_at("the sentences", line, cause + ": pass only the field that holds the text" * is_record)

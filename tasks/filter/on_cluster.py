@@ -54,7 +54,7 @@ def _kept(
 ) -> Iterator[tuple[bytes, int, RecordCounts]]:
     scorer = _scorer(key, stored, settings)
     for records in filter(None, part.records(None)):
-        scores, passed, tally = scorer(records)
+        scores, passed, _, tally = scorer(records)
         yield bytes(writer(records.block.text, scores, passed)), int(passed.sum()), tally
 
 

@@ -17,16 +17,21 @@ _NULL, _INF = (int.from_bytes(word, "little") for word in (b"null", b"inf"))
 _TAB, _MINUS, _OBJECT_END = b"\t-}"
 
 
-def best(scores: Float64s, passed: Bools, fraction: float) -> tuple[Bools, float | None]:
-    """The lowest `fraction` of the scores that passed, rounded up, and the highest of them. Ties go to the earliest."""
-    ranked = scores[passed]
-    count = math.ceil(len(ranked) * fraction * (1 - 1e-15))  # 0.07 * 100 is a little over 7.
-    if not count:
-        return passed, None
-    ranked.partition(count - 1)
-    cutoff = float(ranked[count - 1])
-    kept = passed & (scores < cutoff)
-    kept[np.flatnonzero(passed & (scores == cutoff))[: count - np.count_nonzero(kept)]] = True
+def best(scores: Float64s, passed: Bools, has_words: Bools, fraction: float) -> tuple[Bools, float | None]:
+    """Return which records are the best `fraction` of those that passed, and the highest score that was ranked in.
+
+    The number kept is rounded up. Records without words come last, whatever their scores. Ties go to the earliest.
+    """
+    count = math.ceil(np.count_nonzero(passed) * fraction * (1 - 1e-15))  # 0.07 * 100 is a little over 7.
+    candidates = passed & has_words
+    ranked = scores[candidates]
+    kept, cutoff, runners_up = candidates, None, passed & ~has_words
+    if last := min(count, len(ranked)):
+        ranked.partition(last - 1)
+        cutoff = float(ranked[last - 1])
+        if count < len(ranked):
+            kept, runners_up = candidates & (scores < cutoff), candidates & (scores == cutoff)
+    kept[np.flatnonzero(runners_up)[: count - np.count_nonzero(kept)]] = True
     return kept, cutoff
 
 

@@ -49,13 +49,22 @@ class FilterRun:
         self.cutoff: float | None = None
 
     def write(self, text: TextSource, output: PathName, keep_best: float | None) -> Filtered:
-        _deliver(self.stream(text) if keep_best is None else self.rank(text, keep_best), output, text.options.encoding)
+        def chunks() -> Iterator[memoryview]:
+            yield from self.stream(text) if keep_best is None else self.rank(text, keep_best)
+            # This is raised before the output is replaced. In plain text, blank lines do not count as good records.
+            if self.tally.bad and not (self.tally.with_words if text.options.field is None else self.tally.records):
+                raise NgramkitError(
+                    f"every record is bad ({self.tally.bad:,} in all), the first at {self.tally.first_bad}"
+                )
+
+        _deliver(chunks(), output, text.options.encoding)
         warn_of_oovs(self.tally.words, self.tally.oovs)
-        return Filtered(self.tally.records, self.kept, self.tally.bad, self.tally.first_bad, self.cutoff)
+        first_bad = self.tally.first_bad and str(NgramkitError(self.tally.first_bad))
+        return Filtered(self.tally.records, self.kept, self.tally.bad, first_bad, self.cutoff)
 
     def stream(self, text: TextSource) -> Iterator[memoryview]:
         def keep(records: RecordBatch) -> tuple[memoryview, int, RecordCounts]:
-            scores, passed, tally = self.scorer(records)
+            scores, passed, _, tally = self.scorer(records)
             return self.writer(records.block.text, scores, passed), int(passed.sum()), tally
 
         for chunk, kept, tally in ordered_map(keep, text.records("filtering")):
@@ -76,14 +85,15 @@ class FilterRun:
 
     def choose(self, judged: Iterable[ScoredRecords], fraction: float) -> tuple[Float64s, Bools]:
         """Each line's score, and whether it is among the best."""
-        scores, passed = [np.empty(0)], [np.empty(0, np.bool_)]
+        scores, passed, has_words = [np.empty(0)], [np.empty(0, np.bool_)], [np.empty(0, np.bool_)]
         for verdicts in judged:
             scores.append(verdicts.scores)
             passed.append(verdicts.passed)
+            has_words.append(verdicts.has_words)
             self.tally = self.tally.plus(verdicts.tally)
         joined = np.concatenate(scores)
         del scores
-        kept, self.cutoff = best(joined, np.concatenate(passed), fraction)
+        kept, self.cutoff = best(joined, np.concatenate(passed), np.concatenate(has_words), fraction)
         self.kept = int(kept.sum())
         return joined, kept
 

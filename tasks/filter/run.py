@@ -9,7 +9,7 @@ from ...corpora.readers.base import TextOptions
 from ...corpora.text_source import Text, TextSource
 from ...models.protocol import Base, Scorer, nll_factor
 from ...runtime.errors import NgramkitError, UsageError, setting
-from ...runtime.outputs import PathName, check_output
+from ...runtime.outputs import PathName, check_output, suffixes
 from ...runtime.threads import using_threads
 from ...shards.scheduler import cluster_at
 from ..score.totals import require_distribution
@@ -57,7 +57,8 @@ def filter(
             max_difference = 0
     if add_score and field is not None:
         score_field = score_field or ("perplexity" if against is None else "cross_entropy_difference")
-    options = TextOptions(encoding, Framing(keep_blank_lines, skip_symbols), field, score_field, join_lines)
+    framing = Framing(keep_blank_lines, skip_symbols)
+    options = TextOptions(encoding, framing, field, score_field, join_lines, skip_bad=skip_bad)
     source, writer = TextSource.of(text, options), RecordWriter(add_score, score_field)
     scorer = RecordScorer(
         model, against, Limits(min_perplexity, max_perplexity, max_difference), nll_factor(base), skip_bad
@@ -91,9 +92,24 @@ def check_settings(**settings: Any) -> None:
         raise UsageError(f"{setting('min_perplexity')} is above {setting('max_perplexity')}, so no record could pass")
     if settings["score_field"] == "":
         raise UsageError(f"{setting('score_field')} needs a name")
+    for name in given & {"field", "score_field"}:
+        if not isinstance(settings[name], str):
+            raise UsageError(f"{setting(name)} takes the name of one field, not {settings[name]!r}")
+    suffix = suffixes(settings["output"])[0]
+    if suffix in _OTHER_FORMATS or ("field" in given and suffix in (".csv", ".tsv")):
+        written, ending = ("JSON Lines", ".jsonl") if "field" in given else ("lines of text", ".txt")
+        raise UsageError(
+            f"filter writes {written}, and cannot write a {suffix} file: "
+            f"end the output's name in {ending}, and add .gz, .bz2, .xz or .zst to compress it"
+        )
 
 
 _ACTIONS = ("max_perplexity", "min_perplexity", "keep_best", "against", "add_score")
+#: Endings that promise a format which `filter` does not write.
+_OTHER_FORMATS = (
+    *(".parquet", ".pq", ".arrow", ".feather", ".ipc", ".orc", ".avro", ".npy", ".npz", ".h5", ".hdf5", ".pkl"),
+    *(".sqlite", ".xlsx", ".zip", ".tar", ".tgz", ".7z", ".lz4", ".lzma", ".zstd", ".br", ".ngk", ".arpa"),
+)
 _NEEDS = [
     ("max_difference", "against"),
     ("score_field", "add_score"),

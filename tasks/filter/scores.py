@@ -17,15 +17,18 @@ from ...runtime.arrays import Bools, Float64s, Int32s
 
 
 class RecordCounts(NamedTuple):
+    #: The good records, and those of them that have words.
     records: int = 0
+    with_words: int = 0
     bad: int = 0
+    #: The `template` of the first bad record's error.
     first_bad: str | None = None
     words: int = 0
     #: The words that the first model does not know.
     oovs: int = 0
 
     def plus(self, later: "RecordCounts") -> "RecordCounts":
-        counts = (self.records + later.records, self.bad + later.bad)
+        counts = (self.records + later.records, self.with_words + later.with_words, self.bad + later.bad)
         return RecordCounts(
             *counts, self.first_bad or later.first_bad, self.words + later.words, self.oovs + later.oovs
         )
@@ -37,6 +40,7 @@ class ScoredRecords(NamedTuple):
     #: The perplexity or, against a general model, the cross-entropy difference. Lower is better.
     scores: Float64s
     passed: Bools
+    has_words: Bools
     tally: RecordCounts
 
 
@@ -71,14 +75,16 @@ class RecordScorer:
         block, framing = records.block, records.options.framing
         starts = line_starts(block.text)
         text, offsets, statuses = records.documents(starts)
-        spans, lines = split(self.model.tokenizer.prepare(text))
+        allow_tags = records.options.field is not None and not framing.skip_symbols
+        spans, lines = split(self.model.tokenizer.prepare(text, allow_tags=allow_tags))
         means, unknown = [], []
         for model in [self.model] if self.against is None else [self.model, self.against]:
             ids = (vocabulary := model.vocabulary).table.look_up(spans)
             if not framing.skip_symbols:
                 statuses[np.searchsorted(offsets, misplaced_markers(ids, lines), "right") - 1] = MARKED
             corpus = framed_corpus(block, ids, lines, vocabulary, Framing(keep_blank_lines=True, skip_symbols=True))
-            means.append(self._pooled(model.sentence_scores(corpus), np.diff(corpus.offsets) - 1, offsets, framing))
+            tokens = np.diff(corpus.offsets) - 1
+            means.append(self._pooled(model.sentence_scores(corpus), tokens, offsets, framing))
             unknown.append(int(np.count_nonzero(ids == UNK)))
 
         good = statuses == GOOD
@@ -89,13 +95,14 @@ class RecordScorer:
             error = block.error(line, records.fault(block.text[starts[line] : starts[line + 1]], statuses[line]))
             if len(fatal):
                 raise error
-            first_bad = str(error)
+            first_bad = error.template
         with np.errstate(all="ignore"):
             perplexities, differences = np.power(10.0, -means[0]), self.factor * (means[0] - means[-1]) + 0.0
         differences[np.isnan(differences)] = math.inf  # Both models find the record impossible.
-        tally = RecordCounts(int(good.sum()), len(bad), first_bad, int(lines[-1]), unknown[0])
+        has_words = good & np.logical_or.reduceat(tokens > 1, offsets[:-1])
+        tally = RecordCounts(int(good.sum()), int(has_words.sum()), len(bad), first_bad, int(lines[-1]), unknown[0])
         passed = good & self.limits.admit(perplexities, differences)
-        return ScoredRecords(perplexities if self.against is None else differences, passed, tally)
+        return ScoredRecords(perplexities if self.against is None else differences, passed, has_words, tally)
 
     def _pooled(self, log_probs: Float64s, tokens: Int32s, offsets: Int32s, framing: Framing) -> Float64s:
         """Each document's log10 probability a token. One with no words counts as an empty sentence."""
