@@ -24,7 +24,7 @@ from ..ngram.stream import NgramStream
 from ..runtime.arrays import Array, Float64s, Int32s
 from ..runtime.errors import NgramkitError
 from ..runtime.threads import pieces
-from .protocol import EmbeddingModel, State, TokenScores, check_batch, checked_ids
+from .protocol import EmbeddingModel, State, TokenScores, check_batch, checked_corpus, checked_ids, checked_sequence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,12 +78,13 @@ class NeuralModel(EmbeddingModel):
 
     def token_scores(self, corpus: Corpus) -> TokenScores:
         with own_settings():
-            log_probs = self.network.score(corpus.in_vocabulary(self.vocabulary))
+            log_probs = self.network.score(checked_corpus(corpus, self.vocabulary))
         return TokenScores(log_probs / math.log(10), np.zeros(len(log_probs), np.uint8))
 
     @own_settings()
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
-        ids = torch.tensor([[BOS] * bool(bos) + checked_ids(words, self.vocabulary).tolist()], dtype=torch.int64)
+        given = checked_sequence(words, self.vocabulary).tolist()
+        ids = torch.tensor([[BOS] * bool(bos) + given], dtype=torch.int64)
         state, carry = np.zeros((1, sum(self._sizes))), self.network.blank_carry(1)
         for columns in pieces(ids.shape[1], POSITIONS_AT_ONCE):
             features, carry = self.network.read(ids[:, columns], carry)

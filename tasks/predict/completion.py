@@ -31,7 +31,7 @@ def complete(
     """
     require_model(model)
     require_positive(top=top, words=words)
-    factor = nll_factor(base)
+    top, words, factor = int(top), int(words), nll_factor(base)
     ids, last_word = read_prefix(model, prefix)
     allowed = range(len(MARKERS), len(model.vocabulary))
     if partial and last_word and not model.tokenizer.marks_spaces:

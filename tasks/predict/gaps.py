@@ -36,7 +36,7 @@ def fill(
     """
     require_model(model)
     require_positive(top=top)
-    factor = nll_factor(base)
+    top, factor = int(top), nll_factor(base)
     if (gaps := len(_GAPS.findall(sentence))) != 1:
         raise NgramkitError(f"the sentence needs exactly one gap, written ___, but has {gaps or 'none'}")
     if choices is not None:

@@ -51,14 +51,16 @@ class Sampling:
             log_probs[UNK] = -np.inf
         if log_probs.max() == -np.inf:
             return None
+        if not np.isfinite(log_probs.max()):
+            raise NgramkitError("the model gives a probability that is not a number: its weights are damaged")
         if self.temperature == 0:
             return int(log_probs.argmax())
-        ranked = likeliest(log_probs, self.top_k or len(log_probs)) if self.top_k or self.top_p < 1 else None
+        ranked = likeliest(log_probs, int(self.top_k or len(log_probs))) if self.top_k or self.top_p < 1 else None
         if ranked is not None:
             log_probs = log_probs[ranked]
         with np.errstate(over="ignore"):
-            masses = np.exp((log_probs - log_probs.max()) / self.temperature * math.log(10)).cumsum()
-        reach = masses[masses.searchsorted(self.top_p * masses[-1])]
+            masses = np.exp((log_probs - log_probs.max()) / float(self.temperature) * math.log(10)).cumsum()
+        reach = masses[masses.searchsorted(float(self.top_p) * masses[-1])]
         drawn = int(masses.searchsorted(rng.random() * reach, "right"))
         return drawn if ranked is None else int(ranked[drawn])
 

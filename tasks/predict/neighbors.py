@@ -31,4 +31,4 @@ def neighbors(model: LanguageModel, word: str, top: int = 10) -> list[Neighbor]:
     lengths = np.linalg.norm(embeddings, axis=1).clip(min=1e-12)
     cosines = (embeddings @ embeddings[ids[0]] / lengths / lengths[ids[0]]).astype(float)
     cosines[[*range(len(MARKERS)), ids[0]]] = -np.inf
-    return [Neighbor(model.vocabulary[i], float(cosines[i])) for i in likeliest(cosines, top)]
+    return [Neighbor(model.vocabulary[i], float(cosines[i])) for i in likeliest(cosines, int(top))]
