@@ -1,3 +1,5 @@
+"""The `complete` command."""
+
 from typing import Any
 
 import click
@@ -19,7 +21,7 @@ from .printing import print_suggestions
 def command(model: str, prefix: str | None, form: str, encoding: str, **settings: Any) -> None:
     """Print the likeliest next words, each after its NLL.
 
-    With no PREFIX, read one a line from standard input. Each answer is then one line of JSON, or rows of
+    With no PREFIX, read one per line from standard input. Each answer is then one line of JSON, or rows of
     text and a blank line.
     """
     from ..corpora.readers.base import TextOptions

@@ -1,3 +1,5 @@
+"""The `fill` command."""
+
 from typing import Any
 
 import click

@@ -1,3 +1,5 @@
+"""The `generate` command."""
+
 from typing import Any
 
 import click

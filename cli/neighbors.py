@@ -1,3 +1,5 @@
+"""The `neighbors` command."""
+
 import click
 
 from . import options

@@ -29,6 +29,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 
 
 def flags(function: Any) -> Any:
+    """Add the networks' flags to a command."""
     for name, (kind, meaning) in reversed(_FLAGS.items()):
         function = click.option(name, type=kind, help=meaning)(function)
     return function

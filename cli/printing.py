@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def print_fields(fields: Mapping[str, Any], form: str, err: bool = False) -> None:
+    """Print named values, one per line or as a JSON object."""
     if form == "json":
         click.echo(strict_json(fields), err=err)
         return
@@ -21,7 +22,10 @@ def print_fields(fields: Mapping[str, Any], form: str, err: bool = False) -> Non
 
 
 def print_suggestions(suggestions: Iterable[tuple[str, float]], form: str, figure: str = "nll") -> None:
-    """`color` keeps click from stripping what looks like a terminal code out of the model's words."""
+    """Print words with a figure each, one per line or as a JSON list.
+
+    `color` keeps click from stripping what looks like a terminal code out of the model's words.
+    """
     if form == "json":
         click.echo(strict_json([{"text": text, figure: value} for text, value in suggestions]))
     else:
@@ -29,6 +33,7 @@ def print_suggestions(suggestions: Iterable[tuple[str, float]], form: str, figur
 
 
 def deliver(report: "Report", output: str | None) -> None:
+    """Print a report, or save it if there is an output."""
     if output is None:
         click.echo(report)
     else:
@@ -36,6 +41,7 @@ def deliver(report: "Report", output: str | None) -> None:
 
 
 def _as_text(value: Any) -> str:
+    """Format a value for people to read."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):

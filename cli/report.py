@@ -1,3 +1,5 @@
+"""The `report` command."""
+
 from typing import Any
 
 import click

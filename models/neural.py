@@ -29,7 +29,17 @@ from .protocol import EmbeddingModel, State, TokenScores, check_batch, checked_c
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NeuralModel(EmbeddingModel):
-    """A state holds whether any word has been read, the features that predict the next, and the body's carry."""
+    """A neural language model, as `train` returns it when given `arch`.
+
+    It has all the methods of a `LanguageModel`, and `embeddings`. A state holds whether any word has been read, the
+    features that predict the next word, and what the architecture remembers of the earlier ones.
+
+    Example:
+        >>> text = ["the cat sat", "the dog sat"]
+        >>> model = ngramkit.train(text, arch="gru", dev=text, width=8, epochs=1)
+        >>> model.nll("the cat sat") > 0
+        True
+    """
 
     vocabulary: Vocabulary
     tokenizer: Tokenizer
@@ -71,7 +81,14 @@ class NeuralModel(EmbeddingModel):
 
     @property
     def embeddings(self) -> Array:
-        """A read-only row for each word id."""
+        """The word vectors, as a read-only array with a row for each word id.
+
+        Example:
+            >>> text = ["the cat sat", "the dog sat"]
+            >>> model = ngramkit.train(text, arch="gru", dev=text, width=8, epochs=1)
+            >>> model.embeddings[model.vocabulary.id("cat")].shape
+            (8,)
+        """
         rows: Array = self.network.embeddings.numpy()
         rows.flags.writeable = False
         return rows
@@ -139,16 +156,19 @@ class NeuralModel(EmbeddingModel):
         return rows
 
     def _packed(self, features: Tensor, carry: Carry) -> Array:
+        """Return the state of each sentence after its last position."""
         parts = [features.new_ones(len(features)), features[:, -1], *carry]
         rows = [part.reshape(len(features), size) for part, size in zip(parts, self._sizes, strict=True)]
         return torch.cat(rows, 1).numpy()
 
 
 def flat_arrays(prefix: str, tensors: Mapping[str, Tensor], dtype: Any = np.float32) -> dict[str, Array]:
+    """Return tensors as the flat arrays of a file, with `prefix` before their names."""
     return {f"{prefix}.{name}": each.detach().cpu().numpy().ravel().astype(dtype) for name, each in tensors.items()}
 
 
 def tensors_in(archive: Archive, prefix: str, like: Mapping[str, Tensor], dtype: Any = np.float32) -> dict[str, Tensor]:
+    """Read what `flat_arrays` wrote, as 32-bit tensors with the names and shapes of `like`."""
     tensors = {}
     for name, each in like.items():
         values = archive.array(f"{prefix}.{name}", dtype, each.numel())
@@ -159,6 +179,7 @@ def tensors_in(archive: Archive, prefix: str, like: Mapping[str, Tensor], dtype:
 
 @own_settings()
 def mapped_network(archive: Archive) -> NeuralModel:
+    """Return the network in a model file. Its vocabulary stays mapped, and its weights are copied."""
     with archive.interpreting():
         header, vocabulary = archive.header, archive.vocabulary()
         try:

@@ -10,7 +10,7 @@ from .body import Dropout
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The weighted values, and the weights (..., queries, keys).
+    """Return the values weighted by scaled dot-product attention, and the weights (..., queries, keys).
 
     `mask` broadcasts to the weights. It is true where a query may look, or else is added to the scores.
     Every query must be allowed at least one key.
@@ -42,7 +42,7 @@ class Block(nn.Module):
     def forward(
         self, x: Tensor, mask: Tensor | None = None, memory: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Takes `x` (batch, length, width), and gives its new value, the attention and the memory.
+        """Return the new value of `x` (batch, length, width), the attention and the memory.
 
         The attention is (batch, heads, length, keys). A memory holds the keys and values of earlier positions,
         (batch, positions, 2 * heads * head_size), and comes back with those of `x` after them.
@@ -73,7 +73,7 @@ class Stack(nn.Module):
     def forward(
         self, x: Tensor, mask: Tensor | None = None, memories: Sequence[Tensor] | None = None
     ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-        """As `Block`, with an attention and a memory for each layer."""
+        """Run the blocks in turn, and return the output with the attention and the memory of each."""
         attention, after = [], []
         for i, block in enumerate(self.blocks):
             x, weights, memory = block(x, mask, memories[i] if memories else None)

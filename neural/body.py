@@ -10,13 +10,16 @@ Carry = list[Tensor]
 
 
 class Body(nn.Module):
-    """Training, scoring and stepping all call `forward`, which reads on from where its carry left off."""
+    """The layers of one architecture.
+
+    Training, scoring and stepping all call `forward`, which reads on from where its carry left off.
+    """
 
     #: The shape of each of a carry's tensors, for one sentence.
     carried: list[tuple[int, ...]]
 
     def forward(self, x: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
-        """From embeddings (batch, length, width), features of that shape that predict each next word."""
+        """Turn embeddings (batch, length, width) into features of that shape, and return them with the new carry."""
         raise NotImplementedError
 
 
@@ -28,7 +31,7 @@ class Stochastic(nn.Module):
 
 
 class Dropout(Stochastic):
-    """Dropout from 16 random bits an element. PyTorch's own takes a fifth of a training step on a CPU."""
+    """Dropout that uses 16 random bits per element. PyTorch's own takes a fifth of a training step on a CPU."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -68,7 +71,7 @@ class Perceptrons(nn.Module):
 
 
 def with_earlier(x: Tensor, history: Tensor, spacing: int = 1) -> tuple[Tensor, Tensor]:
-    """Each position joined with every `spacing`-th before it, as far back as `history` goes; and the new history."""
+    """Join each position with every `spacing`-th before it within `history`, and also return the new history."""
     whole, length = torch.cat([history.to(x.dtype), x], 1), x.shape[1]
     joined = torch.cat([whole[:, start : start + length] for start in range(0, history.shape[1] + 1, spacing)], -1)
     return joined, whole[:, length:]
@@ -93,7 +96,9 @@ class Window:
         self.seen = (seen + length).clamp(max=self._places)
 
     def recall(self, memory: Tensor) -> Tensor:
+        """Return the places of a memory that any sentence of the batch uses."""
         return memory[:, self._places - self._used :]
 
     def keep(self, positions: Tensor) -> Tensor:
+        """Return the latest positions as a memory of the full size."""
         return nn.functional.pad(positions, (0, 0, self._places - positions.shape[1], 0))

@@ -8,6 +8,8 @@ from .settings import Shape
 
 
 class BagOfWords(Body):
+    """Perceptrons over the running mean of the embeddings. The carry holds their sum and their number."""
+
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
         self.carried = [(shape.width,), ()]

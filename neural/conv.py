@@ -7,6 +7,8 @@ from .settings import Shape
 
 
 class Convolutions(Body):
+    """A stack of convolutions of width 2. The carry holds each layer's latest inputs."""
+
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
         width = shape.width

@@ -7,6 +7,8 @@ from .settings import Shape
 
 
 class FeedForward(Body):
+    """Perceptrons over the joined embeddings. The carry holds the last n - 2 of them."""
+
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
         self.carried = [(shape.order - 2, shape.width)]

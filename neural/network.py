@@ -85,22 +85,26 @@ class Network(nn.Module):
                 layer.generator = generator
 
     def blank_carry(self, batch: int) -> Carry:
+        """Return the carry of `batch` sentences of which nothing has been read."""
         return [self.bias.new_zeros((batch, *shape)) for shape in self.body.carried]
 
     def forward(self, embedded: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+        """Return the features that predict the word after each embedding, and the new carry."""
         features, carry = self.body(self.dropout(embedded * _INPUT_SCALE), carry)
         return self.dropout(features * _OUTPUT_SCALE), carry
 
     def read(self, ids: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+        """Do what `forward` does, from word ids (batch, length)."""
         return self.forward(self.embeddings[ids], carry)
 
     def logits(self, features: Tensor) -> Tensor:
+        """Return every word's logit for each row of features. `<s>` is impossible."""
         logits = nn.functional.linear(features, self.embeddings, self.bias)
         logits[:, BOS] = -math.inf
         return logits
 
     def log_probs(self, features: Tensor, words: Tensor) -> Tensor:
-        """Of one word for each row of features, normalised over the whole vocabulary."""
+        """Return the natural log probability of one word per row of features, over the whole vocabulary."""
         result = features.new_empty(len(words))
         for rows in pieces(len(words), max(_LOGITS_AT_ONCE // len(self.bias), 16)):
             stop_if_abandoned()
@@ -109,7 +113,7 @@ class Network(nn.Module):
 
     @torch.inference_mode()
     def score(self, corpus: Corpus) -> Float64s:
-        """The natural log probability of each id, and 0 for `<s>`."""
+        """Return the natural log probability of each id, and 0 for `<s>`."""
         device, result = self.bias.device, np.zeros(len(corpus.ids))
         starts, lengths = corpus.offsets[:-1], np.diff(corpus.offsets)
         firsts = starts[lengths > 0]

@@ -16,6 +16,8 @@ from .settings import Shape
 
 
 class RecurrentMemory(Body):
+    """An LSTM with attention. The carry holds the LSTM's, the recent words' keys and values, and their number."""
+
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
         width = shape.width

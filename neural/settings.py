@@ -42,6 +42,8 @@ class Shape:
 
 @dataclass(frozen=True)
 class Schedule:
+    """How a network is trained."""
+
     epochs: int
     #: In tokens.
     batch_size: int
@@ -85,16 +87,16 @@ _CHANGES: dict[tuple[str, str], dict[str, Any]] = {
     ("large", "transformer"): {"layers": 6, "dropout": 0.3, "learning_rate": 1e-3},
 }
 # A small corpus gets smaller batches, so that an epoch still has this many steps.
-_STEPS_AN_EPOCH = 400
+_STEPS_PER_EPOCH = 400
 _SMALLEST_BATCH = 64
 
 
 def settings_for(arch: str, preset: str | None, given: dict[str, Any], tokens: int = 1 << 40) -> tuple[Shape, Schedule]:
-    """The preset for a corpus of this size, with whichever `given` settings are not None."""
+    """Return the preset for a corpus of this many tokens, changed by the `given` settings that are not None."""
     _require_choice("architecture", arch, ARCHITECTURES)
     _require_choice("preset", preset := preset or PRESETS[0], PRESETS)
     values = _COMMON | _PRESETS[preset] | _CHANGES.get((preset, arch), {})
-    values["batch_size"] = min(values["batch_size"], max(tokens // _STEPS_AN_EPOCH, _SMALLEST_BATCH))
+    values["batch_size"] = min(values["batch_size"], max(tokens // _STEPS_PER_EPOCH, _SMALLEST_BATCH))
     for name, owners in _OWNERS.items():
         if arch not in owners:
             if given.get(name) is not None:

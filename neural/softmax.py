@@ -18,6 +18,8 @@ _FLATTENING = 0.75
 
 
 class SampledSoftmax:
+    """Draws about `samples` words per step, by their `counts` in the text, and computes the loss over them."""
+
     def __init__(self, counts: Int64s, samples: int) -> None:
         self._words = np.flatnonzero(counts)
         self._size = min(samples, len(self._words))
@@ -26,7 +28,7 @@ class SampledSoftmax:
         self._corrections[self._words] = -np.log(self._chances)
 
     def sample(self, rng: np.random.Generator) -> Array:
-        """Systematic sampling, which keeps each word's chance and always gives the same number of words."""
+        """Draw a step's words by systematic sampling, which keeps each word's chance and gives a fixed number."""
         if self._size == len(self._words):
             return self._words
         order = rng.permutation(len(self._words))
@@ -34,7 +36,7 @@ class SampledSoftmax:
         return self._words.take(order.take(marks, mode="clip"))
 
     def loss(self, network: Network, inputs: Array, targets: Array, is_real: Array, sample: Int64s) -> Tensor:
-        """The summed NLL of a batch."""
+        """Return the summed NLL of a batch."""
         device, targets = network.bias.device, targets.ravel()
         # Column 0 is for a target that is not in the sample.
         sample = np.append(0, sample)
@@ -61,7 +63,10 @@ class SampledSoftmax:
 
 
 class _CrossEntropy(torch.autograd.Function):
-    """Of `logits` with `first` as their column 0. It finds the gradient in the same pass, and uses up `logits`."""
+    """The cross-entropy of `logits`, with `first` as their column 0.
+
+    It finds the gradient in the same pass, and overwrites `logits`.
+    """
 
     @staticmethod
     def forward(ctx: torch.autograd.function.FunctionCtx, *arguments: Tensor) -> Tensor:
@@ -83,7 +88,7 @@ class _CrossEntropy(torch.autograd.Function):
 
 
 def _chances(weights: Array, total: int) -> Float64s:
-    """In proportion to `weights` but at most 1, and summing to `total`."""
+    """Return chances that sum to `total`, in proportion to `weights` but at most 1."""
     falling = np.sort(weights)[::-1]
     scales = (total - np.arange(total)) / falling[::-1].cumsum()[::-1][:total]
     chances: Float64s = np.minimum(weights * scales.max(), 1)

@@ -18,6 +18,8 @@ _BIAS_SCALE = 8.0
 
 
 class Transformer(Body):
+    """A stack of blocks. The carry holds each layer's recent keys and values, and their number."""
+
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
         self.carried = [*[(shape.context - 1, 2 * shape.width)] * shape.layers, ()]

@@ -1,4 +1,4 @@
-"""SortedRun tasks on Dask, which schedules them, moves their results, and redoes what a lost worker held."""
+"""Run tasks on Dask, which schedules them, moves their results, and redoes what a lost worker held."""
 
 import asyncio
 import operator
@@ -34,7 +34,10 @@ SMALLEST_WORKER = _IDLE_WORKER + _SHARE * LEAST_ROOM
 
 @dataclass(frozen=True)
 class _Remote(Stored):
-    """Values travel as pickles, so that Dask knows their size, and the arrays in them come out aligned."""
+    """A value that a worker holds.
+
+    Values travel as pickles, so that Dask knows their size, and the arrays in them come out aligned.
+    """
 
     future: Any
 
@@ -43,6 +46,8 @@ class _Remote(Stored):
 
 
 class _Pickled(Stored):
+    """A value that has reached a task, and is unpickled only when the task needs it."""
+
     def __init__(self, content: bytes) -> None:
         self.content = content
 
@@ -51,6 +56,7 @@ class _Pickled(Stored):
 
 
 def _run(call: bytes, *inputs: Any) -> list[bytes]:
+    """Run a pickled task on a worker, with `inputs` in the places of its stored arguments."""
     task, arguments, places = pickle.loads(call)
     for place, each in zip(places, inputs, strict=True):
         arguments[place] = Each(list(map(_Pickled, each))) if isinstance(each, list) else pickle.loads(each)
@@ -59,6 +65,8 @@ def _run(call: bytes, *inputs: Any) -> list[bytes]:
 
 
 class Cluster(Runner):
+    """A runner whose tasks go to a Dask client's workers."""
+
     def __init__(self, client: Any, memory_setting: str = "a worker's --memory-limit") -> None:
         """Check the workers. `memory_setting` is what a message calls the setting that limits their memory."""
         self._client, self.slots = client, 1
@@ -67,8 +75,10 @@ class Cluster(Runner):
         except (TimeoutError, asyncio.TimeoutError):
             raise NgramkitError("the scheduler has no workers: start some with 'dask worker'") from None
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        rooms = (((each["memory_limit"] or _UNLIMITED_WORKER) - _IDLE_WORKER, each["nthreads"]) for each in workers)
-        free, threads = min(rooms, key=lambda pair: pair[0] / pair[1])
+        capacities = (
+            ((each["memory_limit"] or _UNLIMITED_WORKER) - _IDLE_WORKER, each["nthreads"]) for each in workers
+        )
+        free, threads = min(capacities, key=lambda pair: pair[0] / pair[1])
         scale = _SHARE * threads
         # To Dask, M is a million.
         self.budget = Budget(free // scale, _IDLE_WORKER, memory_setting, scale, unit="MiB")
@@ -93,7 +103,7 @@ class Cluster(Runner):
         return results
 
     def stream(self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
-        """All that the task yields for each job, in order. Only a few jobs run ahead of the reader."""
+        """Yield all that the task yields for each job, in order. Only a few jobs run ahead of the reader."""
         pending: deque[Any] = deque()
         with progress(action, len(jobs), " parts") as advance:
             for job in (*jobs, *[None] * self._ahead):
@@ -103,7 +113,7 @@ class Cluster(Runner):
                     advance(1)
 
     def put(self, value: Any) -> Stored:
-        """The scheduler keeps a copy, so that no lost worker takes the value with it."""
+        """Send a value to the cluster. The scheduler keeps a copy, so that no lost worker takes it away."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return _Remote(self._client.submit(bytes, pickle.dumps(value, 5), pure=False))
@@ -124,7 +134,7 @@ class Cluster(Runner):
         return parts
 
     def seen_by_all(self, name: str) -> str:
-        """The file's absolute path, once every worker has found it there."""
+        """Return a file's absolute path, once every worker has found it there."""
         path = os.path.abspath(name)
         answers = self._client.run(os.stat, path, on_error="return")
         answers = {worker: each for worker, each in answers.items() if not _is_lost(each)}
@@ -138,6 +148,7 @@ class Cluster(Runner):
         return path
 
     def _submit(self, task: Task, job: tuple[Any, ...]) -> Future:
+        """Start a task, and tell Dask which stored values it waits for."""
         places = [i for i, each in enumerate(job) if isinstance(each, Stored | Each)]
         inputs = [[item.future for item in job[i].items] if isinstance(job[i], Each) else job[i].future for i in places]
         call = pickle.dumps((task, [None if i in places else each for i, each in enumerate(job)], places), 5)
@@ -155,5 +166,5 @@ def _count_records(part: TextSource) -> Iterator[int]:
 
 
 def _is_lost(answer: object) -> bool:
-    """Whether this is the failure to reach a worker, rather than its answer."""
+    """Return whether this is the failure to reach a worker, rather than its answer."""
     return isinstance(answer, OSError) and answer.filename is None

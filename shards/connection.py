@@ -28,7 +28,10 @@ _LOCAL_MEMORY = f"each local worker's share of the memory, which is larger with 
 
 @contextmanager
 def connected(scheduler: Any, folder: PathName | None) -> Iterator[Cluster]:
-    """`scheduler` is a client, which is left open; an address; or "local" for a worker on each core."""
+    """Yield a cluster, and turn Dask's failures within the block into our errors.
+
+    `scheduler` is a client, which is left open; an address; or "local" for a worker on each core.
+    """
     with ExitStack() as stack:
         if not isinstance(scheduler, Client):
             stack.enter_context(_quietly())
@@ -51,6 +54,7 @@ def connected(scheduler: Any, folder: PathName | None) -> Iterator[Cluster]:
 
 
 def _local(stack: ExitStack, folder: PathName | None) -> LocalCluster:
+    """Start workers on loopback, one per thread as far as the memory allows. `stack` stops them."""
     SpillFile(folder)  # To explain a folder that cannot be used.
     space = stack.enter_context(tempfile.TemporaryDirectory(prefix="ngramkit-", dir=folder, ignore_cleanup_errors=True))
     stack.enter_context(dask.config.set({"temporary-directory": space, "logging.distributed": "critical"}))
@@ -86,7 +90,10 @@ def _environment_kept() -> Iterator[None]:
 
 @contextmanager
 def _hidden_from_ctrl_c() -> Iterator[None]:
-    """A terminal interrupts every process of a job. Those that start here inherit a mask, and wait to be closed."""
+    """Keep Ctrl-C from the processes that start within the block.
+
+    A terminal interrupts every process of a job. These inherit a signal mask, and wait to be closed.
+    """
     with ExitStack() as stack:
         if hasattr(signal, "pthread_sigmask"):
             resource_tracker.ensure_running()  # Starting it later would lift the mask.
@@ -97,7 +104,7 @@ def _hidden_from_ctrl_c() -> Iterator[None]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """A client logs its failures with tracebacks, and we report them in a line."""
+    """Silence the client's log, which shows with tracebacks the failures that we report in a line."""
     logger = logging.getLogger("distributed.client")
     before, logger.disabled = logger.disabled, True
     try:

@@ -1,4 +1,4 @@
-"""A training run's state. A checkpoint is a model file, of the best epoch so far, with more arrays."""
+"""Save and resume a training run. A checkpoint is the model file of the best epoch so far, with more arrays."""
 
 import os
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 @dataclass
 class TrainingRun:
+    """All that changes while a network trains."""
+
     network: Network
     optimizer: torch.optim.Optimizer
     #: The settings and the texts' digests. A run resumes only from a checkpoint with the same.
@@ -29,6 +31,7 @@ class TrainingRun:
     best: NeuralModel | None = None
 
     def save(self, path: PathName, model: NeuralModel) -> None:
+        """Write `model` to a file, with the state of the run beside its weights."""
         header, arrays = model.contents()
         arrays |= flat_arrays("run.weights", self.network.state_dict())
         for moment in _MOMENTS:
@@ -38,6 +41,7 @@ class TrainingRun:
         write_archive(path, MODEL_MAGIC, Contents(header | {"run": run}, arrays))
 
     def resume(self, path: PathName) -> None:
+        """Take the state in a checkpoint, or raise if it is damaged or comes from another run."""
         name = os.fspath(path)
         with reading(path) as source:
             archive = Archive(source) if source.kind == MODEL else None

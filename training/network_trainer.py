@@ -35,6 +35,8 @@ _CHECKPOINT_SECONDS = 120
 
 
 class Trainer:
+    """Trains one network on a corpus, and keeps the epoch that does best on the held-out text."""
+
     def __init__(
         self,
         corpus: Corpus,
@@ -44,7 +46,7 @@ class Trainer:
         schedule: Schedule,
         notes: Mapping[str, Any],
     ) -> None:
-        """`notes` go into the model's description."""
+        """Prepare the batches. `notes` go into the model's description."""
         self._corpus, self._tokenizer, self._shape, self._schedule = corpus, tokenizer, shape, schedule
         self._dev = dev.in_vocabulary(corpus.vocabulary) if dev else None
         self._notes = asdict(schedule) | dict(notes)
@@ -55,7 +57,10 @@ class Trainer:
         self._softmax = SampledSoftmax(self._counts, schedule.samples)
 
     def train(self, device: torch.device, checkpoint: PathName | None) -> NeuralModel:
-        """The model of the best epoch, or of the last without held-out text. The checkpoint is left in place."""
+        """Train, and return the model of the best epoch, or of the last if there is no held-out text.
+
+        An existing checkpoint is resumed. The checkpoint is left in place.
+        """
         with own_settings(device, gradients=True):
             run, steps = self._new_run(device), self._batches.steps
             if checkpoint is not None and os.path.lexists(checkpoint):
@@ -78,6 +83,7 @@ class Trainer:
             return self._best(run)
 
     def _new_run(self, device: torch.device) -> TrainingRun:
+        """Return a run at step 0, whose network starts out near the unigram model."""
         network = Network(self._shape, len(self._counts), self._schedule.dropout).initialize(self._schedule.seed)
         counts = np.maximum(self._counts, self._unseen_count())
         log_shares = torch.from_numpy(np.log(counts / (counts.sum() - counts[BOS])))
@@ -95,6 +101,7 @@ class Trainer:
         )
 
     def _step(self, run: TrainingRun, batch: Array, device: torch.device) -> None:
+        """Update the weights from one batch."""
         schedule, total = self._schedule, self._schedule.epochs * self._batches.steps
         # Seeding each step makes a resumed run equal to an unbroken one.
         rng = np.random.default_rng([schedule.seed, 0, run.step])
@@ -115,6 +122,7 @@ class Trainer:
         run.step += 1
 
     def _finish_epoch(self, run: TrainingRun, epoch: int) -> str:
+        """Score the held-out text, keep the model if it is the best, and return the end of the notice."""
         self._place_unseen_words(run.network)
         perplexity = 0.0
         if self._dev:
@@ -132,13 +140,13 @@ class Trainer:
         return f": held-out perplexity {perplexity:.2f}" + ", the best so far" * is_best if self._dev else ""
 
     def _unseen_count(self) -> float:
-        """A word that the text lacks counts as seen once; or less, if such words outnumber the rarest."""
+        """Return the count to assume for a word that the text lacks: 1, or less if such words outnumber the rarest."""
         rarest = np.count_nonzero(self._counts == self._counts[self._counts > 0].min())
         return min(1.0, int(rarest) / max(int(np.count_nonzero(self._counts == 0)) - 1, 1))
 
     @torch.no_grad()
     def _place_unseen_words(self, network: Network) -> None:
-        """Training says nothing of a word that the text lacks, often `<unk>`. It becomes an average rare word."""
+        """Give each word that the text lacks, often `<unk>`, the mean weights of the rarest words."""
         least = self._counts[self._counts > 0].min()
         rare, unseen = torch.from_numpy(self._counts == least), torch.from_numpy(self._counts == 0)
         unseen[BOS] = False
@@ -146,21 +154,25 @@ class Trainer:
         network.bias[unseen] = network.bias[rare].mean() + math.log(self._unseen_count() / least)
 
     def _model(self, network: Network, epoch: int, curve: tuple[float, ...]) -> NeuralModel:
+        """Return a model with a copy of the network's weights, on the CPU."""
         weights = {name: each.to("cpu", copy=True) for name, each in network.state_dict().items()}
         copy = Network(self._shape, len(self._counts)).assign(weights)
         notes = self._notes | {"kept_epoch": epoch, "dev_perplexities": list(curve)}
         return NeuralModel(self._corpus.vocabulary, self._tokenizer, copy, notes)
 
     def _best(self, run: TrainingRun) -> NeuralModel:
+        """Return the best model so far, with the whole learning curve."""
         assert run.best
         return self._model(run.best.network, run.best.describe()["kept_epoch"], run.curve)
 
     def _save(self, run: TrainingRun, checkpoint: PathName) -> None:
+        """Write the checkpoint, unless the weights have diverged."""
         if not _is_finite(run.network):
             raise self._diverged(run)
         run.save(checkpoint, self._best(run) if run.best else self._model(run.network, 0, ()))
 
     def _diverged(self, run: TrainingRun, epoch: int | None = None) -> DivergedError:
+        """Return the error for a loss that is no longer finite, with the best model attached."""
         epoch = epoch or run.step // self._batches.steps + 1
         error = DivergedError(
             f"the loss turned NaN or infinite in epoch {epoch}: try a lower {setting('learning_rate')}"
@@ -174,4 +186,5 @@ def _is_finite(network: Network) -> bool:
 
 
 def _digest(corpus: Corpus | None) -> str | None:
+    """Return a hash by which a checkpoint knows its text."""
     return None if corpus is None else hashlib.sha256(corpus.ids.data).hexdigest() + corpus.vocabulary.digest

@@ -1,4 +1,4 @@
-"""From text to a neural model."""
+"""Train a neural model on a text."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,10 @@ def train_network(
     checkpoint: PathName | None = None,
     **given: Any,
 ) -> "NeuralModel":
+    """Check the settings, read the texts, and train a network.
+
+    `inputs` are the files that the checkpoint must not replace, and `given` holds the settings that change the preset.
+    """
     settings_for(arch, preset, given)  # Bad settings should not wait for the text.
     if checkpoint is not None:
         check_output(checkpoint, inputs)

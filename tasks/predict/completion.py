@@ -1,4 +1,4 @@
-"""The likeliest next words and phrases."""
+"""Suggest the likeliest next words and phrases."""
 
 import bisect
 from collections.abc import Iterable
@@ -18,6 +18,8 @@ _GROUP = 512
 
 
 class Suggestion(NamedTuple):
+    """A suggested word or phrase, with its negative log-likelihood."""
+
     text: str
     nll: float
 
@@ -25,9 +27,23 @@ class Suggestion(NamedTuple):
 def complete(
     model: LanguageModel, prefix: str = "", top: int = 10, *, partial: bool = False, words: int = 1, base: Base = "e"
 ) -> list[Suggestion]:
-    """The likeliest continuations of a sentence's start, best first, each `words` tokens long.
+    """Return the likeliest continuations of a sentence's start, best first.
 
-    With `partial`, the prefix's last word is unfinished, unless white space follows it.
+    Args:
+        model: The model to ask.
+        prefix: The sentence so far.
+        top: The most suggestions to return.
+        partial: Whether the prefix's last word is unfinished, unless white space follows it.
+        words: The number of tokens in each suggestion. Phrases are found by beam search.
+        base: The base of the logarithm: "e", 2 or 10.
+
+    Returns:
+        Named tuples with the `text` of a continuation and its `nll` after the prefix.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> [each.text for each in ngramkit.complete(model, "the", top=2)]
+        ['cat', 'dog']
     """
     require_model(model)
     require_positive(top=top, words=words)
@@ -57,7 +73,7 @@ def complete(
 
 
 def likeliest(log_probs: Float64s, count: int) -> Int64s:
-    """The places of the `count` highest values that are not -inf, best first. Ties go to the earliest."""
+    """Return the places of the `count` highest values that are not -inf, best first. Ties go to the earliest."""
     if len(log_probs) > _GROUP * count:
         # Only the groups with the highest maxima can hold them, and maxima are far cheaper than a partition.
         maxima = np.maximum.reduceat(log_probs, np.arange(0, len(log_probs), _GROUP))
@@ -73,7 +89,7 @@ def likeliest(log_probs: Float64s, count: int) -> Int64s:
 
 
 def read_prefix(model: LanguageModel, prefix: str) -> tuple[Int32s, str]:
-    """The ids of a sentence's start, without markers; and its last word, unless white space follows that."""
+    """Return the ids of a sentence's start, without markers, and its last word unless white space follows that."""
     text = sentence_block([prefix]).text
     ends_in_space = text[-2:-1].isspace()
     # A subword carries the space before it, so a last space belongs to the piece that is yet to come.
@@ -88,6 +104,7 @@ def read_prefix(model: LanguageModel, prefix: str) -> tuple[Int32s, str]:
 
 
 def as_text(model: LanguageModel, ids: Iterable[int]) -> str:
+    """Join tokens into text, as the tokenizer of the model requires."""
     tokens = [model.vocabulary[word] for word in ids]
     if model.tokenizer.model:
         return model.tokenizer.subwords().continuation(tokens)
@@ -95,13 +112,14 @@ def as_text(model: LanguageModel, ids: Iterable[int]) -> str:
 
 
 def _next_words(model: LanguageModel, state: State, allowed: range, count: int) -> tuple[Int64s, Float64s]:
+    """Return the ids and log10 probabilities of the `count` likeliest allowed words after a state."""
     log_probs = model.distribution(state)[allowed.start : allowed.stop]
     best = likeliest(log_probs, count)
     return best + allowed.start, log_probs[best]
 
 
 def _starting_with(model: LanguageModel, stem: str, ids: range) -> range:
-    """Words are sorted, so those with one stem are together."""
+    """Return those of `ids` whose words start with `stem`. Words are sorted, so these are together."""
 
     def head(word: int) -> str:
         return model.vocabulary[word][: len(stem)]

@@ -30,9 +30,23 @@ def fill(
     base: Base = "e",
     threads: int | None = None,
 ) -> list[Suggestion]:
-    """The best fillers for the `___` in `sentence`, each with the whole sentence's NLL.
+    """Return the best fillers for the gap in a sentence, best first.
 
-    They come from the vocabulary or from `choices`, which may be phrases and are ranked even if impossible.
+    Args:
+        model: The model to ask.
+        sentence: A sentence with exactly one gap, written `___`.
+        top: The most fillers to return.
+        choices: Words or phrases to rank, even if they are impossible. The default is the whole vocabulary.
+        base: The base of the logarithm: "e", 2 or 10.
+        threads: The number of threads. The default is one per processor.
+
+    Returns:
+        Named tuples with the `text` of a filler and the `nll` of the whole sentence with it.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> ngramkit.fill(model, "the ___ ran")[0].text
+        'cat'
     """
     require_model(model)
     require_positive(top=top)
@@ -62,11 +76,13 @@ def fill(
 
 
 def _totals(model: LanguageModel, ids: Int32s, lengths: list[int]) -> Float64s:
+    """Return the log10 probability of each sentence, given their joined ids and their lengths."""
     offsets = offsets_of(lengths).astype(np.int32)
     return np.add.reduceat(model.token_scores(Corpus(ids, offsets, model.vocabulary)).log10_probs, offsets[:-1])
 
 
 def _filled(model: LanguageModel, sentence: str, choices: list[str]) -> list[Int32s]:
+    """Return the sentence's ids with each choice in the gap."""
     fillers = [_choice_ids(model, choice) for choice in choices]
     if model.tokenizer.model:  # A choice's pieces depend on the text around it.
         return [_ids(model, choice.strip().join(_GAPS.split(sentence))) for choice in choices]
@@ -75,6 +91,7 @@ def _filled(model: LanguageModel, sentence: str, choices: list[str]) -> list[Int
 
 
 def _around_gap(model: LanguageModel, sentence: str) -> tuple[Int32s, Int32s]:
+    """Return the ids before the gap and after it, with the markers."""
     left, right = _GAPS.split(sentence)
     if model.tokenizer.model:  # The text on each side is cut into pieces as it would be around an unknown word.
         if left[-1:].strip() or right[:1].strip():
@@ -93,6 +110,7 @@ def _ids(model: LanguageModel, sentence: str) -> Int32s:
 
 
 def _choice_ids(model: LanguageModel, choice: str) -> Int32s:
+    """Return the ids of a choice, or raise if the model cannot tell it from other unknown words."""
     framing = Framing(keep_blank_lines=True, skip_symbols=True, bos=False, eos=False)
     ids = model.corpus_of(sentence_block([choice]), framing).ids
     if not len(ids):

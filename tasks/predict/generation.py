@@ -15,6 +15,8 @@ from .completion import as_text, likeliest, read_prefix
 
 @dataclass(frozen=True)
 class Sampling:
+    """How to draw words. `generate` describes the fields."""
+
     temperature: float
     top_k: int | None
     top_p: float
@@ -29,6 +31,7 @@ class Sampling:
             raise NgramkitError(f"top_p must be above 0 and at most 1, not {self.top_p}")
 
     def sentences(self, model: LanguageModel, prompt: str, count: int, seed: int | None) -> Iterator[str]:
+        """Yield `count` sentences that start with `prompt`."""
         require_model(model)
         require_positive(count=count)
         rng, start = random_generator(seed), model.start(True, read_prefix(model, prompt)[0])
@@ -46,7 +49,7 @@ class Sampling:
             yield _joined(model, prompt, ids)
 
     def _draw(self, log_probs: Float64s, rng: np.random.Generator) -> int | None:
-        """Apply the temperature, then top-k, then top-p."""
+        """Return a random word id, or None if no word is possible. The temperature applies, then top-k, then top-p."""
         if not self.unk:
             log_probs[UNK] = -np.inf
         if log_probs.max() == -np.inf:
@@ -77,11 +80,32 @@ def generate(
     max_words: int = 100,
     unk: bool = True,
 ) -> list[str]:
-    """`count` sentences that start with `prompt`. Each ends at `</s>`, or after `max_words` new tokens."""
+    """Sample sentences from a model.
+
+    Args:
+        model: The model to draw from.
+        prompt: The start of every sentence.
+        count: The number of sentences.
+        seed: Makes the result repeatable.
+        temperature: Above 1 flattens the distribution, below 1 sharpens it, and 0 takes the likeliest word.
+        top_k: Draw from only this many of the likeliest words.
+        top_p: Draw from only the likeliest words that make up this share of the probability.
+        max_words: Cut a sentence short after this many new tokens, if `</s>` has not ended it.
+        unk: Whether `<unk>` may be drawn.
+
+    Returns:
+        The sentences, each with its prompt.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> ngramkit.generate(model, "the dog", temperature=0)
+        ['the dog sat']
+    """
     return list(Sampling(temperature, top_k, top_p, max_words, unk).sentences(model, prompt, count, seed))
 
 
 def _joined(model: LanguageModel, prompt: str, ids: list[int]) -> str:
+    """Return the prompt followed by the text of these tokens."""
     if model.tokenizer.model:
         return (prompt.rstrip() + as_text(model, ids)).lstrip()
     if model.tokenizer.kind == "chars":
@@ -90,6 +114,7 @@ def _joined(model: LanguageModel, prompt: str, ids: list[int]) -> str:
 
 
 def random_generator(seed: int | None) -> np.random.Generator:
+    """Return a generator for a seed, or raise if it is no valid seed. None gives an unpredictable one."""
     if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
         raise NgramkitError(f"the seed must be a whole number from 0 up, not {seed!r}")
     return np.random.default_rng(seed)

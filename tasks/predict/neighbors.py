@@ -1,4 +1,4 @@
-"""The words whose embeddings lie closest to a word's."""
+"""Find the words whose embeddings lie closest to a word's."""
 
 from typing import NamedTuple
 
@@ -11,13 +11,30 @@ from .completion import likeliest, read_prefix
 
 
 class Neighbor(NamedTuple):
+    """A word, and how close its embedding is to another."""
+
     text: str
     #: The cosine of the angle between the two embeddings.
     similarity: float
 
 
 def neighbors(model: LanguageModel, word: str, top: int = 10) -> list[Neighbor]:
-    """The `top` closest words, closest first. `word` is a token of the model, or text that becomes one."""
+    """Return the words whose embeddings are closest to a word's, closest first.
+
+    Args:
+        model: A neural model.
+        word: A token of the model, or text that becomes one token.
+        top: The most words to return.
+
+    Returns:
+        Named tuples with a word's `text` and its cosine `similarity`.
+
+    Example:
+        >>> text = ["the cat sat", "the dog sat"]
+        >>> model = ngramkit.train(text, arch="gru", dev=text, width=8, epochs=1)
+        >>> sorted(each.text for each in ngramkit.neighbors(model, "cat"))
+        ['dog', 'sat', 'the']
+    """
     require_model(model)
     require_positive(top=top)
     if not isinstance(model, EmbeddingModel):

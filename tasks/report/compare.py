@@ -33,7 +33,30 @@ def report(
     encoding: str = "utf-8",
     threads: int | None = None,
 ) -> Report:
-    """Compare models, or model files, on test files. A mapping gives them names, and may hold sentences."""
+    """Compare models on test texts, with confidence intervals and paired tests.
+
+    Args:
+        models: A model or a model's file, a list of them, or a dict that gives them names.
+        tests: A text file, a list of them, or a dict of names to texts, which may also be lists of sentences.
+        seed: Seeds the resampling behind the intervals and tests.
+        base: The base of the logarithm: "e", 2 or 10.
+        tokenizer: The tokenizer for models that are given as files, in place of their own.
+        lowercase: Whether those models lowercase the text.
+        normalize: The Unicode normal form that those models apply, such as "NFC".
+        keep_blank_lines: Whether a blank line is an empty sentence, and not skipped.
+        skip_symbols: Whether to drop `<s>`, `</s>` and `<unk>` where the text has them.
+        encoding: The encoding of the text files.
+        threads: The number of threads. The default is one per processor.
+
+    Returns:
+        A `Report`, with a row for each model and text.
+
+    Example:
+        >>> text = ["the cat sat", "the cat ran", "the dog sat"] * 10
+        >>> models = {f"order {n}": ngramkit.train(text, n, "witten-bell") for n in (1, 2)}
+        >>> ngramkit.report(models, {"test": text}).comparisons[0]["better"]
+        'order 2'
+    """
     check_report_settings(base, seed)
     named, options = _named(models, "model"), TextOptions.of(encoding, keep_blank_lines, skip_symbols)
     with using_threads(threads):
@@ -49,12 +72,13 @@ def report(
 
 
 def check_report_settings(base: Base, seed: int) -> None:
-    """Bad settings should not wait for the scoring."""
+    """Raise now if the base or the seed is bad, and not after the scoring."""
     nll_factor(base)
     random_generator(seed)
 
 
 def _named(items: Any, kind: str) -> dict[str, Any]:
+    """Return one item, a list or a mapping as a dict by name. `kind` names the items that are not files."""
     if not isinstance(items, Mapping):
         listed = [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
         items = {

@@ -1,4 +1,4 @@
-"""A comparison of models, and its plain formats."""
+"""A comparison of models, and its forms as text, Markdown, JSON and CSV."""
 
 import csv
 import io
@@ -29,23 +29,44 @@ class Grid(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    #: One for each model and text.
+    """A comparison of models, as `report` and `sweep` return it. It prints as a table.
+
+    Attributes:
+        rows: A dict of figures for each model and text.
+        comparisons: A dict for each paired test.
+        seen_and_unseen: Where networks stand beside a count model, the perplexities on the n-grams that it has and
+            on those that it lacks.
+        warnings: The reasons why some figures should not be compared.
+        best: After a sweep, the model with the lowest perplexity.
+
+    Example:
+        >>> text = ["the cat sat", "the cat ran", "the dog sat"] * 10
+        >>> models = {f"order {n}": ngramkit.train(text, n, "witten-bell") for n in (1, 2)}
+        >>> [row["model"] for row in ngramkit.report(models, {"test": text}).rows]
+        ['order 1', 'order 2']
+    """
+
     rows: list[dict[str, Any]]
-    #: The paired tests.
     comparisons: list[dict[str, Any]]
-    #: Where networks stand beside a count model: perplexities on the n-grams that it has and lacks.
     seen_and_unseen: list[dict[str, Any]]
     warnings: list[str]
     base: str
     seed: int
-    #: After a sweep, the model with the lowest perplexity.
     best: LanguageModel | None = None
 
     def __str__(self) -> str:
         return "\n\n".join(_aligned(grid) for grid in (self.results(), self.tests(), self.splits()) if grid.cells)
 
     def save(self, path: PathName) -> None:
-        """Write `.html`, `.md`, `.json` or `.csv`, as the name says."""
+        """Write the report to a file.
+
+        Args:
+            path: A name that ends in `.html`, `.md`, `.json` or `.csv`, which chooses the format.
+
+        Example:
+            >>> text = ["the cat sat", "the cat ran", "the dog sat"] * 10
+            >>> ngramkit.report(ngramkit.train(text, 2, "witten-bell"), {"test": text}).save("report.md")
+        """
         form = format_of(path)
         if form == ".html":
             from .page import render_page
@@ -57,7 +78,8 @@ class Report:
             file.write(text.encode(errors="replace"))
 
     def results(self) -> Grid:
-        headings = ["model", "text", "perplexity", "95% interval", "without OOVs", "bits a byte", "OOV rate"]
+        """Return the table with a row for each model and text."""
+        headings = ["model", "text", "perplexity", "95% interval", "without OOVs", "bits per byte", "OOV rate"]
         networks = ["model_parameters"] * any(row["model_parameters"] for row in self.rows)
         cells = [
             [
@@ -72,6 +94,7 @@ class Report:
         return Grid([*headings, f"NLL ({_UNITS[self.base]})", *sizes, "signature"], cells, 2)
 
     def tests(self) -> Grid:
+        """Return the table of paired tests."""
         cells = [
             [
                 *(pair["better"], pair["worse"], pair["text"], f"{pair['perplexity_ratio']:.3f}"),
@@ -83,6 +106,7 @@ class Report:
         return Grid(["model", "against", "text", "perplexity ratio", "95% interval", "p", "verdict"], cells, 3)
 
     def splits(self) -> Grid:
+        """Return the table of perplexities on seen and unseen n-grams."""
         cells = [
             [
                 *(row["model"], row["text"], _figure(row["seen_perplexity"]), _figure(row["unseen_perplexity"])),
@@ -93,6 +117,7 @@ class Report:
         return Grid(["model", "text", "on seen n-grams", "on unseen n-grams", "share seen", "seen by"], cells, 2)
 
     def method(self) -> str:
+        """Return a note on how the intervals and tests were made."""
         return (
             f"Intervals come from {RESAMPLES:,} bootstrap samples of the sentences, with seed {self.seed}. p is from a "
             "two-sided paired permutation test over sentences, without correction for the number of pairs."
@@ -127,6 +152,7 @@ class Report:
 def build_report(
     by_text: Iterable[list[Measurement]], base: Base, seed: int, best: LanguageModel | None = None
 ) -> Report:
+    """Make a report from each text's measurements, and issue its warnings."""
     factor = nll_factor(base)
     parts = [compare(measured, factor, seed) for measured in by_text]
     warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
@@ -138,7 +164,7 @@ def build_report(
 
 
 def format_of(path: PathName) -> str:
-    """Raises if the format is unknown, or needs a package that is missing."""
+    """Return the format that a report's name asks for, or raise if it is unknown or needs a missing package."""
     form = suffixes(path)[0]
     if form not in _FORMATS:
         raise NgramkitError(f"a report's name must end in {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}")
@@ -158,6 +184,7 @@ def _size(size: int) -> str:
 
 
 def _aligned(grid: Grid) -> str:
+    """Return a table as plain text, with its columns lined up."""
     lines = [grid.headings, *([printable(cell) for cell in row] for row in grid.cells)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
 
@@ -174,10 +201,10 @@ def _markdown_table(grid: Grid) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Markdown that shows `text` as it is, with no markup and no link."""
+    """Return Markdown that shows `text` as it is, with no markup and no link."""
     return re.sub(r"[\\`*_\[\]<>|&~$#!:@]|(?<=www)\.", r"\\\g<0>", printable(text))
 
 
 def _inert(value: Any) -> Any:
-    """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
+    """Put an apostrophe before a cell that starts like a formula, which a spreadsheet would run."""
     return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r]|\s*[=+@-]", value) else value

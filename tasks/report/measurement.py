@@ -27,12 +27,14 @@ class HeldOut(NamedTuple):
 
     name: str
     source: TextSource
-    #: Its words' UTF-8 bytes, and one more a word, so that markers and extra white space do not count.
+    #: Its words' UTF-8 bytes, and one more per word, so that markers and extra white space do not count.
     size: int
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
+    """The scores of one model on one text."""
+
     #: The report's row, less what resampling adds.
     fields: dict[str, Any]
     details: dict[str, Any]
@@ -49,6 +51,8 @@ class Measurement:
 
 
 class _Part(NamedTuple):
+    """What one block of the text adds to a `Measurement`."""
+
     sums: Sums
     orders: Int64s
     token_nll: Float32s
@@ -58,6 +62,7 @@ class _Part(NamedTuple):
 
 
 def held_out(name: str, text: TextSource) -> HeldOut:
+    """Read a text into memory, and count its bytes."""
     source, markers, size = text.held(), WordCollector().table(), 0
     for block in filter(None, source.blocks(None)):
         spans, _ = split(block.text)
@@ -67,7 +72,7 @@ def held_out(name: str, text: TextSource) -> HeldOut:
 
 
 def measure(name: str, model: Scorer, size: int | None, text: HeldOut, base: Base) -> Measurement:
-    """`size` is that of the model's file. Without one, it is that of the model's arrays."""
+    """Score a text with a model. `size` is that of the model's file, or None to report that of its arrays."""
     require_distribution(model, name)
     factor, facts = nll_factor(base), model.describe()
     order = len(facts["ngrams"])

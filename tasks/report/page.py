@@ -1,4 +1,4 @@
-"""The report as one HTML file that works offline."""
+"""Render a report as one HTML file that works offline."""
 
 import base64
 import io
@@ -44,6 +44,7 @@ def render_page(report: object, all_rows: Rows, base: str) -> str:
 
 
 def _plots(rows: Rows) -> dict[str, str]:
+    """Return the plots of one text's rows, by title."""
     plots = {
         "Perplexity, with its 95% interval": (_plot_perplexities, rows),
         "Share of tokens matched at each order": (_plot_orders, [row for row in rows if row["matched_orders"]]),
@@ -57,7 +58,7 @@ def _plots(rows: Rows) -> dict[str, str]:
 
 
 def _image(draw: Callable[[Axes, Rows], None], rows: Rows, height: float) -> str:
-    """A plot as a data URL."""
+    """Draw a plot, and return it as a data URL."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((5.4, height), layout="constrained")
@@ -70,17 +71,20 @@ def _image(draw: Callable[[Axes, Rows], None], rows: Rows, height: float) -> str
 
 
 def _labels(rows: Rows) -> list[str]:
+    """Return the models' names, cut to fit beside a plot."""
     names = (printable(row["model"]) for row in rows)
     return [name if len(name) <= 28 else "…" + name[-27:] for name in names]
 
 
 def _plot_by_model(draw: Callable[[Axes, Rows], None], axes: Axes, rows: Rows) -> None:
+    """Draw a plot that has a line for each model."""
     draw(axes, rows)
     axes.set_yticks(range(len(rows)), _labels(rows))
     axes.set_ylim(len(rows) - 0.5, -0.5)
 
 
 def _plot_curves(axes: Axes, rows: Rows) -> None:
+    """Plot each network's held-out perplexity by epoch."""
     curves = [row["dev_perplexities"] for row in rows]
     lines = [axes.plot(range(1, len(curve) + 1), curve, "o-", markersize=3)[0] for curve in curves]
     if max(map(max, curves)) > 3 * min(map(min, curves)):
@@ -94,12 +98,14 @@ def _plot_curves(axes: Axes, rows: Rows) -> None:
 
 
 def _plot_perplexities(axes: Axes, rows: Rows) -> None:
+    """Plot each model's perplexity and its interval."""
     for place, row in _finite(axes, rows, "interval"):
         axes.plot(row["interval"], [place, place], "|-", color=_BLUE)
         axes.plot(row["perplexity"], place, "o", color=_BLUE)
 
 
 def _plot_spread(axes: Axes, rows: Rows) -> None:
+    """Draw a box plot of each model's sentence perplexities."""
     for place, row in _finite(axes, rows, "sentence_perplexity_quantiles"):
         lowest, low, median, high, highest = row["sentence_perplexity_quantiles"]
         axes.plot([lowest, highest], [place, place], color=_BLUE)
@@ -108,7 +114,7 @@ def _plot_spread(axes: Axes, rows: Rows) -> None:
 
 
 def _finite(axes: Axes, rows: Rows, key: str) -> list[tuple[int, dict[str, Any]]]:
-    """The rows that can be drawn, on an axis that suits their range. The others get a note."""
+    """Return the rows that can be drawn, and give the axis a scale that suits them. The others get a note."""
     drawn = [(place, row) for place, row in enumerate(rows) if math.isfinite(row[key][-1])]
     for place in {*range(len(rows))} - {place for place, _ in drawn}:
         axes.text(0.02, place, "infinite", va="center", color="#666", transform=axes.get_yaxis_transform())
@@ -121,6 +127,7 @@ def _finite(axes: Axes, rows: Rows, key: str) -> list[tuple[int, dict[str, Any]]
 
 
 def _plot_orders(axes: Axes, rows: Rows) -> None:
+    """Plot the share of tokens that each model matched at each order."""
     highest = max(np.flatnonzero(row["matched_orders"])[-1] for row in rows)
     shares = np.array([(row["matched_orders"] + [0] * highest)[: highest + 1] for row in rows], float)
     shares *= 100 / shares.sum(axis=1, keepdims=True)

@@ -17,6 +17,8 @@ _FEW_SENTENCES = 30
 
 
 class Compared(NamedTuple):
+    """One text's part of a report."""
+
     rows: list[dict[str, Any]]
     pairs: list[dict[str, Any]]
     splits: list[dict[str, Any]]
@@ -24,7 +26,7 @@ class Compared(NamedTuple):
 
 
 def compare(measured: list[Measurement], factor: float, seed: int) -> Compared:
-    """Only models with equal signatures are tested against each other."""
+    """Give each model its interval, and test those with equal signatures against each other."""
     rows = [{**each.fields, **each.details} for each in measured]
     groups: dict[str, list[int]] = {}
     for i, each in enumerate(measured):
@@ -57,7 +59,10 @@ def compare(measured: list[Measurement], factor: float, seed: int) -> Compared:
 
 
 def _by_seen(group: list[Measurement], factor: float) -> list[dict[str, Any]]:
-    """Where a network meets count models: perplexities where the best of those has and lacks the token's n-gram."""
+    """Return each model's perplexities on the n-grams that the best count model has, and on those that it lacks.
+
+    The result is empty unless the group has both a count model and a network.
+    """
     counted = [each for each in group if each.kind in ("backoff", "kenlm")]
     if not (counted and any(each.fields["model_parameters"] for each in group)):
         return []
@@ -73,8 +78,10 @@ def _by_seen(group: list[Measurement], factor: float) -> list[dict[str, Any]]:
 
 
 def _resample(group: list[Measurement], seed: int) -> tuple[Float64s, Float64s]:
-    """A column for each model: its NLL a token in each bootstrap sample of the sentences, and its total NLL
-    with each sentence's sign drawn at random. All the models get the same draws.
+    """Return two arrays with a row for each draw and a column for each model. All the models get the same draws.
+
+    The first has the NLL per token in a bootstrap sample of the sentences. The second has the total NLL with each
+    sentence's sign drawn at random.
     """
     rng, sentences = random_generator(seed), len(group[0].nll)
     columns = np.column_stack([*(each.nll for each in group), group[0].tokens])
@@ -86,16 +93,18 @@ def _resample(group: list[Measurement], seed: int) -> tuple[Float64s, Float64s]:
 
 
 def _interval(nll_per_token: Float64s, factor: float) -> list[float]:
+    """Return the bounds of the middle 95% of the samples' perplexities."""
     return [float(bound) for bound in perplexity_of(np.quantile(nll_per_token, [0.025, 0.975]), 1, factor)]
 
 
 def _warnings(measured: list[Measurement]) -> list[str]:
+    """Return the reasons why these measurements should not be compared or trusted."""
     first, warnings = measured[0], []
     name = first.fields["model"]
     if others := [each.fields["model"] for each in measured if each.tokenizer != first.tokenizer]:
         warnings.append(
             f"The tokenizer of {', '.join(others)} differs from that of {name}, so their perplexities cannot be "
-            "compared. Bits a byte can, where few words are unknown and neither tokenizer discards the letter case."
+            "compared. Bits per byte can, where few words are unknown and neither tokenizer discards the letter case."
         )
     for tokenizer in dict.fromkeys(each.tokenizer for each in measured):
         leader, *alike = (each for each in measured if each.tokenizer == tokenizer)
