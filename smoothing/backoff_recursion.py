@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ..corpora.wordtable import BOS
+from ..ngram.backoff_weights import RowMass, unclaimed_mass
 from ..ngram.row_arithmetic import by_entry, row_sums
 from ..ngram.tables import CountedOrder
 from ..runtime.arrays import Float64s
@@ -22,13 +24,14 @@ Discount = Callable[[CountedOrder, int], tuple[Float64s, Float64s]]
 def back_off(counts: Evidence, unigrams: Estimate, discount: Discount) -> Iterator[Estimate]:
     """Yield the unigrams, and then each higher order's estimate, with alpha(h) as its weights."""
     yield unigrams
-    lower = unigrams.probs
+    lower = RowMass(counts.orders[0].offsets, unigrams.probs.copy(), np.zeros(1))
+    lower.probs[BOS] = 0
     for n, order in enumerate(counts.orders[1:], 2):
         probs, freed = discount(order, n)
         sizes = np.diff(order.offsets)
-        unclaimed = np.maximum(1 - row_sums(order, lower[order.suffixes]), np.finfo(float).eps)
+        unclaimed = unclaimed_mass(order, order.suffixes, lower, sums_to_one=True)
         full = sizes == counts.predictable_words
         if full.any():  # No word is left to take the freed mass.
             probs /= by_entry(order, np.where(full, row_sums(order, probs), 1.0))
-        yield Estimate(probs, np.where(full | (sizes == 0), 1.0, freed / unclaimed))
-        lower = probs
+        yield Estimate(probs, np.divide(freed, unclaimed, out=np.ones(len(sizes)), where=~full & (sizes > 0)))
+        lower = RowMass(order.offsets, probs, np.where(full, 0.0, freed))

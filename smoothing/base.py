@@ -14,10 +14,11 @@ import numpy as np
 
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
+from ..ngram.backoff_weights import pruned_tables
 from ..ngram.counts import NgramCounts
 from ..ngram.row_arithmetic import as_log10, by_entry
 from ..ngram.stream import Description, NgramStream, TableStream
-from ..ngram.table_edits import kept_suffixes, normalized, without_entries, without_rows
+from ..ngram.table_edits import without_entries, without_rows
 from ..ngram.tables import LOG_ZERO, Table
 from ..runtime.arrays import Bools, Float64s
 from ..runtime.errors import NgramkitError
@@ -61,10 +62,10 @@ class Smoother(ABC):
         if not pruning:
             return _tables(counts, self.estimates(counts)), []
         kept = pruning.kept(counts)
-        tables = without_entries(_tables(counts, self.pruned_estimates(counts, kept)), kept)
+        tables = _tables(counts, self.pruned_estimates(counts, kept))
         if self.is_distribution and not self.redistributes:
-            tables = normalized(tables, kept_suffixes(counts.orders, kept))
-        return tables, kept
+            return pruned_tables(tables, [order.suffixes for order in counts.orders], kept), kept
+        return without_entries(tables, kept), kept
 
     def fit(
         self,

@@ -34,7 +34,7 @@ def _frequencies(counts: Evidence, unseen: float) -> Iterator[Estimate]:
     def estimate(n: int) -> Estimate:
         probs, totals = additive(counts, n, 0)
         weights = np.ones(len(totals))
-        if counts.trusts_totals and n > 1:
+        if unseen and n > 1:
             np.divide(cut_off_per_word(counts, n), totals * unseen, out=weights, where=totals > 0)
         return Estimate(probs, weights)
 
