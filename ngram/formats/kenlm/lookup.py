@@ -132,7 +132,7 @@ def _record(entry: Entry, token: int, n: int, window: Window, queries: Queries, 
     queries.nodes[queued], queries.sizes[queued], queries.tokens[queued] = node, size, token
     queries.words[queued] = window.ids[(token - n) * follows]
     extends = _extends_right(backoff)
-    goes_on = extends & (1 - i64(window.starts[token + 1]))
+    goes_on = 1 - i64(window.starts[token + 1])  # A blank may lack the flag, though a longer context has it.
     window.log_probs[token + 1] += _weight_if(backoff, goes_on)
     if len(window.kept) and extends:
         window.kept[token] = n
