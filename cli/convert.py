@@ -10,6 +10,7 @@ from . import options
 @click.argument("output")
 @options.to
 @options.compact
+@options.fast
 @options.tokenizer
 @options.encoding
 @options.threads

@@ -122,6 +122,7 @@ large = _together(
 keep_blank_lines = click.option("--keep-blank-lines", is_flag=True, help="Read a blank line as an empty sentence.")
 vocab = click.option("--vocab", metavar="FILE", help="The words to know. All others become <unk>.")
 compact = click.option("--compact", is_flag=True, help="Quantise and pack the .ngk, to under a third of the size.")
+fast = click.option("--fast", is_flag=True, help="Add a hash table to the .ngk, for quicker totals of sentences.")
 to = click.option(
     "--to",
     type=click.Choice([each.name for each in MODEL_FORMATS]),

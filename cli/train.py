@@ -29,6 +29,7 @@ from . import networks, options
 )
 @options.to
 @options.compact
+@options.fast
 @options.tokenizer
 @options.selection
 @options.keep_blank_lines

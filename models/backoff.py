@@ -56,11 +56,16 @@ class BackoffModel(LanguageModel):
     path: str | None = None
 
     @classmethod
-    def from_stream(cls, ngrams: NgramStream) -> "BackoffModel":
+    def from_stream(cls, ngrams: NgramStream, form: str | None = None) -> "BackoffModel":
         """Lay n-grams out for queries, unless they already are."""
         about = ngrams.description
         return cls(
-            about.vocabulary, about.tokenizer, ngrams.storage(), about.training, about.is_distribution, ngrams.archive
+            about.vocabulary,
+            about.tokenizer,
+            ngrams.storage(form),
+            about.training,
+            about.is_distribution,
+            ngrams.archive,
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,6 +111,12 @@ class BackoffModel(LanguageModel):
     def token_scores(self, corpus: Corpus) -> TokenScores:
         corpus = checked_corpus(corpus, self.vocabulary)
         return TokenScores(*self._score(corpus.ids, corpus.offsets, for_states=False))
+
+    def summands(self, corpus: Corpus) -> TokenScores:
+        corpus = checked_corpus(corpus, self.vocabulary)
+        if (values := self.storage.summands(corpus.ids, corpus.offsets)) is None:
+            return TokenScores(*self._score(corpus.ids, corpus.offsets, for_states=False))
+        return TokenScores(values, np.empty(0, np.uint8))
 
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
         given = checked_sequence(words, self.vocabulary)

@@ -43,6 +43,7 @@ def convert(
     *,
     compact: bool = False,
     to: str | None = None,
+    fast: bool = False,
     tokenizer: Kind | None = None,
     lowercase: bool = False,
     normalize: Form | None = None,
@@ -50,7 +51,7 @@ def convert(
     threads: int | None = None,
 ) -> None:
     """Write the model in `path` to `output`, in the format that its name asks for."""
-    destination = model_destination(output, compact, to)
+    destination = model_destination(output, compact, to, fast)
     check_output(output, [path, tokenizer_file(tokenizer)])
     with using_threads(threads):
         model = load(path, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize, encoding=encoding)

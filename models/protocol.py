@@ -75,9 +75,17 @@ class Scorer(Protocol):
         spans, lines = split(self.tokenizer.prepare(block.text))
         return framed_corpus(block, self.vocabulary.table.look_up(spans), lines, self.vocabulary, framing)
 
+    def summands(self, corpus: Corpus) -> TokenScores:
+        """Return a value for each token, such that a sentence's values add up to its log10 probability.
+
+        Where only totals are needed, this may be quicker than `token_scores`. If so, `orders` is empty, and only
+        unknown words and the tokens of an impossible sentence are sure to get their own scores.
+        """
+        return self.token_scores(corpus)
+
     def sentence_scores(self, corpus: Corpus) -> Float64s:
         """The log10 probability of each sentence, where all have both markers."""
-        return np.add.reduceat(self.token_scores(corpus).log10_probs, corpus.offsets[:-1])
+        return np.add.reduceat(self.summands(corpus).log10_probs, corpus.offsets[:-1])
 
     def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
         """The negative log-likelihood of one sentence."""
@@ -118,12 +126,16 @@ class LanguageModel(Scorer, Protocol):
         """Yield the models that this one is made of, none of which is a mixture."""
         yield self
 
-    def save(self, path: PathName, *, compact: bool = False, to: str | None = None) -> None:
+    def save(self, path: PathName, *, compact: bool = False, to: str | None = None, fast: bool = False) -> None:
         """Write the format that `to` names; or else ARPA if the name ends in `.arpa`, and otherwise a `.ngk` file."""
-        self.write(model_destination(path, compact, to))
+        self.write(model_destination(path, compact, to, fast))
 
     def write(self, destination: Destination) -> None:
         """Do the work of `save`, once the format has been chosen."""
+        if destination.form == "fast" and self.describe()["kind"] in ("mixture", "neural"):
+            raise NgramkitError(
+                "only a back-off model has a fast form: a mixture or a network needs every token's score"
+            )
         self.verify()  # Otherwise damage would be given new checksums.
         if destination.format is NGK:
             write_archive(destination.path, MODEL_MAGIC, self.contents(destination.form))

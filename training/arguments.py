@@ -70,6 +70,7 @@ class TrainSettings(CountSettings, total=False):
     max_vocab: int | None
     compact: bool
     to: str | None
+    fast: bool
 
 
 class NetworkSettings(TrainSettings, total=False):

@@ -117,12 +117,12 @@ class Job:
         """Write the model, or the counts if the recipe has no smoother."""
         destination.write(self.ngrams(destination.format.takes_tables))
 
-    def model(self) -> BackoffModel:
+    def model(self, form: str | None = None) -> BackoffModel:
         """Return the model. One that was made in partitions is mapped from a temporary file."""
         if isinstance(self._counted, NgramCounts):
-            return BackoffModel.from_stream(self.ngrams(takes_tables=True))
+            return BackoffModel.from_stream(self.ngrams(takes_tables=True), form)
         with self._written(model_destination) as path, reading(path) as file:
-            return BackoffModel.from_stream(NGK.read(file, "utf-8"))
+            return BackoffModel.from_stream(NGK.read(file, "utf-8"), form)
 
     def counts(self) -> NgramCounts:
         """Return the counts. Those that were made in partitions are mapped from a temporary file."""

@@ -93,6 +93,7 @@ def train(
     output: PathName | None = None,
     compact: bool = False,
     to: str | None = None,
+    fast: bool = False,
     arch: str | None = None,
     **network: Any,
 ) -> "BackoffModel | NeuralModel | None":
@@ -123,6 +124,7 @@ def train(
         output: A file to write the model to, so that it need not fit in memory.
         compact: Whether to quantise and pack the file.
         to: The file's format, if its name does not say.
+        fast: Whether to add a hash table that gives the totals of sentences sooner, for more memory.
         arch: The architecture of a neural network to train instead, such as "lstm".
         **network: That network's settings: `preset`, `epochs`, `width`, `layers`, `heads`, `context`, `batch_size`,
             `learning_rate`, `dropout`, `weight_decay`, `samples`, `seed`, `device` and `checkpoint`.
@@ -144,6 +146,7 @@ def train(
         "counts": saved or None,
         "trust_totals": trust_totals or None,
         "prune": prune or None,
+        "fast": fast or None,
         "memory": memory,
         "temp_dir": temp_dir,
         "scheduler": scheduler,
@@ -152,6 +155,10 @@ def train(
     smoother = smoother_named(smoothing, k)
     if dev is not None and k is not None:
         raise UsageError(f"give {setting('k')}, or {setting('dev')} to choose it, but not both")
+    if fast and memory is not None:
+        raise UsageError(
+            f"the hash table of {setting('fast', True)} is built in memory: drop it, or {setting('memory')}"
+        )
     if trust_totals and not saved:
         raise UsageError(f"{setting('trust_totals')} is for saved counts: it needs {setting('counts')}")
 
@@ -162,7 +169,7 @@ def train(
     inputs: list[PathName | None] = [path for each in (*large_inputs, held_out) if each for path in each.paths]
     inputs += [word_list_file(vocab), tokenizer_file(tokenizer)]
     loaded_from = [path for each in saved if isinstance(each, NgramCounts) for path in files_of(each)]
-    destination = _destination(output, compact, to, arch, [*inputs, *loaded_from, *open_files(text, dev, vocab)])
+    destination = _destination(output, compact, to, fast, arch, [*inputs, *loaded_from, *open_files(text, dev, vocab)])
     asked = Tokenizer().overridden(tokenizer, lowercase, normalize)
 
     if source and arch is not None:
@@ -198,7 +205,7 @@ def train(
         recipe = Recipe(order, splitter, selection, smoother, thresholds, dev=dev_corpus, trust_totals=trust_totals)
         job.count(source, recipe)
         if destination is None:
-            return job.model()
+            return job.model("fast" if fast else None)
         job.write(destination)
         return None
 
@@ -216,14 +223,19 @@ def _refuse_settings_of_the_other_kind(
 
 
 def _destination(
-    output: PathName | None, compact: bool, to: str | None, arch: str | None, inputs: Sequence[PathName | None]
+    output: PathName | None,
+    compact: bool,
+    to: str | None,
+    fast: bool,
+    arch: str | None,
+    inputs: Sequence[PathName | None],
 ) -> Destination | None:
     """Choose the output's format, and raise now, before the long work, if it cannot be written."""
     if output is None:
         if compact or to:
             raise NgramkitError(f"{setting('compact' if compact else 'to')} is a form of file: give an output")
         return None
-    destination = model_destination(output, compact, to)
+    destination = model_destination(output, compact, to, fast)
     if arch is not None and destination.format is not NGK:
         raise NgramkitError(NO_NGRAMS)
     check_output(output, inputs)

@@ -5,8 +5,7 @@ import operator
 from ...runtime.arrays import MAX_INDEX
 from ...runtime.inputs import MODEL_MAGIC, InputFile
 from ..archive import Archive, Contents, contents_with, write_archive
-from ..storage.compact import CompactStorage
-from ..storage.forms import DEFAULT_FORM, FORMS
+from ..storage.forms import DEFAULT_FORM, form_in
 from ..storage.trie_storage import TrieStorage
 from ..stream import Description, NgramStream, StorageStream
 from ..trie import MAX_ORDER
@@ -28,7 +27,7 @@ def model_contents(ngrams: NgramStream, form: str | None) -> Contents:
     storage, about = ngrams.storage(form), ngrams.description
     if not isinstance(storage, TrieStorage):
         return model_contents(ngrams, DEFAULT_FORM)
-    header = {"kind": KIND, "compact": storage.form == CompactStorage.form, "ngrams": ngrams.sizes}
+    header = {"kind": KIND, **storage.header(), "ngrams": ngrams.sizes}
     header |= {"is_distribution": about.is_distribution, "training": dict(about.training)}
     return contents_with(about.vocabulary, about.tokenizer, header, storage.arrays())
 
@@ -40,8 +39,6 @@ def mapped_ngrams(archive: Archive) -> NgramStream:
         sizes = [operator.index(size) for size in header["ngrams"]]
         is_sane = 0 < len(sizes) <= MAX_ORDER and sizes[0] == len(vocabulary)
         archive.require(is_sane and 0 <= min(sizes) <= max(sizes) <= MAX_INDEX, "its orders make no sense")
-        kind = FORMS[CompactStorage.form if header["compact"] else DEFAULT_FORM]
-        levels = [kind.mapped_level(archive, n, *sizes[n - 1 : n + 1]) for n in range(1, len(sizes) + 1)]
-        archive.require(all(level.size or not level.next_size for level in levels), "an order is missing")
+        storage = form_in(header).mapped(archive, sizes)
         about = Description(vocabulary, archive.tokenizer(), dict(header["training"]), bool(header["is_distribution"]))
-    return StorageStream(about, kind(levels), archive)
+    return StorageStream(about, storage, archive)

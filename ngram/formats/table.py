@@ -42,7 +42,7 @@ class Format:
 
 
 #: Our own format, which alone can hold mixtures and networks too.
-NGK = Format("ngk", "a .ngk file", "ngk", MODEL_MAGIC, forms=("records", "compact"), takes_tables=True)
+NGK = Format("ngk", "a .ngk file", "ngk", MODEL_MAGIC, forms=("records", "compact", "fast"), takes_tables=True)
 #: KenLM's two structures. One reader takes both, so a file of either is recognised as the first.
 KENLM_PROBING = Format("kenlm", "a KenLM binary", "kenlm", b"mmap lm http")
 KENLM_TRIE = replace(KENLM_PROBING, name="kenlm-trie")
@@ -72,22 +72,23 @@ class Destination:
         import_module("." + self.format.module, __package__).write(ngrams, self)
 
 
-def model_destination(path: PathName, compact: bool = False, to: str | None = None) -> Destination:
+def model_destination(path: PathName, compact: bool = False, to: str | None = None, fast: bool = False) -> Destination:
     """Choose a model's format: the one that `to` names, or else by the file's name."""
     by_name = {each.name: each for each in MODEL_FORMATS}
     if to is not None and to not in by_name:
         raise UsageError(f"{setting('to')} must be one of {', '.join(by_name)}, not {to!r}")
     chosen = _named_by(path, MODEL_FORMATS) if to is None else by_name[to]
-    if compact and "compact" not in chosen.forms:
-        raise NgramkitError(
-            f"{chosen.title} has no compact form: write a .ngk file, or drop {setting('compact', True)}"
-        )
+    if compact and fast:
+        raise UsageError(f"{setting('compact', True)} saves memory and {setting('fast', True)} spends it: choose one")
+    form = "compact" if compact else "fast" if fast else None
+    if form and form not in chosen.forms:
+        raise NgramkitError(f"{chosen.title} has no {form} form: write a .ngk file, or drop {setting(form, True)}")
     if to is None and suffixes(path)[0] in _KENLM_SUFFIXES:
         warn(
             f"{printable(os.fspath(path))} will be a .ngk file, which KenLM cannot load: give {setting('to', 'kenlm')} "
             f"for a KenLM binary, or {setting('to', 'ngk')} to keep it so"
         )
-    return Destination(path, chosen, "compact" if compact else next(iter(chosen.forms), None))
+    return Destination(path, chosen, form or next(iter(chosen.forms), None))
 
 
 def counts_destination(path: PathName) -> Destination:

@@ -79,6 +79,10 @@ class Storage(ABC):
     def steps(self, vocabulary: Vocabulary) -> Steps | None:
         """Return the functions that score one word or one sentence per call. None if a state cannot hold the order."""
 
+    def summands(self, ids: Int32s, offsets: Int32s) -> Float64s | None:
+        """Return `Scorer.summands` for these sentences, or None if the form has no quicker way than `match`."""
+        return None
+
     def verify(self, archive: Archive) -> None:
         """Raise if the arrays, which are mapped from `archive`, are unsafe for code that does not clamp its reads."""
         archive.verify()

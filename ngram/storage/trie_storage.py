@@ -36,6 +36,17 @@ class TrieStorage(Storage):
     def mapped_level(cls, archive: Archive, n: int, size: int, next_size: int | None = None) -> Level:
         """Map order `n` from a file. The highest order has no `next_size`."""
 
+    @classmethod
+    def mapped(cls, archive: Archive, sizes: Sequence[int]) -> "TrieStorage":
+        """Map all the orders from a file. Only the arrays' types and lengths are checked."""
+        levels = [cls.mapped_level(archive, n, *sizes[n - 1 : n + 1]) for n in range(1, len(sizes) + 1)]
+        archive.require(all(level.size or not level.next_size for level in levels), "an order is missing")
+        return cls(levels)
+
+    def header(self) -> dict[str, Any]:
+        """Return what a file's header says of the form."""
+        return {"compact": isinstance(self.levels[0], Compact)}
+
     def arrays(self) -> dict[str, Any]:
         """Return every array under its name in a file, such as `2.ints`."""
         return dict(pair for n, level in enumerate(self.levels, 1) for pair in _named_arrays(str(n), level))

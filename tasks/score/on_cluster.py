@@ -19,4 +19,6 @@ def totals_on(cluster: Cluster, model: Scorer, text: TextSource, factor: float) 
 
 def _totals(part: TextSource, key: bytes, stored: Each, factor: float) -> Iterator[Totals]:
     (model,) = received_models(key, stored)
-    yield totals_of(score_block(model, block, part.framing, factor).sums for block in part.blocks(None) if block)
+    yield totals_of(
+        score_block(model, block, part.framing, factor, per_token=False).sums for block in part.blocks(None) if block
+    )

@@ -55,7 +55,7 @@ def check_cache(cache: bool, dev: object) -> None:
 def evaluate(model: Scorer, text: TextSource, base: Base = "e", dev: TextSource | None = None) -> Perplexity:
     """Score a text in this process. With `dev`, a cache that is tuned on it is mixed in."""
     factor = nll_factor(base)
-    blocks = scored_blocks(model, text, factor, lambda scored: scored)
+    blocks = scored_blocks(model, text, factor, lambda scored: scored, per_token=dev is not None)
     if dev is not None:
         from .cache_tuning import tuned_cache, with_cache
 

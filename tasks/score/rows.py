@@ -72,7 +72,7 @@ def score_rows(model: Scorer, text: TextSource, base: Base, as_json: bool, per_t
         out = np.empty(room, np.uint8)
         return out[: _format(as_bytes(block.text), numbers, tokens, pieces, as_json, per_token, out)].data
 
-    return scored_blocks(model, text, factor, rows)
+    return scored_blocks(model, text, factor, rows, per_token=per_token)
 
 
 @helper

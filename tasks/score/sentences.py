@@ -77,12 +77,13 @@ def scored_blocks(
     finish: Callable[[ScoredBlock], R],
     name: str = "the model",
     action: str | None = "scoring",
+    per_token: bool = True,
 ) -> Iterator[R]:
     """`finish` of each scored block, in order. It runs in the scoring threads."""
     require_scorer(model)
 
     def scored(block: Block) -> tuple[int, int, R]:
-        result = score_block(model, block, text.framing, factor, name)
+        result = score_block(model, block, text.framing, factor, name, per_token)
         return int(result.sums.words.sum()), int(result.sums.oovs.sum()), finish(result)
 
     words = oovs = 0
@@ -92,10 +93,12 @@ def scored_blocks(
     warn_of_oovs(words, oovs, name)
 
 
-def score_block(model: Scorer, block: Block, framing: Framing, factor: float, name: str = "the model") -> ScoredBlock:
+def score_block(
+    model: Scorer, block: Block, framing: Framing, factor: float, name: str = "the model", per_token: bool = True
+) -> ScoredBlock:
     corpus = model.corpus_of(block, framing)
-    scores = model.token_scores(corpus)
-    if scores.log10_probs.max(initial=0) > _ROUNDING:
+    scores = model.token_scores(corpus) if per_token else model.summands(corpus)
+    if len(scores.orders) and scores.log10_probs.max(initial=0) > _ROUNDING:
         warn(f"{name} gives some tokens a probability above 1: its back-off weights are wrong")
     return ScoredBlock(block, corpus, scores, _sums(corpus, scores.log10_probs, factor))
 
@@ -130,7 +133,11 @@ def score(
         return scored.sums, token_details(scored, spellings, factor, range(len(scored.corpus)))
 
     with using_threads(threads):
-        parts = list(scored_blocks(model, TextSource.of(text, TextOptions(encoding, framing)), factor, finish))
+        parts = list(
+            scored_blocks(
+                model, TextSource.of(text, TextOptions(encoding, framing)), factor, finish, per_token=per_token
+            )
+        )
     return Scores(
         np.concatenate([np.empty(0), *(sums.nll for sums, _ in parts)]),
         np.concatenate([np.empty(0, np.int64), *(sums.tokens for sums, _ in parts)]),
