@@ -1,7 +1,6 @@
 """Entropy pruning (Stolcke, 1998): drop the n-grams whose loss changes the model least."""
 
 import math
-import numbers
 from dataclasses import replace
 
 import numpy as np
@@ -65,8 +64,7 @@ def check_pruning(threshold: float | None, size: int | None) -> None:
     require_positive(size=size)
     if (threshold is None) == (size is None):
         raise UsageError(f"give either {setting('threshold')} or {setting('size')}")
-    value = threshold[()] if isinstance(threshold, np.ndarray) else threshold
-    if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+    if threshold is not None and (isinstance(threshold, str) or np.ndim(threshold) or not 0 <= threshold < math.inf):
         raise NgramkitError(f"the threshold must be a number from 0 up, such as 1e-7, not {threshold}")
 
 

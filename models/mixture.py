@@ -17,12 +17,13 @@ from ..corpora.wordtable import UNK
 from ..ngram.archive import Archive, Contents, contents_with
 from ..ngram.stream import NgramStream
 from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
+from ..runtime.errors import NgramkitError
 from .mixture_parts import Part, mixed_log10
-from .protocol import LanguageModel, State, TokenScores, check_batch, checked_ids
+from .protocol import LanguageModel, State, TokenScores, check_batch, checked_corpus, checked_sequence
 
 
 class _Columns(NamedTuple):
-    """A member's part of a state. Beside a network's numbers, the word ids of a back-off model become floats."""
+    """Where a member's part of a state lies, and its type. Beside a network's numbers, word ids become floats."""
 
     place: slice
     dtype: np.dtype[Any]
@@ -30,10 +31,20 @@ class _Columns(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureModel(LanguageModel):
-    """The weighted sum of its members' probabilities, over the union of their vocabularies.
+    """A model whose probabilities are the weighted sum of its members', over the union of their vocabularies.
 
-    A member shares its `<unk>` probability evenly among `<unk>` and the words that it lacks.
-    A state is the members' states, joined.
+    `mix` makes one. A member shares its `<unk>` probability evenly among `<unk>` and the words that it lacks. A state
+    is the members' states, joined.
+
+    Attributes:
+        members: The mixed models.
+        weights: Each member's weight. They sum to 1.
+
+    Example:
+        >>> models = [ngramkit.train([text], 2, "witten-bell") for text in ("the cat sat", "a dog ran")]
+        >>> mixture = ngramkit.mix(models, [0.75, 0.25])
+        >>> len(mixture.members), mixture.weights
+        (2, (0.75, 0.25))
     """
 
     vocabulary: Vocabulary
@@ -52,21 +63,34 @@ class MixtureModel(LanguageModel):
         return TokenScores(mixed_log10(self.weights, log_probs), np.maximum.reduce(orders))
 
     def member_scores(self, corpus: Corpus) -> Iterator[TokenScores]:
-        """Each member's scores, as probabilities over the whole vocabulary."""
-        ids = corpus.in_vocabulary(self.vocabulary).ids
+        """Yield each member's scores, as probabilities over the whole vocabulary.
+
+        Args:
+            corpus: Sentences as word ids, such as `encode` returns.
+
+        Yields:
+            For each member, every token's log10 probability and the length of the n-gram that gave it.
+
+        Example:
+            >>> models = [ngramkit.train([text], 2, "witten-bell") for text in ("the cat sat", "a dog ran")]
+            >>> mixture = ngramkit.mix(models, [0.5, 0.5])
+            >>> first, second = mixture.member_scores(ngramkit.encode(mixture, ["the cat sat"]))
+            >>> bool(first.log10_probs.sum() > second.log10_probs.sum())
+            True
+        """
+        corpus = checked_corpus(corpus, self.vocabulary)
         for member, word_ids in zip(self.members, self._word_ids, strict=True):
-            own = word_ids[ids]
+            own = word_ids[corpus.ids]
             scores = member.token_scores(Corpus(own, corpus.offsets, member.vocabulary))
             yield scores._replace(log10_probs=self._shared(member, own, scores.log10_probs))
 
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
-        ids = checked_ids(words, self.vocabulary)
+        ids = checked_sequence(words, self.vocabulary)
         pairs = zip(self.members, self._word_ids, strict=True)
         return tuple(value for member, word_ids in pairs for value in member.start(bos, word_ids[ids]))
 
     def step_ids(self, states: ArrayLike, ids: Int32s) -> tuple[Float64s, Array]:
-        joined = np.asarray(states)
-        check_batch(joined, ids, self._columns[-1].place.stop)
+        joined = self._checked_states(states, ids)
         log_probs, after = [], []
         for member, word_ids, columns in zip(self.members, self._word_ids, self._columns, strict=True):
             own_log_probs, own_states = member.step_batch(self._own(joined, columns), word_ids[ids])
@@ -76,8 +100,7 @@ class MixtureModel(LanguageModel):
 
     def distribution(self, state: State) -> Float64s:
         parts = zip(self.members, self._word_ids, self._columns, strict=True)
-        joined = np.array([state])
-        check_batch(joined, np.empty(1), self._columns[-1].place.stop)
+        joined = self._checked_states([state], np.empty(1))
         return mixed_log10(
             self.weights,
             [
@@ -136,17 +159,34 @@ class MixtureModel(LanguageModel):
         bounds = offsets_of(list(map(len, starts))).tolist()
         return list(map(_Columns, map(slice, bounds, bounds[1:]), (start.dtype for start in starts)))
 
+    def _checked_states(self, states: ArrayLike, ids: Array) -> Array:
+        """Return a caller's states as an array, or raise unless there is one for each id. Members check the values."""
+        try:
+            joined = np.asarray(states)
+        except ValueError:
+            raise NgramkitError("each word needs a state of this model, but the states differ in length") from None
+        check_batch(joined, ids, self._columns[-1].place.stop)
+        if joined.dtype.kind not in "iuf":
+            raise NgramkitError(f"a state holds numbers, not {joined.dtype} values")
+        return joined
+
     @staticmethod
     def _own(states: Array, columns: _Columns) -> Array:
-        return states[:, columns.place].astype(columns.dtype)
+        """Return one member's part of the states, in the type that it gave them."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            own = states[:, columns.place].astype(columns.dtype)
+        if own.dtype.kind == "i" and (own != states[:, columns.place]).any():
+            raise NgramkitError("this is not a state of this model: its word ids must be whole numbers")
+        return own
 
     def _shared(self, member: LanguageModel, ids: Int32s, log_probs: Float64s) -> Float64s:
+        """Divide the probability of a member's `<unk>` among all the words that it stands for."""
         sharers = len(self.vocabulary) - len(member.vocabulary) + 1
         return np.where(ids == UNK, log_probs - math.log10(sharers), log_probs)
 
 
 def mapped_mixture(archive: Archive, mapped: Callable[[Archive], LanguageModel]) -> MixtureModel:
-    """`mapped` opens a member, whatever its kind."""
+    """Return the mixture that a `.ngk` file holds. `mapped` opens a member, whatever its kind."""
     with archive.interpreting():
         members = [mapped(archive.within(f"member{i}.", each)) for i, each in enumerate(archive.header["members"])]
         vocabulary, weights = archive.vocabulary(), [float(weight) for weight in archive.header["weights"]]

@@ -10,18 +10,19 @@ from ..corpora.readers.base import TextOptions
 from ..corpora.text_source import Text, TextSource
 from ..corpora.vocabulary import vocabulary_of
 from ..corpora.wordtable import BOS
+from ..runtime.arrays import Array
 from ..runtime.errors import NgramkitError, UsageError, notices, setting, warn
 from ..runtime.threads import using_threads
 from .mixture import MixtureModel
 from .protocol import LanguageModel, require_model
 
 _MAX_ROUNDS = 1000
-_SETTLED = 1e-7
+_TOLERANCE = 1e-7
 
 
 def mix(
     models: Iterable[LanguageModel],
-    weights: Sequence[float] | None = None,
+    weights: Sequence[float] | Array | None = None,
     dev: Text | None = None,
     *,
     keep_blank_lines: bool = False,
@@ -29,7 +30,27 @@ def mix(
     encoding: str = "utf-8",
     threads: int | None = None,
 ) -> MixtureModel:
-    """Give `weights`, which sum to 1, or `dev`, a held-out text on which to fit them."""
+    """Return the linear mixture of several models.
+
+    Args:
+        models: Two or more models of any kind, which share a tokenizer. Orders and vocabularies may differ.
+        weights: A weight for each model. They must sum to 1, within 0.01.
+        dev: Held-out text on which to fit the weights. Give either this or `weights`.
+        keep_blank_lines: Read a blank line of `dev` as an empty sentence.
+        skip_symbols: Drop `<s>` and `</s>` inside a line of `dev`, instead of refusing them.
+        encoding: The encoding of `dev`.
+        threads: How many threads to use. The default is one per available processor.
+
+    Returns:
+        The exact mixture. Saving it as ARPA or as a KenLM binary merges it into one back-off model.
+
+    Example:
+        >>> cats = ngramkit.train(["the cat sat", "the cat ran"], 2, "witten-bell")
+        >>> dogs = ngramkit.train(["a dog barked", "a dog ran"], 2, "witten-bell")
+        >>> mixture = ngramkit.mix([cats, dogs], dev=["the cat sat", "the cat ran", "a dog ran"])
+        >>> mixture.weights[0] > mixture.weights[1]
+        True
+    """
     members = tuple(models)
     given = checked_weights(weights, len(members), dev is not None)
     for i, member in enumerate(members, 1):
@@ -54,13 +75,16 @@ def mix(
         return MixtureModel(vocabulary, tokenizer, members, tuple(_fitted_weights(mixture, held_out)))
 
 
-def checked_weights(weights: Sequence[float] | None, models: int, has_dev: bool) -> list[float]:
-    """Weights that sum to exactly 1; equal ones if they are yet to be fitted."""
+def checked_weights(weights: Sequence[float] | Array | None, models: int, has_dev: bool) -> list[float]:
+    """Return weights that sum to exactly 1, which are equal if they are yet to be fitted; or raise."""
     if (weights is not None) == has_dev:
         raise UsageError(f"give either {setting('weights')}, or held-out text ({setting('dev')}) on which to fit them")
     if models < 2:
         raise NgramkitError("a mixture needs at least two models")
-    given = [1 / models] * models if weights is None else [float(weight) for weight in weights]
+    try:
+        given = [1 / models] * models if weights is None else [float(weight) for weight in weights]
+    except (TypeError, ValueError):
+        raise NgramkitError(f"{setting('weights')} must be a flat list of numbers, one for each model") from None
     if len(given) != models:
         raise NgramkitError(f"{models} models need {models} weights, not {len(given)}")
     if not all(0 <= weight <= 1 for weight in given) or abs(sum(given) - 1) > 0.0101:
@@ -69,7 +93,10 @@ def checked_weights(weights: Sequence[float] | None, models: int, has_dev: bool)
 
 
 def _fitted_weights(mixture: MixtureModel, dev: Corpus) -> list[float]:
-    """Expectation-maximisation. Tokens that no member can predict say nothing about the weights."""
+    """Return the weights that make `dev` likeliest, by expectation-maximisation.
+
+    Tokens that no member can predict say nothing about the weights, and are left out.
+    """
     log_probs = np.array([scores.log10_probs[dev.ids != BOS] for scores in mixture.member_scores(dev)])
     highest = log_probs.max(axis=0)
     possible = highest > -np.inf
@@ -79,7 +106,7 @@ def _fitted_weights(mixture: MixtureModel, dev: Corpus) -> list[float]:
     weights = np.array(mixture.weights)
     for _ in range(_MAX_ROUNDS):
         weights, old = weights * (probs @ (1 / (weights @ probs))) / probs.shape[1], weights
-        if abs(weights - old).max() < _SETTLED:
+        if abs(weights - old).max() < _TOLERANCE:
             break
     log_perplexity = -np.mean(highest[possible] + np.log10(weights @ probs)) if possible.all() else math.inf
     shown = ",".join(f"{weight:.4f}" for weight in weights)

@@ -1,5 +1,6 @@
 import math
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -129,3 +130,45 @@ def test_a_cache_helps_on_running_text_wherever_blocks_end(real_text, monkeypatc
         ngramkit.perplexity(model, test, cache=True)
     with pytest.raises(NgramkitError, match="empty"):
         ngramkit.perplexity(model, test, cache=True, dev=[""])
+
+
+def test_numpy_values_are_arguments_like_any_other():
+    models = [ngramkit.train(random_sentences(seed, 20, 5), 3, "witten-bell") for seed in (0, 1)]
+    expected = ngramkit.mix(models, [0.25, 0.75]).nll("w0 w1")
+    assert ngramkit.mix(np.array(models), np.float32([0.25, 0.75]), threads=np.int8(2)).nll("w0 w1") == expected
+    assert (
+        ngramkit.mix(models, dev=np.array(["w0 w1", "w2"])).weights == ngramkit.mix(models, dev=["w0 w1", "w2"]).weights
+    )
+    for name, value in (("size", np.uint8(30)), ("threshold", np.float32(2**-9)), ("threshold", np.array(2**-9))):
+        pruned = ngramkit.prune(models[0], **{name: value})
+        pruned.save("m.ngk")
+        assert ngramkit.load("m.ngk").describe() == ngramkit.prune(models[0], **{name: value.item()}).describe()
+    with pytest.raises(NgramkitError, match="flat list"):
+        ngramkit.mix(models, np.eye(2))
+    with pytest.raises(NgramkitError, match="a number"):
+        ngramkit.prune(models[0], np.ones(2))
+
+
+def test_an_edited_corpus_or_state_is_refused():
+    mixture = ngramkit.mix(
+        [ngramkit.train(["a b c"], 3, "witten-bell"), ngramkit.train(["c d"], 2, "katz")], [0.5, 0.5]
+    )
+    good = ngramkit.encode(mixture, ["a b", "d"])
+    bad_ids = (good.ids + 10**9, good.ids - 2, good.ids / 2, good.ids[None], good.ids[:2])
+    corpora = [replace(good, ids=ids) for ids in bad_ids] + [replace(good, offsets=good.offsets * 10**6)]
+    for corpus in corpora:
+        with pytest.raises(NgramkitError):
+            mixture.token_scores(corpus)
+    strided = replace(good, ids=np.repeat(good.ids.astype(np.int64), 2)[::2])
+    assert np.array_equal(mixture.token_scores(strided).log10_probs, mixture.token_scores(good).log10_probs)
+    start = mixture.start()
+    for state in (
+        (),
+        start[1:],
+        *((*start[1:], last) for last in (10**9, -7, 2**40, 2**70, 0.5, math.nan, "a", None, (1,))),
+    ):
+        for call in (mixture.distribution, lambda state: mixture.step(state, 3)):
+            with pytest.raises(NgramkitError):
+                call(state)
+    with pytest.raises(NgramkitError):
+        mixture.start(words=[[3, 4]])
