@@ -1,3 +1,5 @@
+"""`ngramkit mix`: interpolate several models."""
+
 from typing import Any
 
 import click
@@ -7,7 +9,7 @@ from . import options
 
 @click.command("mix")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
-@options.output("A .ngk gets the exact mixture. *.arpa, *.arpa.gz or - gets a merged back-off model.")
+@options.output("A .ngk gets the exact mixture. ARPA (*.arpa, *.arpa.gz or -) and KenLM get a merged back-off model.")
 @click.option("--weights", type=options.Commas(click.FLOAT), help="One for each model, summing to 1.")
 @click.option("--dev", metavar="FILE", help="Held-out text on which to fit the weights.")
 @options.to

@@ -1,3 +1,5 @@
+"""`ngramkit prune`: shrink a model by entropy pruning."""
+
 from typing import Any
 
 import click

@@ -20,7 +20,7 @@ CACHE_ORDERS = 3
 
 
 class Cache(NamedTuple):
-    """Each field has one value for each order."""
+    """A cache's settings. Each field has one value for each order."""
 
     weights: Float64s
     half_lives: Float64s
@@ -34,12 +34,14 @@ class _Repeats(NamedTuple):
     gaps: Float64s
 
     def counts(self, half_life: float) -> Float64s:
+        """Return, for each position, its key's earlier occurrences, each halved for every `half_life` since."""
         counts = np.empty(len(self.gaps))
         _decayed_counts(self.positions, np.exp2(self.gaps / -half_life), counts)
         return counts
 
 
 def _repeats(keys: Int64s) -> _Repeats:
+    """Return where each key repeats. A key's first position has an infinite gap."""
     positions = np.argsort(keys, kind="stable")
     gaps = np.diff(positions, prepend=0).astype(np.float64)
     gaps[np.diff(keys[positions], prepend=-1) != 0] = np.inf
@@ -47,7 +49,7 @@ def _repeats(keys: Int64s) -> _Repeats:
 
 
 def find_repeats(ids: Int32s) -> list[tuple[_Repeats, _Repeats]]:
-    """For each order, the repeats of the predicted tokens' contexts and of their n-grams."""
+    """Return, for each order, the repeats of the predicted tokens' contexts and of their n-grams."""
     predicted, contexts, found = ids != BOS, np.zeros(len(ids), np.int64), []
     for _ in range(CACHE_ORDERS):
         ngrams = contexts << 31 | ids
@@ -57,7 +59,7 @@ def find_repeats(ids: Int32s) -> list[tuple[_Repeats, _Repeats]]:
 
 
 def mixed(cache: Cache, repeats: list[tuple[_Repeats, _Repeats]], probs: Float64s) -> Float64s:
-    """`probs` are the model's, for the last tokens of those that `repeats` describes."""
+    """Return the model's `probs` with the cache mixed in. They are for the last tokens of those in `repeats`."""
     result = probs.copy()
     for (contexts, ngrams), weight, half_life, damping in zip(repeats, *cache, strict=True):
         seen, same = (each.counts(half_life)[len(each.gaps) - len(probs) :] for each in (contexts, ngrams))
@@ -67,7 +69,7 @@ def mixed(cache: Cache, repeats: list[tuple[_Repeats, _Repeats]], probs: Float64
 
 @kernel
 def _decayed_counts(positions: Int64s, decays: Float64s, counts: Float64s) -> None:
-    """The decay is 0 at a key's first position."""
+    """Add up each position's decayed earlier occurrences. The decay is 0 at a key's first position."""
     count = 0.0
     for i in range(len(positions)):
         count = (count + 1) * decays[i]
