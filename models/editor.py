@@ -1,0 +1,164 @@
+"""Edit a back-off model without retraining: lower its order, keep only some words, or add words."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..corpora.readers.base import TextOptions
+from ..corpora.selection import WordList, read_word_list
+from ..corpora.spans import split
+from ..corpora.tokenizers import Tokenizer
+from ..corpora.vocabulary import Vocabulary, vocabulary_of
+from ..corpora.wordtable import MARKERS
+from ..ngram.backoff_weights import ARPA_ZERO, probabilities, rescaled
+from ..ngram.storage.interleaved import InterleavedStorage
+from ..ngram.tables import Table
+from ..ngram.trie import check_order
+from ..ngram.trie_index import suffixes_of
+from ..ngram.word_copies import NO_SOURCE, copied_sizes, with_copied_words
+from ..runtime.arrays import Bools, Int32s
+from ..runtime.errors import NgramkitError, UsageError, notices, quoted, setting, warn
+from ..runtime.memory import available_memory
+from ..runtime.progress import progress
+from ..runtime.threads import using_threads
+from .backoff import BackoffModel, require_backoff
+from .new_words import NewWords, WordsToAdd, read_new_words
+from .protocol import LanguageModel
+
+_BYTES_PER_COPY = 64
+
+
+def edit(
+    model: LanguageModel,
+    *,
+    keep_words: WordList | None = None,
+    add_words: WordsToAdd | None = None,
+    order: int | None = None,
+    renormalize: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+) -> BackoffModel:
+    """Return a copy of a back-off model with fewer words, more words or a lower order.
+
+    Args:
+        model: Any back-off model, including a KenLM binary.
+        keep_words: A file or a list of words. N-grams that hold any other word are dropped. Text within the kept
+            words scores as before, unless the model is renormalised.
+        add_words: A file, or a mapping from each new word to its unigram probability or to a known word. A word that
+            behaves like a known one takes an equal share of that word's probability in every context. This implies
+            `renormalize`.
+        order: Drop the n-grams that are longer than this.
+        renormalize: Divide each context's probabilities by their sum.
+        encoding: The encoding of the two files.
+        threads: How many threads to use. The default is one per available processor.
+
+    Returns:
+        The edited model. The given one is unchanged.
+
+    Example:
+        >>> model = ngramkit.train(["fly to paris", "fly to rome", "walk home"], 3, "witten-bell")
+        >>> edited = ngramkit.edit(model, add_words={"oslo": "rome", "swim": 0.01})
+        >>> edited.nll("fly to oslo") == edited.nll("fly to rome")
+        True
+        >>> ngramkit.edit(model, keep_words=["walk", "home"], order=2).ngram_counts
+        [5, 3]
+    """
+    check_edits(keep_words, add_words, order, renormalize)
+    model = require_backoff(model, "only a back-off model can be edited")
+    if order is not None and order > model.order:
+        raise NgramkitError(f"the model's order is {model.order}, and editing cannot raise it to {order}")
+    with using_threads(threads):
+        model.verify()
+        vocabulary, tokenizer = model.vocabulary, model.tokenizer
+        new = read_new_words({} if add_words is None else add_words, vocabulary, tokenizer, encoding)
+        kept = np.ones(len(vocabulary), np.bool_)
+        if keep_words is not None:
+            kept = _kept_words(keep_words, vocabulary, tokenizer, encoding)
+        tables, rescales = _up_to_order(model, order or model.order), bool(renormalize) or add_words is not None
+        with progress("editing", 3, " steps") as advance:
+            if new.probabilities or new.sources or not kept.all():
+                vocabulary, tables = _with_vocabulary(tables, kept, new)
+            advance(1)
+            if rescales:
+                tables = rescaled(tables, suffixes_of(tables))
+            advance(1)
+            storage = InterleavedStorage.from_tables(tables)
+    training = {**model.training, "edits": _notes(model, kept, new, len(tables), rescales)}
+    changes: dict[str, Any] = {"training": training, "is_distribution": model.is_distribution or rescales}
+    return replace(model, vocabulary=vocabulary, storage=storage, archive=None, path=None, **changes)
+
+
+def check_edits(keep_words: object, add_words: object, order: int | None, renormalize: bool) -> None:
+    """Raise unless at least one edit is asked for, and the order makes sense."""
+    if order is not None:
+        check_order(order)
+    elif keep_words is None and add_words is None and not renormalize:
+        choices = ", ".join(map(setting, ("keep_words", "add_words", "order")))
+        raise UsageError(f"there is nothing to edit: give {choices} or {setting('renormalize')}")
+
+
+def _kept_words(words: WordList, vocabulary: Vocabulary, tokenizer: Tokenizer, encoding: str) -> Bools:
+    """Mark the listed words and the markers. The list may be running text, so its tokens count as listed too."""
+    listed = read_word_list(words, tokenizer, TextOptions(encoding))
+    if tokenizer.kind != "whitespace" and not tokenizer.model:
+        text = listed.table.text.tobytes().replace(b"\n", b" ") + b"\n"
+        listed = vocabulary_of([listed.table.spans(), split(tokenizer.prepare(text))[0]])
+    kept: Bools = vocabulary.ids_in(listed, missing=-1) >= 0
+    if not kept[len(MARKERS) :].any():
+        warn("the model knows none of the words to keep, so only <unk> and the sentence markers remain")
+    notices.info("keeping %s of the model's %s words", f"{np.count_nonzero(kept):,}", f"{len(kept):,}")
+    return kept
+
+
+def _up_to_order(model: BackoffModel, order: int) -> list[Table]:
+    """Return the model's tables up to this order, of which the last needs no back-off weights."""
+    smoothing = model.training.get("smoothing")
+    if order < model.order and smoothing in ("mle", "add-k"):
+        warn(f"{smoothing} estimates only its highest order, so the lower ones predict nothing: train again instead")
+    *lower, highest = model.storage.tables()[:order]
+    return [*lower, highest._replace(backoffs=highest.backoffs[:0])]
+
+
+def _with_vocabulary(tables: list[Table], kept: Bools, new: NewWords) -> tuple[Vocabulary, list[Table]]:
+    """Return the kept words and the new ones, with their n-grams. Words with one source share its probability."""
+    added = split("\n".join([*new.sources, *new.probabilities, ""]).encode() + b"\n")[0]
+    vocabulary = vocabulary_of([new.vocabulary.table.spans().take(np.flatnonzero(kept)), added])
+    copy_ids, unigram_ids = np.split(vocabulary.table.look_up(added), [len(new.sources)])
+    sources = vocabulary.ids_in(new.vocabulary, missing=NO_SOURCE)
+    sources[copy_ids] = list(new.sources.values())
+    has_source = sources != NO_SOURCE
+    log10_shares = np.zeros(len(sources))
+    log10_shares[has_source] -= np.log10(np.bincount(sources[has_source])[sources[has_source]])
+    if new.probabilities:
+        # These are the values that become the given probabilities once the unigrams are divided by their sum.
+        known = float(probabilities(tables[0])[np.unique(sources[has_source])].sum())
+        scale = (known if known > ARPA_ZERO else 1) / (1 - new.total_probability)
+        log10_shares[unigram_ids] = np.log10(list(new.probabilities.values())) + np.log10(scale)
+    if new.sources:
+        _require_memory_for_copies(tables, sources, new.vocabulary)
+    return vocabulary, with_copied_words(tables, sources, log10_shares.astype(np.float32))
+
+
+def _require_memory_for_copies(tables: list[Table], sources: Int32s, vocabulary: Vocabulary) -> None:
+    """Raise if the copies cannot fit. With k words like one, an n-gram that holds it m times has (k + 1) ** m."""
+    total = sum(copied_sizes(tables, sources))
+    if (total - sum(len(table.words) for table in tables)) * _BYTES_PER_COPY > available_memory():
+        copies = np.bincount(sources[sources != NO_SOURCE])
+        raise NgramkitError(
+            f"the model would grow to {total:,} n-grams, which do not fit in memory: let fewer words behave like "
+            f"{quoted(vocabulary[int(copies.argmax())])}, choose a rarer word for them, or give them probabilities"
+        )
+
+
+def _notes(model: BackoffModel, kept: Bools, new: NewWords, order: int, rescales: bool) -> str:
+    """Return the model's edits so far, in words, for `info`."""
+    dropped, added = len(kept) - np.count_nonzero(kept), len(new.sources) + len(new.probabilities)
+    notes = [
+        model.training.get("edits"),
+        order < model.order and f"order lowered from {model.order}",
+        dropped and f"words dropped: {dropped}",
+        added and f"words added: {added}",
+        rescales and "renormalized",
+    ]
+    return "; ".join(str(note) for note in notes if note) or "none"
