@@ -1,13 +1,15 @@
 """Open a model, whatever its format."""
 
 import os
+from functools import lru_cache, partial
+from typing import NoReturn
 
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
 from ..ngram.archive import Archive
 from ..ngram.formats.ngk import mapped_ngrams
 from ..ngram.formats.table import MODEL_FORMATS, NGK, Format, format_in, model_destination
-from ..runtime.errors import NgramkitError, import_extra, warn
-from ..runtime.inputs import KENLM, InputFile, reading
+from ..runtime.errors import NgramkitError, describe, import_extra, warn
+from ..runtime.inputs import KENLM, MODEL, InputFile, reading
 from ..runtime.outputs import PathName, check_output
 from ..runtime.threads import using_threads
 from .backoff import BackoffModel
@@ -22,18 +24,26 @@ def load(
     normalize: Form | None = None,
     encoding: str = "utf-8",
     threads: int | None = None,
+    shared: bool = False,
 ) -> LanguageModel:
     """Open a `.ngk` file, ARPA or a KenLM binary. The tokenizer's settings are for the last two, which lack them.
 
     Returns a `LanguageModel`, of whichever class the file holds. A KenLM binary can only score.
     """
     with using_threads(threads), reading(path) as source:
+        if shared and not (source.path and source.kind in (MODEL, KENLM)):
+            raise NgramkitError(
+                f"{source.name} cannot be shared, as it is not memory-mapped: convert it to an uncompressed .ngk file"
+            )
         model = read_model(source, encoding)
     asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
     # A model that was converted from ARPA does not know how it was trained.
     is_known = model.tokenizer != Tokenizer() or bool({"smoothing", "arch"} & model.describe().keys())
     if is_known and asked != model.tokenizer:
         warn(f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
+    if shared and model.archive:  # A KenLM binary always pickles as its path.
+        changed = None if asked == model.tokenizer else asked
+        model.archive.reopen = partial(_unpickled_shared, os.path.abspath(path), model.archive.checksum, changed)
     return model.as_loaded(None if os.fspath(path) == "-" else os.path.abspath(path), asked)
 
 
@@ -71,6 +81,51 @@ def read_model(source: InputFile, encoding: str | None) -> LanguageModel:
 
 def model_format_in(source: InputFile) -> Format:
     return format_in(source, MODEL_FORMATS, "a .ngk, ARPA or KenLM model")
+
+
+def reopen_model(path: str, checksum: int, tokenizer: Tokenizer | None) -> LanguageModel:
+    """Open a `.ngk` file that another process has loaded, or raise if it is no longer the same.
+
+    `checksum` is that of the header, which holds those of all the arrays. With no `tokenizer`, the file's own is used.
+    """
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise NgramkitError(f"the shared model cannot be opened: {describe(error)}") from None
+    return _reopened(path, checksum, tokenizer, (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=4)
+def _reopened(path: str, checksum: int, tokenizer: Tokenizer | None, version: tuple[int, ...]) -> LanguageModel:
+    """Map the file. A pool sends its model with every task, so it is kept while the file has this `version`."""
+    with reading(path) as source:
+        archive = Archive(source) if source.kind == MODEL else None
+    if archive is None or archive.checksum != checksum:
+        raise NgramkitError(f"{path} has changed since the shared model was loaded from it: it holds another model")
+    archive.reopen = partial(_unpickled_shared, path, checksum, tokenizer)
+    model = _mapped(archive)
+    return model.as_loaded(path, tokenizer or model.tokenizer)
+
+
+def _unpickled_shared(path: str, checksum: int, tokenizer: Tokenizer | None) -> object:
+    import multiprocessing
+
+    try:
+        return reopen_model(path, checksum, tokenizer)
+    except NgramkitError as error:
+        if multiprocessing.parent_process() is None:
+            raise
+        return _UnusableModel(error)
+
+
+class _UnusableModel:
+    """Raises an error at its first use. A pool whose worker fails to unpickle a task would wait for it for ever."""
+
+    def __init__(self, error: NgramkitError) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise self._error
 
 
 def _unpickled_binary(path: str, name: str, tokenizer: Tokenizer) -> LanguageModel:

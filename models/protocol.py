@@ -5,7 +5,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
+from typing import Any, NamedTuple, Protocol, SupportsIndex, TypeVar, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -70,6 +70,12 @@ class Scorer(Protocol):
     def as_loaded(self: S, path: str | None, tokenizer: Tokenizer) -> S:
         """Return a copy that knows its file, and splits text with this tokenizer. Our models are frozen dataclasses."""
         return cast(S, replace(cast(Any, self), path=path, tokenizer=tokenizer))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Pickle the whole model or, if it was loaded to be shared, only the way to open its file."""
+        if self.archive and self.archive.reopen:
+            return self.archive.reopen, ()
+        return super().__reduce_ex__(protocol)
 
     def corpus_of(self, block: Block, framing: Framing) -> Corpus:
         spans, lines = split(self.tokenizer.prepare(block.text))

@@ -8,7 +8,7 @@ import json
 import mmap
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any, NamedTuple
@@ -81,6 +81,8 @@ class Archive:
         self.name, self._frugal = source.name, frugal
         #: Where another process may find the same file, and the header's checksum to know it by.
         self.path = source.path
+        #: For a model that is shared between processes, a function that pickles and that opens the model again.
+        self.reopen: Callable[[], Any] | None = None
         self._content = content = whole_content(source)
         self.size = len(content)
         self.require(self.size >= _PREFIX.size, "it is cut short")
@@ -113,7 +115,7 @@ class Archive:
     def within(self, prefix: str, header: dict[str, Any]) -> "Archive":
         """A model inside this one, whose arrays' names start with `prefix`."""
         inner = copy.copy(self)
-        inner.path, inner.header, inner._prefix = None, header, self._prefix + prefix
+        inner.path, inner.reopen, inner.header, inner._prefix = None, None, header, self._prefix + prefix
         return inner
 
     def require(self, holds: object, fault: str) -> None:

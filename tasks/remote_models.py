@@ -1,14 +1,12 @@
 """Get models to a cluster's workers: as the path of the file where there is one, and otherwise as a pickle."""
 
 import os
-from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
-from ..corpora.tokenizers import Tokenizer
 from ..models.backoff import BackoffModel
-from ..models.files import load
+from ..models.files import reopen_model
 from ..models.protocol import LanguageModel, Scorer
-from ..runtime.errors import NgramkitError
 from ..shards.cluster import Cluster
 from ..shards.runners import Each, Stored
 
@@ -21,7 +19,9 @@ def send_models(cluster: Cluster, *models: Scorer | None) -> tuple[bytes, Each]:
     def stored(model: Scorer) -> Stored:
         archive = model.archive
         if archive and archive.path and os.path.isfile(archive.path):
-            return cluster.put(_ModelFile(cluster.seen_by_all(archive.path), archive.checksum, model.tokenizer))
+            return cluster.put(
+                partial(reopen_model, cluster.seen_by_all(archive.path), archive.checksum, model.tokenizer)
+            )
         for leaf in cast(LanguageModel, model).leaves():
             if isinstance(leaf, BackoffModel) and leaf.storage.path:  # A KenLM binary pickles as its path.
                 cluster.seen_by_all(leaf.storage.path)
@@ -34,18 +34,5 @@ def received_models(key: bytes, stored: Each) -> list[Scorer]:
     """Return a job's models. A worker opens them once, and keeps those of its latest job."""
     if (models := _opened.get(key)) is None:
         _opened.clear()
-        models = _opened[key] = [each.open() if isinstance(each, _ModelFile) else each for each in stored]
+        models = _opened[key] = [each() if isinstance(each, partial) else each for each in stored]
     return models
-
-
-@dataclass(frozen=True)
-class _ModelFile:
-    path: str
-    checksum: int
-    tokenizer: Tokenizer
-
-    def open(self) -> Scorer:
-        model = load(self.path)
-        if not model.archive or model.archive.checksum != self.checksum:
-            raise NgramkitError(f"a worker sees another model at {self.path}")
-        return model.as_loaded(self.path, self.tokenizer)

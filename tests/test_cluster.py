@@ -192,7 +192,7 @@ def test_what_workers_cannot_read_is_refused(dask, real_text, cli):
     model.save("m.ngk")
     stale = ngramkit.load("m.ngk")
     ngramkit.train("test.txt", 2, output="m.ngk")
-    with pytest.raises(NgramkitError, match="sees another model"):
+    with pytest.raises(NgramkitError, match="holds another model"):
         ngramkit.perplexity(stale, "test.txt", scheduler=dask.client)
     assert "not standard input" in cli.error("filter m.ngk --keep-best 0.5 --scheduler local")
 
