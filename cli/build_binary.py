@@ -59,6 +59,8 @@ def command(arguments: tuple[str, ...], **flags: Any) -> None:
     """
     if not 1 <= len(arguments) <= 3:
         raise click.UsageError("give [probing|trie] INPUT.arpa OUTPUT, or only INPUT.arpa to see the sizes")
+    if len(arguments) == 2 and arguments[0] in _STRUCTURES:  # The real program would take the ARPA file for the output.
+        raise click.UsageError(f"name the output too, as in: {arguments[0]} INPUT.arpa OUTPUT")
     structure = (None, "probing", arguments[0])[len(arguments) - 1]
     _check(flags, structure)
     from ..compat.build_binary import Settings, build_binary, size_table

@@ -8,7 +8,7 @@ from ..ngram.formats.kenlm import layout
 from ..ngram.formats.kenlm.arpa_listing import ArpaListing
 from ..ngram.formats.kenlm.listing import with_bigrams
 from ..ngram.formats.kenlm.writer import warn_of_order, write_listing
-from ..runtime.errors import warn
+from ..runtime.errors import error_at, warn
 from ..runtime.inputs import KENLM, MODEL, InputFile, reading
 from ..runtime.outputs import check_output
 
@@ -31,6 +31,7 @@ def build_binary(arpa: str, output: str, settings: Settings) -> None:
     header = settings.header
     with reading(arpa) as source:
         file = _arpa_file(source)
+        _check_counts(file, source)
         warn_of_order(len(file.promised))
         if header.is_quantised and header.backoff_bits == 1 and len(file.promised) > 2:
             warn("KenLM keeps both 1-bit codes of a back-off weight for zeros, so scores will be wrong: raise -b")
@@ -63,6 +64,13 @@ def size_table(arpa: str, header: layout.Header) -> str:
         kind = "trie" if structure >= layout.TRIE else "probing"
         lines.append(f"{kind:<8}{sizes[structure] // unit:>{width}} {words}")
     return "\n".join(lines) + "\n"
+
+
+def _check_counts(file: ArpaFile, source: InputFile) -> None:
+    """Refuse a header that promises more n-grams than the file has bytes, before any memory is taken for them."""
+    for n, (count, line) in enumerate(file.promised, 1):
+        if source.size is not None and count > source.size:
+            raise error_at(file.name, line, f"the header's count of {n}-grams is {count}, but the file is too short")
 
 
 def _arpa_file(source: InputFile) -> ArpaFile:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..runtime.arrays import Bytes, Float32s, Int64s
-from ..runtime.primitives import bit_length, i64, load8, low_bytes, store8
+from ..runtime.primitives import bit_length, i64, load8, low_bytes, raw_load8, store8
 from .blueprint import helper
 from .kernels import kernel
 
@@ -31,10 +31,32 @@ def _scaled(value: float, exponent: int) -> float:
 
 
 @helper
+def _are_digits(values: int) -> bool:
+    """Return whether each of eight bytes is from 0 to 9."""
+    return (values | (values & 0x0F0F0F0F0F0F0F0F) + 0x0606060606060606) >> 4 & 0x0F0F0F0F0F0F0F0F == 0
+
+
+@helper
+def _value_of_digits(digits: int) -> int:
+    """Return the number whose eight digits are these bytes, the first in the lowest. This undoes `_eight_digits`."""
+    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF
+    return (digits * 10000 + (digits >> 32)) & 0xFFFFFFFF
+
+
+@helper
 def parse_number(text: Bytes, start: int, end: int) -> float:
     """The value of `text[start:end]`, or NaN if it is no number."""
     sign = -1.0 if text[start] == _MINUS else 1.0
     i = first = start + (text[start] == _MINUS or text[start] == _PLUS)
+    if 2 < end - i <= 16 and i + 18 <= len(text) and text[i + 1] == _POINT:
+        # Nearly every number in a model has one digit and then up to 14 decimals, which are read eight at a time.
+        places = end - i - 2
+        high = low_bytes(raw_load8(text, i + 2) ^ _ZEROS, places)
+        low = low_bytes(raw_load8(text, i + 10) ^ _ZEROS, (places - 8) * (places > 8)) << 16
+        whole = i64(text[i]) ^ _ZERO
+        if whole <= 9 and _are_digits(high) and _are_digits(low):
+            return sign * (((whole * 10**8 + _value_of_digits(high)) * 10**6 + _value_of_digits(low)) / 1e14)
     mantissa = exponent = points = 0
     while i < end:
         digit = i64(text[i]) - _ZERO

@@ -6,13 +6,16 @@ from typing import TypeVar
 import numpy as np
 
 from ....corpora.blocks import Block
-from ....corpora.spans import split
+from ....corpora.spans import Spans, split
 from ....corpora.wordtable import BOS, EOS, MARKERS, UNK, WordCollector
+from ....runtime.arrays import Int32s
 from ....runtime.errors import NgramkitError, error_at, quoted, warn
 from ....runtime.threads import ordered_map
 from ...records import MISSING
 from .. import arpa_syntax
+from .layout import HashTable, word_hashes
 from .listing import Entries, Listing, with_bigrams
+from .probing_tables import add_words, find_words
 
 R = TypeVar("R")
 
@@ -29,9 +32,9 @@ class ArpaListing(Listing):
         parts = list(ordered_map(lambda block: self._parsed(block, 1), file.section(1)))
         file.check_count(1, sum(len(part.lines) for part in parts))
         self._number_words(parts)
-        for marker in (BOS, EOS):
-            if needs_markers and self._ids[marker] == MISSING:
-                raise NgramkitError(f"{self.name} has no {MARKERS[marker]}: give -s to build it all the same")
+        for marker in (MARKERS[BOS], MARKERS[EOS]):
+            if needs_markers and self._ids_of(split(marker.encode() + b"\n")[0])[0] == MISSING:
+                raise NgramkitError(f"{self.name} has no {marker}: give -s to build it all the same")
         if not self._lists_unknown:
             self.unlisted_unknown = unknown_log_prob
             warn(f"{self.name} has no <unk>, so an unknown word scores {unknown_log_prob:g} (log10)")
@@ -57,17 +60,18 @@ class ArpaListing(Listing):
         capital = collector.add(split(b"<UNK>\n")[0])[0]
         collected = np.concatenate([collector.add(part.words) for part in parts])
         is_unknown = (collected == UNK) | (collected == capital)
-        self._table, self._lists_unknown = collector.table(), bool(is_unknown.any())
-        by_id = np.append(UNK, collected[~is_unknown])
-        self.words = self._table.spans().take(by_id)
+        self._lists_unknown = bool(is_unknown.any())
+        by_id, spans = np.append(UNK, collected[~is_unknown]), collector.table().spans()
+        self.words = spans.take(by_id)
+        if len(repeats := np.flatnonzero(np.bincount(by_id) > 1)):
+            warn(f"{self.name} lists the unigram {quoted(spans.token(repeats[0]))} twice: the first entry counts")
 
-        # A word that is listed twice has two ids, and n-grams get the first. The last element is for unlisted words.
-        self._ids = np.full(collector.count + 1, MISSING, np.int32)
-        distinct, first_ids = np.unique(by_id, return_index=True)
-        self._ids[distinct], self._ids[capital] = first_ids, UNK
-        if len(distinct) < len(by_id):
-            repeat = np.flatnonzero(self._ids[by_id] != np.arange(len(by_id)))[:1]
-            warn(f"{self.name} lists the unigram {self.spelt(repeat)} more than once: the first entry counts")
+        # As in KenLM, words are then found by their hashes alone. That reads less memory than comparing their bytes.
+        self._buckets = 1 << (3 * len(by_id)).bit_length()
+        table = HashTable(0, self._buckets, 12)
+        self._vocabulary = np.zeros(table.section.size, np.uint8)
+        hashes = word_hashes(spans.take(np.append(capital, by_id)))
+        add_words(self._vocabulary, table, hashes, np.append(UNK, np.arange(len(by_id))))
 
         # Of several entries for `<unk>`, the last counts.
         places = np.append(np.flatnonzero(is_unknown)[-1] if self._lists_unknown else 0, np.flatnonzero(~is_unknown))
@@ -77,10 +81,16 @@ class ArpaListing(Listing):
         if not self._lists_unknown:
             self.unigrams.log_probs[UNK] = self.unigrams.backoffs[UNK] = 0
 
+    def _ids_of(self, words: Spans) -> Int32s:
+        """Return each word's id, or MISSING."""
+        ids = np.empty(len(words.bounds) // 2, np.int32)
+        find_words(self._vocabulary, self._buckets, word_hashes(words), ids)
+        return ids
+
     def _entries(self, block: Block, n: int) -> Entries:
         """Parse a block of the order `n`, and look its words up."""
         words, log_probs, backoffs, lines = self._parsed(block, n)
-        ngrams = self._ids.take(self._table.look_up(words, len(self._ids) - 1), mode="clip").reshape(n, -1)
+        ngrams = self._ids_of(words).reshape(n, -1)
         if ngrams.min(initial=0) == MISSING:
             entry, place = np.argwhere(ngrams.T == MISSING)[0].tolist()
             word = quoted(words.token(place * len(lines) + entry))

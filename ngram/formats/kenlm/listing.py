@@ -15,7 +15,7 @@ from ....runtime.arrays import Array, Float32s, Int32s
 from ....runtime.errors import NgramkitError, quoted
 from ....runtime.scratch import IN_MEMORY, Scratch
 from ....runtime.threads import ordered_map
-from ...stream import Batch, NgramStream
+from ...stream import Batch, NgramStream, TableStream
 from ...tables import LOG_ZERO
 
 R = TypeVar("R")
@@ -53,6 +53,8 @@ class Listing(ABC):
     unlisted_unknown: float | None = None
     #: A listing whose scratch is on disk lacks no context and no suffix, and can be read more than once.
     scratch: Scratch = IN_MEMORY
+    #: Whether every context is known to be listed, and a zero weight is already +0.0 if its n-gram is a context.
+    marks_contexts = False
 
     @abstractmethod
     def map(self, n: int, function: Callable[[Entries], R]) -> Iterator[R]:
@@ -82,22 +84,27 @@ class StreamListing(Listing):
         self.has_zeros = False
         self.counts = with_bigrams(ngrams.sizes)
         self.words = ngrams.description.vocabulary.table.spans()
-        parts = [self._entries(batch) for batch in ngrams.batches(1)]
+        self.marks_contexts = isinstance(ngrams, TableStream)
+        parts = [self._entries(1, batch) for batch in ngrams.batches(1)]
         self.unigrams = Entries(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
         if len(ngrams.sizes) == 1:
             self.unigrams.backoffs[:] = -0.0
 
     def map(self, n: int, function: Callable[[Entries], R]) -> Iterator[R]:
         batches = self._ngrams.batches(n) if n <= len(self._ngrams.sizes) else ()
-        return ordered_map(lambda batch: function(self._entries(batch)), batches)
+        return ordered_map(lambda batch: function(self._entries(n, batch)), batches)
 
-    def _entries(self, batch: Batch) -> Entries:
+    def _entries(self, n: int, batch: Batch) -> Entries:
         values = np.concatenate([batch.values, batch.backoffs])
         values += np.float32(0)  # ARPA has no -0.
         if not np.isfinite(values).all():
             self.has_zeros = True
             values[~np.isfinite(values)] = LOG_ZERO
-        return Entries.of(batch.word_ids(), values[: len(batch)], values[len(batch) :])
+        entries = Entries.of(batch.word_ids(), values[: len(batch)], values[len(batch) :])
+        if self.marks_contexts and n < len(self._ngrams.sizes):
+            rows = self._ngrams.tables()[n].offsets[batch.first : batch.first + len(batch) + 1]
+            entries.backoffs[(entries.backoffs == 0) & (rows[1:] > rows[:-1])] = 0
+        return entries
 
 
 def with_bigrams(counts: list[int]) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ....runtime.arrays import Bools, Bytes, Float32s, Int32s, Int64s
 from ....runtime.kernels import helper, kernel
-from ....runtime.primitives import i64, prefetch, raw_load8, store8
+from ....runtime.primitives import i64, minus_one, prefetch, raw_load8, store8, trailing_zeros
 from .layout import HashTable, extended_key, home_bucket
 from .listing import Entries
 
@@ -69,27 +69,25 @@ def _compute_keys(ngrams: Int32s, keys: Keys) -> None:
 
 @kernel
 def _compute_homes(keys: Int64s, buckets: int, homes: Int64s) -> None:
+    """Division is slow, so the quotient is estimated in floating point, to within 1, where it is small enough."""
+    inverse = 2048 / buckets
     for i in range(len(keys)):
-        homes[i] = home_bucket(keys[i], buckets)
+        if buckets < 1 << 16:
+            homes[i] = home_bucket(keys[i], buckets)
+        else:
+            quotient = i64((keys[i] >> 11 & (1 << 53) - 1) * inverse)
+            home = i64(np.uint64(keys[i]) - np.uint64(quotient) * np.uint64(buckets))
+            homes[i] = home + buckets * (home < 0) - buckets * (home >= buckets)
 
 
 @helper
-def _probe(data: Bytes, offset: int, buckets: int, bucket_bytes: int, key: int, home: int) -> int:
-    """Return the offset of the first bucket, from `home` on, that holds `key` or is empty."""
-    at, end = offset + home * bucket_bytes, offset + buckets * bucket_bytes
+def _probe(data: Bytes, offset: int, size: int, bucket_bytes: int, key: int, at: int) -> int:
+    """Return the offset of the first bucket that holds `key` or is empty, starting `at` bytes into a table."""
     while True:
-        found = raw_load8(data, at)
+        found = raw_load8(data, offset + at)
         if (found == key) | (found == 0):
-            return at
-        at = at + bucket_bytes if at + bucket_bytes < end else offset
-
-
-@helper
-def _prefetch_ahead(data: Bytes, table: HashTable, homes: Int64s, i: int) -> None:
-    if i + _LOOK_AHEAD < len(homes):
-        at = table.offset + homes[i + _LOOK_AHEAD] * table.bucket_bytes
-        prefetch(data, at)
-        prefetch(data, at + 48)
+            return offset + at
+        at = at + bucket_bytes if at + bucket_bytes < size else 0
 
 
 @helper
@@ -103,35 +101,78 @@ def _mark_right(data: Bytes, place: int) -> None:
         data[place + 7] = 0
 
 
-@kernel
-def insert(data: Bytes, table: HashTable, keys: Int64s, homes: Int64s, values: Int64s) -> int:
-    """Put each key in the first empty bucket from its home, and return how many were in the table already.
+class TableFiller:
+    """Inserts entries into an empty table. Each takes the first empty bucket from its home, so their order matters."""
 
-    A bucket of 12 bytes takes only the low half of the value. The table must have space.
-    """
-    offset, buckets, bucket_bytes = table
-    repeats = 0
+    def __init__(self, data: Bytes, table: HashTable) -> None:
+        self._data, self._table = data, table
+        #: A bit per bucket, set while it is empty. It stays in the cache, unlike the table.
+        self._is_empty = np.full(table.buckets // 64 + 1, -1, np.int64)
+        self._is_empty[-1] = (1 << table.buckets % 64) - 1
+
+    def insert(self, keys: Int64s, homes: Int64s, values: Int64s) -> None:
+        """Insert entries, for which there must be space. A bucket of 12 bytes takes only a value's low half."""
+        buckets = np.empty_like(homes)
+        _take_buckets(self._is_empty, homes, buckets)
+        _store(self._data, self._table, keys, buckets, values)
+
+
+@kernel
+def _take_buckets(is_empty: Int64s, homes: Int64s, buckets: Int64s) -> None:
+    for i in range(len(homes)):
+        if i + _LOOK_AHEAD < len(homes):
+            prefetch(is_empty, homes[i + _LOOK_AHEAD] >> 6)
+        group = homes[i] >> 6
+        empty = is_empty[group] & -1 << (homes[i] & 63)
+        while not empty:
+            group = group + 1 if group + 1 < len(is_empty) else 0
+            empty = is_empty[group]
+        is_empty[group] ^= empty & ~minus_one(empty)
+        buckets[i] = 64 * group + trailing_zeros(empty)
+
+
+@kernel
+def _store(data: Bytes, table: HashTable, keys: Int64s, buckets: Int64s, values: Int64s) -> None:
+    offset, _, bucket_bytes = table
     for i in range(len(keys)):
-        _prefetch_ahead(data, table, homes, i)
-        at = _probe(data, offset, buckets, bucket_bytes, keys[i], homes[i])
-        if raw_load8(data, at):
-            repeats += 1
-            at = _probe(data, offset, buckets, bucket_bytes, 0, homes[i])
+        if i + _LOOK_AHEAD < len(keys):
+            prefetch(data, offset + buckets[i + _LOOK_AHEAD] * bucket_bytes)
+        at = offset + buckets[i] * bucket_bytes
         store8(data, at, keys[i])
         if bucket_bytes == 16:
             store8(data, at + 8, values[i])
         else:
             store8(data, at + 4, keys[i] >> 32 & 0xFFFFFFFF | values[i] << 32)
-    return repeats
+
+
+def add_words(data: Bytes, table: HashTable, hashes: Int64s, ids: Int64s) -> None:
+    """Fill a vocabulary, whose buckets hold a word's hash and its id."""
+    TableFiller(data, table).insert(hashes, homes_of(hashes, table.buckets), ids)
+
+
+@kernel
+def find_words(data: Bytes, buckets: int, hashes: Int64s, ids: Int32s) -> None:
+    """Look hashes up in a vocabulary of its own, whose number of buckets is a power of 2. An absent word gets -1."""
+    for i in range(len(hashes)):
+        if i + _LOOK_AHEAD < len(hashes):
+            prefetch(data, 12 * (hashes[i + _LOOK_AHEAD] & buckets - 1))
+        at = _probe(data, 0, 12 * buckets, 12, hashes[i], 12 * (hashes[i] & buckets - 1))
+        ids[i] = raw_load8(data, at + 4) >> 32 | -i64(raw_load8(data, at) == 0)
 
 
 @kernel
 def mark(data: Bytes, table: HashTable, keys: Int64s, homes: Int64s, as_contexts: bool, is_missing: Bools) -> None:
-    """Mark the entries with these keys as suffixes or as contexts. Set `is_missing` where there is no such entry."""
-    offset, buckets, bucket_bytes = table
+    """Mark a middle table's entries as suffixes or as contexts. Set `is_missing` for a key that it lacks."""
+    size = 16 * table.buckets
     for i in range(len(keys)):
-        _prefetch_ahead(data, table, homes, i)
-        at = _probe(data, offset, buckets, bucket_bytes, keys[i], homes[i])
+        if i + _LOOK_AHEAD < len(keys):
+            prefetch(data, table.offset + 16 * homes[i + _LOOK_AHEAD])
+            prefetch(data, table.offset + 16 * homes[i + _LOOK_AHEAD] + 48)
+        at = 16 * homes[i]
+        for _ in range(3):  # The length of a search cannot be predicted, so its first steps take no branch.
+            at += 16 * (raw_load8(data, table.offset + at) != keys[i])
+            at *= at != size
+        at = _probe(data, table.offset, size, 16, keys[i], at)
         if not raw_load8(data, at):
             is_missing[i] = True
         elif as_contexts:
@@ -174,7 +215,7 @@ def _place_of(tables: Tables, ngrams: Int32s, column: int, end: int, length: int
     for step in range(2, length + 1):
         key = extended_key(key, i64(ngrams[end - step, column]))
     buckets = tables.buckets[length]
-    at = _probe(tables.data, tables.offsets[length], buckets, 16, key, home_bucket(key, buckets))
+    at = _probe(tables.data, tables.offsets[length], 16 * buckets, 16, key, 16 * home_bucket(key, buckets))
     if raw_load8(tables.data, at):
         return at + 8
     if not (adds and tables.free_buckets[length]):
@@ -195,11 +236,13 @@ def add_blanks(tables: Tables, ngrams: Int32s, places: Int64s, failed: Int64s) -
     order = len(ngrams)
     for column in range(ngrams.shape[1]):
         failed[0], known = column, order - 1
-        while (place := _place_of(tables, ngrams, column, order, known, True)) < 0:
-            if place == -1:
-                return TABLE_IS_FULL
+        place = _place_of(tables, ngrams, column, order, known, True)
+        while place < -1:
             places[known] = -place
             known -= 1
+            place = _place_of(tables, ngrams, column, order, known, True)
+        if place == -1:
+            return TABLE_IS_FULL
         _mark_left(tables.data, place)
         log_prob = -tables.floats[place >> 2]
         for length in range(known + 1, order):

@@ -41,11 +41,12 @@ def table_in_windows(
         # The second margin takes the overflow, which must not wrap around into the first.
         local = HashTable(0, end - start + 2 * margin, bucket_bytes)
         data, held = np.zeros(local.section.size, np.uint8), 0
+        filler = tables.TableFiller(data, local)
         for keys, values in map(_columns, entries.read(window)):
             held += len(keys)
             if held >= local.buckets:
                 raise _uneven_hashes()
-            tables.insert(data, local, keys, (tables.homes_of(keys, buckets) - start + margin) % buckets, values)
+            filler.insert(keys, (tables.homes_of(keys, buckets) - start + margin) % buckets, values)
         for records in marks.read(window) if marks else ():
             for as_contexts in (False, True):
                 keys = records[:, 0][records[:, 1] == as_contexts]

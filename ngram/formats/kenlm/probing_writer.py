@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....runtime.arrays import Bytes, Int32s, Int64s
-from ....runtime.errors import NgramkitError, warn
+from ....runtime.errors import NgramkitError
 from ....runtime.scratch import DiskScratch
 from ....runtime.threads import pieces
 from . import probing_tables as tables
@@ -57,9 +57,9 @@ def probing_file(listing: Listing, header: Header, advance: Callable[[int], obje
 def _add_words(data: Bytes, layout: ProbingLayout, listing: Listing) -> None:
     """Fill the vocabulary and the unigrams."""
     hashes = word_hashes(listing.words)
-    size, homes = len(hashes), tables.homes_of(hashes, layout.vocabulary.buckets)
+    size = len(hashes)
     layout.vocabulary_header.of(data).view(np.uint32)[1] = size
-    tables.insert(data, layout.vocabulary, hashes[1:], homes[1:], np.arange(1, size, dtype=np.int64))
+    tables.add_words(data, layout.vocabulary, hashes[1:], np.arange(1, size, dtype=np.int64))
     weights = layout.unigrams.of(data).view(np.float32).reshape(-1, 2)
     weights[:size, 0], weights[:size, 1] = listing.unigrams.log_probs, listing.unigrams.backoffs
 
@@ -71,19 +71,17 @@ def _add_ngrams(data: Bytes, layout: ProbingLayout, listing: Listing, advance: C
     free_buckets = buckets - 1 - np.array([0, *listing.counts], np.int64)
     whole = tables.Tables(data, data.view(np.float32), offsets, buckets, free_buckets)
     for n, table in enumerate(layout.tables, 2):
-        incomplete, repeats = [], 0
-        for part in listing.map(n, partial(_prepare, data, layout)):
-            repeats += tables.insert(data, table, part.keys, part.homes, part.values)
+        filler, incomplete = tables.TableFiller(data, table), []
+        for part in listing.map(n, partial(_prepare, data, layout, listing.marks_contexts)):
+            filler.insert(part.keys, part.homes, part.values)
             incomplete.append(part.incomplete)
             advance(len(part.keys))
-        if repeats:
-            warn(f"{listing.name} repeats some {n}-grams ({repeats:,} times in all): the first entry of each counts")
         # Blanks change the order below, so they wait until no thread is reading it.
         for ngrams in incomplete:
             _add_blanks(whole, ngrams, listing)
 
 
-def _prepare(data: Bytes, layout: ProbingLayout, entries: Entries) -> _Prepared:
+def _prepare(data: Bytes, layout: ProbingLayout, has_context_marks: bool, entries: Entries) -> _Prepared:
     """Compute what `insert` takes, and mark the n-grams' suffixes and contexts."""
     n, keys = len(entries.ngrams), tables.keys_of(entries.ngrams)
     is_incomplete = np.zeros(len(keys.own), np.bool_)
@@ -91,7 +89,8 @@ def _prepare(data: Bytes, layout: ProbingLayout, entries: Entries) -> _Prepared:
         tables.mark_unigrams(layout.unigrams.of(data), entries.ngrams)
     else:
         lower = layout.tables[n - 3]
-        for as_contexts, wanted in ((False, keys.suffixes), (True, keys.contexts)):
+        for as_contexts in (False,) if has_context_marks else (False, True):
+            wanted = keys.contexts if as_contexts else keys.suffixes
             tables.mark(data, lower, wanted, tables.homes_of(wanted, lower.buckets), as_contexts, is_incomplete)
     homes = tables.homes_of(keys.own, layout.tables[n - 2].buckets)
     incomplete = entries.ngrams.take(np.flatnonzero(is_incomplete), axis=1)

@@ -92,7 +92,7 @@ def _sort_keys(records: Int32s) -> Array:
 
 def _sample(records: Int32s, rate: float) -> Array:
     """Return the sort keys of a random share of the records. The choice affects only the sizes of the bins."""
-    random = np.random.default_rng(records[:1].view(np.uint32))
+    random = np.random.default_rng(records[0].view(np.uint32))
     return _sort_keys(records[random.random(len(records)) < rate])
 
 
