@@ -18,7 +18,7 @@ MAX_TOTAL = 10**18
 
 
 class Table(NamedTuple):
-    """One order as CSR, with log10 values."""
+    """One order of a model, laid out as in `trie.py`, with log10 values."""
 
     offsets: Int32s
     words: Int32s
@@ -28,11 +28,14 @@ class Table(NamedTuple):
 
 
 def unigram_table(log_probs: Float32s, backoffs: Float32s) -> Table:
+    """Return the first order of a model, which is one row of all the words."""
     size = len(log_probs)
     return Table(np.array([0, size], np.int32), np.arange(size, dtype=np.int32), log_probs, backoffs)
 
 
 class CountedOrder(NamedTuple):
+    """One order of counts, laid out as in `trie.py`."""
+
     offsets: Int32s
     words: Int32s
     #: Each n-gram's id in the order below, after dropping its first word.
@@ -41,11 +44,13 @@ class CountedOrder(NamedTuple):
 
 
 def counted_unigrams(counts: Int64s) -> CountedOrder:
+    """Return the first order of counts, which is one row of all the words."""
     words = np.arange(len(counts), dtype=np.int32)
     return CountedOrder(np.array([0, len(words)], np.int32), words, np.zeros_like(words), counts)
 
 
 def check_total(parts: Sequence[Int64s]) -> None:
+    """Raise if these parts of one order's counts add up to more than `MAX_TOTAL`."""
     if sum(float(counts.sum(dtype=np.float64)) for counts in parts) > MAX_TOTAL:
         raise NgramkitError(f"one order's counts add up to more than the limit of {MAX_TOTAL:.0e}")
 
@@ -59,7 +64,7 @@ class CountTable(NamedTuple):
 
 
 class CountsContent(NamedTuple):
-    """What a file of counts gives."""
+    """The contents of a file of counts."""
 
     vocabulary: Vocabulary
     tokenizer: Tokenizer

@@ -18,6 +18,8 @@ MAX_ORDER = 32
 
 
 class Order(Protocol):
+    """One order of a trie. Row i holds `words[offsets[i] : offsets[i + 1]]`."""
+
     @property
     def offsets(self) -> Int32s: ...
     @property
@@ -25,7 +27,7 @@ class Order(Protocol):
 
 
 def parents_of(offsets: Int32s, start: int, stop: int) -> Int32s:
-    """The row of each id from `start` to `stop`."""
+    """Return the row of each id from `start` to `stop`."""
     parents = np.zeros(stop - start, np.int32)
     if stop > start:
         _number_rows(offsets, int(np.searchsorted(offsets, np.int32(start), "right")) - 1, start, parents)
@@ -33,7 +35,7 @@ def parents_of(offsets: Int32s, start: int, stop: int) -> Int32s:
 
 
 def ngram_words(orders: Sequence[Order], piece: slice) -> Int32s:
-    """The word ids of a range of the last order's n-grams, one n-gram a column."""
+    """Return the word ids of a range of the last order's n-grams, with a column for each n-gram."""
     ids = np.arange(piece.start, piece.stop, dtype=np.int32)
     ngrams = np.empty((len(orders), len(ids)), np.int32)
     for n in reversed(range(1, len(orders) if len(ids) else 0)):
@@ -44,7 +46,7 @@ def ngram_words(orders: Sequence[Order], piece: slice) -> Int32s:
 
 
 def row_pieces(offsets: Any) -> list[slice]:
-    """Ranges of whole rows that hold about equally many entries."""
+    """Cut the rows into ranges that hold about equally many entries, as pieces of work for threads."""
     marks = np.arange(threads.PIECE, offsets[-1], threads.PIECE, dtype=offsets.dtype)
     cuts = sorted({0, *np.searchsorted(offsets, marks).tolist(), len(offsets) - 1})
     return list(map(slice, cuts, cuts[1:]))
@@ -52,7 +54,7 @@ def row_pieces(offsets: Any) -> list[slice]:
 
 @kernel
 def _number_rows(offsets: Int32s, row: int, start: int, parents: Int32s) -> None:
-    """`parents` is zeroed, and `row` holds the id `start`."""
+    """Fill the zeroed `parents` with the row of each id from `start` on. `row` is that of the id `start`."""
     parents[0] = row
     while offsets[row + 1] < start + len(parents):
         row += 1
@@ -62,5 +64,6 @@ def _number_rows(offsets: Int32s, row: int, start: int, parents: Int32s) -> None
 
 
 def check_order(order: int) -> None:
+    """Raise unless a model can have this order."""
     if not (isinstance(order, int | np.integer) and 1 <= order <= MAX_ORDER):
         raise NgramkitError(f"the order must be a whole number from 1 to {MAX_ORDER}, not {order!r}")

@@ -16,12 +16,15 @@ from .trie_index import Index
 
 
 class Arranged(NamedTuple):
+    """One order of a trie, with the place that each n-gram had before it was sorted."""
+
     offsets: Int32s
     words: Int32s
     #: For each n-gram, its first place among those given. Repeats are merged.
     sources: Int32s
 
     def ids_of(self, parents: Int32s, words: Int32s) -> Int32s:
+        """Return the id of each n-gram made of a parent and a word, or MISSING."""
         return Index(self.offsets, self.words).find(parents, words)
 
 
@@ -41,27 +44,31 @@ def arrange(parents: Int32s, words: Int32s, rows: int) -> Arranged:
 
     firsts = np.cumsum([0, *run_all(sort, shares)])
     result = Arranged(np.zeros(rows + 1, np.int32), np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.int32))
-    run_all(lambda i: _number(items, starts, shares[i].start, shares[i].stop, firsts[i], result), range(len(shares)))
+    run_all(
+        lambda i: _number_ngrams(items, starts, shares[i].start, shares[i].stop, firsts[i], result), range(len(shares))
+    )
     return result
 
 
 class TrieBuilder:
-    """Adds one order at a time. An n-gram's context and suffix must both be in the order below."""
+    """Builds a trie one order at a time. An n-gram's context and suffix must both be in the order below."""
 
     def __init__(self, words: int) -> None:
         every_word = np.arange(words, dtype=np.int32)
         self.orders = [Arranged(np.array([0, words], np.int32), every_word, every_word[:0])]
+        #: For each order, the id in the order below of each n-gram without its first word.
         self.suffixes: list[Int32s] = [np.zeros(words, np.int32)]
         self._indexes: list[Index] = []
 
     def place(self, ngrams: Int32s) -> tuple[Int32s, Int32s]:
-        """The ids of the contexts and suffixes of the next order's n-grams, one a column; or MISSING."""
+        """Return the ids of the contexts and suffixes of the next order's n-grams, one per column, or MISSING."""
         contexts = self._locate(ngrams[:-1])
         if len(ngrams) == 2 or (contexts == MISSING).any():
             return contexts, self._locate(ngrams[1:])
         return contexts, self._indexes[-1].find(self.suffixes[-1].take(contexts), ngrams[-1])
 
     def add(self, contexts: Int32s, words: Int32s, suffixes: Int32s, is_last: bool = False) -> Arranged:
+        """Sort and add the next order. With `is_last`, it is not indexed, so no order can follow it."""
         arranged = arrange(contexts, words, len(self.orders[-1].words))
         self.orders.append(arranged._replace(sources=np.empty(0, np.int32)))
         if not is_last:
@@ -76,6 +83,7 @@ class TrieBuilder:
         return parents_of(offsets, 0, len(words)), words, self.suffixes.pop()
 
     def _locate(self, ngrams: Int32s) -> Int32s:
+        """Return the ids of n-grams of the newest order, one per column, or MISSING."""
         ids: Int32s = ngrams[0]
         for index, words in zip(self._indexes, ngrams[1:], strict=True):
             ids = index.find(ids, words)
@@ -84,7 +92,10 @@ class TrieBuilder:
 
 @kernel
 def _group_by_parent(parents: Int32s, words: Int32s, starts: Int32s, items: Int64s) -> None:
-    """A counting sort. `starts` is zeroed, with two more places than there are rows."""
+    """Group the n-grams by parent with a counting sort, as items that hold a word above the n-gram's place.
+
+    `starts` must be zeroed, and have two more elements than there are rows. It gets where each row starts.
+    """
     for i in range(len(parents)):
         if i + 64 < len(parents):
             prefetch(starts, parents[i + 64] + 2)
@@ -101,7 +112,7 @@ def _group_by_parent(parents: Int32s, words: Int32s, starts: Int32s, items: Int6
 
 @kernel
 def _sort_rows(items: Int64s, starts: Int32s, spare: Int64s, bins: Int32s) -> int:
-    """Returns the number of distinct n-grams."""
+    """Sort the items of each row by word, and return the number of distinct n-grams."""
     distinct = 0
     for row in range(len(starts) - 1):
         start, end = i64(starts[row]), i64(starts[row + 1])
@@ -113,7 +124,8 @@ def _sort_rows(items: Int64s, starts: Int32s, spare: Int64s, bins: Int32s) -> in
 
 
 @kernel
-def _number(items: Int64s, starts: Int32s, first_row: int, end_row: int, next_id: int, result: Arranged) -> None:
+def _number_ngrams(items: Int64s, starts: Int32s, first_row: int, end_row: int, next_id: int, result: Arranged) -> None:
+    """Copy the distinct n-grams of a range of sorted rows into `result`, with ids from `next_id` on."""
     for row in range(first_row, end_row):
         word = -1
         for i in range(starts[row], starts[row + 1]):

@@ -15,12 +15,14 @@ from .trie import Order
 
 
 class Index:
+    """One order of a trie, with a hash table for each long row."""
+
     def __init__(self, offsets: Int32s, words: Int32s) -> None:
         self._offsets = offsets
         self._records = Records(words, 0, slots_for(offsets, words, 0), len(words), 0)
 
     def find(self, parents: Int32s, words: Int32s) -> Int32s:
-        """The id of each n-gram made of a parent and a word; MISSING if it or its parent is."""
+        """Return the id of each n-gram made of a parent and a word. It is MISSING if the n-gram or its parent is."""
         found = np.full(len(parents), MISSING, np.int32)
 
         def search(piece: slice) -> None:
@@ -31,7 +33,7 @@ class Index:
 
 
 def suffixes_of(orders: Sequence[Order]) -> list[Int32s]:
-    """For each order, the id of each n-gram without its first word."""
+    """Return, for each order, the id in the order below of each n-gram without its first word."""
     suffixes = [np.zeros(len(orders[0].words), np.int32), *(order.words for order in orders[1:2])]
     for lower, order in pairwise(orders[1:]):
         parents = np.repeat(suffixes[-1], np.diff(order.offsets))
@@ -43,6 +45,7 @@ def suffixes_of(orders: Sequence[Order]) -> list[Int32s]:
 
 @kernel
 def _find(offsets: Int32s, records: Records, parents: Int32s, words: Int32s, found: Int32s, queries: Queries) -> None:
+    """Search for the n-grams a batch at a time, so that their cache misses overlap."""
     for first in range(0, len(parents), BATCH):
         count = BATCH if first + BATCH < len(parents) else len(parents) - first
         for i in range(count):

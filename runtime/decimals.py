@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..runtime.arrays import Bytes, Float32s, Int64s
-from ..runtime.primitives import bit_length, i64, load8, low_bytes, raw_load8, store8
+from .arrays import Bytes, Float32s, Int64s
 from .blueprint import helper
 from .kernels import kernel
+from .primitives import bit_length, i64, load8, low_bytes, raw_load8, store8
 
-#: The room that writing any number needs.
+#: The most bytes that writing a number touches.
 NUMBER_BYTES = 32
 
 _ONE = 308  # The place of 10**0 among the powers.
@@ -25,7 +25,7 @@ _MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
 
 @helper
 def _scaled(value: float, exponent: int) -> float:
-    """`value * 10**exponent`. Powers up to 22 are exact, so dividing by one rounds correctly."""
+    """Return `value * 10**exponent`. Powers up to 22 are exact, so dividing by one rounds correctly."""
     power = _POWERS[_ONE + (abs(exponent) if abs(exponent) < _ONE else _ONE)]
     return float(value * power if exponent >= 0 else value / power)
 
@@ -46,7 +46,7 @@ def _value_of_digits(digits: int) -> int:
 
 @helper
 def parse_number(text: Bytes, start: int, end: int) -> float:
-    """The value of `text[start:end]`, or NaN if it is no number."""
+    """Return the value of `text[start:end]`, or NaN if it is no number."""
     sign = -1.0 if text[start] == _MINUS else 1.0
     i = first = start + (text[start] == _MINUS or text[start] == _PLUS)
     if 2 < end - i <= 16 and i + 18 <= len(text) and text[i + 1] == _POINT:
@@ -152,7 +152,7 @@ def _compare_with_fraction(text: Bytes, start: int, end: int, size: float, numer
 
 @helper
 def parse_count(text: Bytes, start: int, end: int) -> int:
-    """The value of up to 18 digits, or -1."""
+    """Return the value of `text[start:end]` if it is 1 to 18 digits, or else -1."""
     if not 0 < end - start <= 18:
         return -1
     value = 0
@@ -167,6 +167,7 @@ def parse_count(text: Bytes, start: int, end: int) -> int:
 
 @helper
 def put_integer(out: Bytes, cursor: int, value: int) -> int:
+    """Write an integer at `out[cursor]`, and return the new cursor."""
     if 0 <= value < 10:
         out[cursor] = _ZERO + value
         return cursor + 1
@@ -187,7 +188,11 @@ def put_integer(out: Bytes, cursor: int, value: int) -> int:
 
 @helper
 def _eight_digits(value: int) -> int:
-    """The digits of a value below 10**8, one a byte, the first in the lowest: halved three times at once."""
+    """Return the digits of a value below 10**8, one per byte, with the first in the lowest.
+
+    The value is split into two groups of four digits, then four of two, then eight of one. Each step divides all the
+    groups at once, by multiplying and shifting.
+    """
     high = value * 109951163 >> 40
     value = high | (value - 10000 * high) << 32
     high = value * 10486 >> 20 & 0x0000007F0000007F
@@ -198,7 +203,7 @@ def _eight_digits(value: int) -> int:
 
 @helper
 def _digits(size: float, mantissa: int, places: int) -> tuple[int, int, int]:
-    """`mantissa / 10**places`, which is `size` rounded, as its whole part and two groups of eight decimals.
+    """Split `mantissa / 10**places`, which is `size` rounded, into its whole part and two groups of eight decimals.
 
     A number that needs an exponent gives (mantissa, -1, exponent).
     """
@@ -215,7 +220,7 @@ def _digits(size: float, mantissa: int, places: int) -> tuple[int, int, int]:
 
 @helper
 def put_digits(out: Bytes, cursor: int, negative: bool, whole: int, first: int, second: int) -> int:
-    """Write what `_digits` gave, without trailing zeros."""
+    """Write a number that `_digits` has split, without trailing zeros, and return the new cursor."""
     out[cursor] = _MINUS
     cursor = put_integer(out, cursor + (negative & (whole | first | second != 0)), whole)
     if first < 0:
@@ -230,7 +235,7 @@ def put_digits(out: Bytes, cursor: int, negative: bool, whole: int, first: int, 
 
 @helper
 def _places_for(size: float, digits: int) -> int:
-    """How many decimal places show `digits` significant digits of a number. None for one too small to show."""
+    """Return how many decimal places show `digits` significant digits of `size`, or 0 if it is too small to show."""
     exponent = ((i64(np.float64(size).view(np.int64)) >> 52) - 1023) * 78913 >> 18  # times log10(2)
     exponent += size >= _POWERS[exponent + 1 + _ONE]
     return i64((digits - 1 - exponent) * (size > 1e-290))
@@ -238,14 +243,17 @@ def _places_for(size: float, digits: int) -> int:
 
 @helper
 def put_float(out: Bytes, cursor: int, value: float) -> int:
-    """Write a finite number to 12 significant digits."""
+    """Write a finite number to 12 significant digits, and return the new cursor."""
     places = _places_for(abs(value), 12)
     whole, first, second = _digits(abs(value), i64(abs(value) * _POWERS[places + _ONE] + 0.5), places)
     return put_digits(out, cursor, value < 0, whole, first, second)
 
 
 def float32_digits(values: Float32s) -> Int64s:
-    """For `put_digits`, a column for each finite value: 7, 8 or 9 digits, the fewest that surely read back."""
+    """Return the three arguments of `put_digits`, in a column for each finite value.
+
+    A value gets 7, 8 or 9 significant digits: the fewest that are sure to be read back as the same float32.
+    """
     digits = np.empty((3, len(values)), np.int64)
     _float32_digits(values, *digits)
     return digits
@@ -253,7 +261,7 @@ def float32_digits(values: Float32s) -> Int64s:
 
 @kernel
 def _float32_digits(values: Float32s, wholes: Int64s, firsts: Int64s, seconds: Int64s) -> None:
-    """A loop of its own and free of branches, so that it runs on several values at once."""
+    """Split each value into digits. The loop has no branches, so that it runs on several values at once."""
     for i in range(len(values)):
         size = abs(float(np.float64(values[i])))
         places = _places_for(size, 9)

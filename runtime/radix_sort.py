@@ -1,26 +1,26 @@
-"""The one sort that kernels use: of 64-bit items, each a 31-bit key above a 32-bit payload."""
+"""The sort that kernels use. It sorts 64-bit items, each of which is a 31-bit key above a 32-bit payload."""
 
 import numpy as np
 
-from ..runtime.arrays import Int32s, Int64s
-from ..runtime.primitives import bit_length
+from .arrays import Int32s, Int64s
 from .blueprint import helper
+from .primitives import bit_length
 
 PAYLOAD = 0xFFFFFFFF
-_SHORT = 24
+_LONGEST_INSERTION_SORT = 24
 _MAX_DIGIT_BITS = 11
 
 
 def workspace(longest: int) -> tuple[Int64s, Int32s]:
-    """The `spare` and `bins` that `sort_items` needs for runs of up to `longest` items."""
+    """Return the `spare` and `bins` that `sort_items` needs for runs of up to `longest` items."""
     return np.empty(longest, np.int64), np.empty(1 << _MAX_DIGIT_BITS, np.int32)
 
 
 @helper
 def sort_items(items: Int64s, start: int, end: int, spare: Int64s, bins: Int32s) -> None:
-    """Sort `items[start:end]` by key: by insertion when short, else by radix over the keys' range."""
+    """Sort `items[start:end]` by key. A short run gets an insertion sort, and a long one a radix sort."""
     size = end - start
-    if size <= _SHORT:
+    if size <= _LONGEST_INSERTION_SORT:
         for i in range(start + 1, end):
             item = items[i]
             j = i

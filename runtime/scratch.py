@@ -1,4 +1,4 @@
-"""Room for large arrays that are built a piece at a time: in memory, or in temporary files.
+"""Space for large arrays that are built a piece at a time: in memory, or in temporary files.
 
 The temporary files have no names, so they vanish with the process, however it ends.
 """
@@ -14,26 +14,25 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Array, offsets_of
-from ..runtime.errors import NgramkitError
-from ..runtime.outputs import PathName
-from .errors import setting
+from .arrays import Array, offsets_of
+from .errors import NgramkitError, setting
+from .outputs import PathName
 
 _CACHE_LINE = 64
 
 
 class SpillFile:
-    """Bytes on disk, for any number of threads. The space is freed with the last reference."""
+    """A temporary file of bytes, which any number of threads may share. It is deleted with its last reference."""
 
     def __init__(self, folder: PathName | None) -> None:
         self._folder, self._lock, self.size = folder, threading.Lock(), 0
-        with self._explaining():
+        with self._explaining_errors():
             self._file = tempfile.TemporaryFile(prefix="ngramkit-", dir=folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
     def write(self, *buffers: Any, at: int | None = None) -> int:
-        """Write at the end, or else `at`, and return where the bytes start."""
-        with self._lock, self._explaining():
+        """Write the buffers at the offset `at`, or else at the end, and return where they start."""
+        with self._lock, self._explaining_errors():
             start = self._file.seek(self.size if at is None else at)
             for buffer in buffers:
                 left = memoryview(buffer)
@@ -43,9 +42,10 @@ class SpillFile:
         return start
 
     def read(self, start: int, length: int, dtype: Any = np.uint8) -> Array:
+        """Return `length` elements of `dtype`, from the byte `start` on."""
         array = np.empty(length, dtype)
         left = array.view(np.uint8).data
-        with self._lock, self._explaining():
+        with self._lock, self._explaining_errors():
             self._file.seek(start)
             while left:
                 if not (done := self._file.readinto(left)):
@@ -54,7 +54,8 @@ class SpillFile:
         return array
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
+        """Turn a failure, such as a full disk, into an error that names the folder and how to change it."""
         try:
             yield
         except OSError as error:
@@ -82,6 +83,7 @@ class DiskColumn:
         self._file.write(np.ascontiguousarray(values, self.dtype), at=piece.indices(len(self))[0] * self.dtype.itemsize)
 
     def append(self, values: Any) -> None:
+        """Add values at the end."""
         self._file.write(np.ascontiguousarray(values, self.dtype))
 
 
@@ -164,6 +166,7 @@ class Bins:
             yield self._grouped(waiting)
 
     def _grouped(self, parts: list[tuple[Array, Array]]) -> Array:
+        """Return the records of one run, flat and grouped by bin, and note where each bin's records start."""
         records, bins = map(np.concatenate, zip(*parts, strict=True))
         start = self._runs[-1][-1] if self._runs else 0
         self._runs.append(start + offsets_of(np.bincount(bins, minlength=self._count)))

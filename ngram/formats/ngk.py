@@ -15,15 +15,17 @@ KIND = "backoff"
 
 
 def read(file: InputFile, encoding: str | None) -> NgramStream:
+    """Map the back-off model in a file."""
     return mapped_ngrams(Archive(file))
 
 
 def write(ngrams: NgramStream, destination: Destination) -> None:
+    """Write the n-grams in the destination's form."""
     write_archive(destination.path, MODEL_MAGIC, model_contents(ngrams, destination.form))
 
 
 def model_contents(ngrams: NgramStream, form: str | None) -> Contents:
-    """Return the header and the arrays. With no `form`, n-grams that have one of ours keep it."""
+    """Return a model's header and arrays. With no `form`, n-grams that are already in one of our forms keep it."""
     storage, about = ngrams.storage(form), ngrams.description
     if not isinstance(storage, TrieStorage):
         return model_contents(ngrams, DEFAULT_FORM)

@@ -1,9 +1,11 @@
-"""The table of file formats, and the choice among them. A format's module is imported when it is first used.
+"""The table of file formats, and the choice among them.
 
-The module has two functions:
+A format's module has two functions:
 
     read(file: InputFile, encoding: str | None) -> NgramStream  # or CountsContent, for counts
     write(ngrams: NgramStream, destination: Destination) -> None
+
+It is imported when it is first used.
 """
 
 import os
@@ -22,8 +24,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Format:
-    #: What `info` calls it, and what a message does.
+    """A file format for models or for counts."""
+
+    #: Its name for `to` and for `info`.
     name: str
+    #: Its name in a message.
     title: str
     #: Its module, in this folder.
     module: str
@@ -38,6 +43,7 @@ class Format:
     takes_tables: bool = False
 
     def read(self, file: InputFile, encoding: str | None) -> Any:
+        """Return the file's n-grams. With no `encoding`, a text format takes its words as bytes."""
         return import_module("." + self.module, __package__).read(file, encoding)
 
 
@@ -69,11 +75,12 @@ class Destination:
     form: str | None = None
 
     def write(self, ngrams: "NgramStream") -> None:
+        """Write the n-grams to the file."""
         import_module("." + self.format.module, __package__).write(ngrams, self)
 
 
 def model_destination(path: PathName, compact: bool = False, to: str | None = None, fast: bool = False) -> Destination:
-    """Choose a model's format: the one that `to` names, or else by the file's name."""
+    """Return where and how to write a model: in the format that `to` names, or else the one that `path` suggests."""
     by_name = {each.name: each for each in MODEL_FORMATS}
     if to is not None and to not in by_name:
         raise UsageError(f"{setting('to')} must be one of {', '.join(by_name)}, not {to!r}")
@@ -92,12 +99,12 @@ def model_destination(path: PathName, compact: bool = False, to: str | None = No
 
 
 def counts_destination(path: PathName) -> Destination:
-    """Choose the format of counts by the file's name."""
+    """Return where and how to write counts: in the format that `path` suggests."""
     return Destination(path, _named_by(path, COUNTS_FORMATS))
 
 
 def format_in(file: InputFile, formats: Sequence[Format], wanted: str) -> Format:
-    """Recognise a file by its content. `wanted` says, for a refusal, what it should have been."""
+    """Return the format that a file's first bytes show. `wanted` describes `formats`, for the error if none fits."""
     for each in formats:
         if each.first_bytes and file.first_bytes.startswith(each.first_bytes):
             return each
@@ -107,5 +114,6 @@ def format_in(file: InputFile, formats: Sequence[Format], wanted: str) -> Format
 
 
 def _named_by(path: PathName, formats: Sequence[Format]) -> Format:
+    """Return the format that the ending of `path` selects, or else the first."""
     suffix = "-" if is_standard_output(path) else suffixes(path)[0]
     return next((each for each in formats if suffix in each.suffixes), formats[0])

@@ -18,27 +18,32 @@ from ..stream import Batch
 
 _BYTES_AT_ONCE = 1 << 23
 
-#: Lines of text in parts, each with its number of lines.
+#: Lines of text, in parts. Each part is its number of lines and their bytes.
 Section = Iterator[tuple[int, memoryview]]
 
 
 class _TooMuchText(Exception):
-    pass
+    """A batch's lines would take too much memory, so it must be cut in half."""
 
 
 def in_lines(batches: Iterable[Batch], format_lines: Callable[[Batch], memoryview]) -> Section:
-    """Format batches on all threads. `format_lines` writes into `room_for_lines`; very long lines go in halves."""
+    """Yield the text of each batch, formatting on all threads.
+
+    `format_lines` must get its buffer from `room_for_lines`. A batch of very long lines is then formatted in parts.
+    """
     for batch, text in ordered_map(partial(_attempt, format_lines), batches):
         yield from _parts(format_lines, batch, text)
 
 
 def write_lines(file: BinaryIO, section: Section, advance: Callable[[int], object]) -> None:
+    """Write a section, and tell `advance` of its lines as they are written."""
     for lines, text in section:
         file.write(text)
         advance(lines)
 
 
 def _attempt(format_lines: Callable[[Batch], memoryview], batch: Batch) -> tuple[Batch, memoryview | None]:
+    """Return the batch and its text, which is None if it would be too long."""
     try:
         return batch, format_lines(batch)
     except _TooMuchText:
@@ -46,6 +51,7 @@ def _attempt(format_lines: Callable[[Batch], memoryview], batch: Batch) -> tuple
 
 
 def _parts(format_lines: Callable[[Batch], memoryview], batch: Batch, text: memoryview | None) -> Section:
+    """Yield a batch's text or, if that is None, the text of each half."""
     if text is None:
         for half in batch.cut((len(batch) + 1) // 2):
             yield from _parts(format_lines, *_attempt(format_lines, half))
@@ -54,7 +60,7 @@ def _parts(format_lines: Callable[[Batch], memoryview], batch: Batch, text: memo
 
 
 def room_for_lines(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
-    """For n-grams, one a column, with up to two numbers each."""
+    """Return a buffer for the lines of these n-grams, one per column, with up to two numbers on each line."""
     size, lines = _text_size(vocabulary.table.offsets, ngrams.ravel()), ngrams.shape[1]
     if size > _BYTES_AT_ONCE and lines > 1:
         raise _TooMuchText
@@ -63,7 +69,7 @@ def room_for_lines(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
 
 @helper
 def put_words(table: WordTable, ngrams: Int32s, line: int, out: Bytes, cursor: int) -> int:
-    """Write an n-gram's words with a space between them and a tab after."""
+    """Write an n-gram's words with a space between them and a tab after, and return the new cursor."""
     order, lines = ngrams.shape
     if line + 16 < lines:
         prefetch(table.text, table.offsets[ngrams[order - 1, line + 16]])
@@ -77,6 +83,7 @@ def put_words(table: WordTable, ngrams: Int32s, line: int, out: Bytes, cursor: i
 
 @kernel
 def _text_size(offsets: Int32s, words: Int32s) -> int:
+    """Return the total length of these words in bytes, with a separator after each."""
     size = 0
     for i in range(len(words)):
         if i + 32 < len(words):
