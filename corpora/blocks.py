@@ -34,11 +34,12 @@ class Block(NamedTuple):
 
 
 def count_lines(text: bytes) -> int:
+    """Return the number of LFs in the text."""
     return int(np.count_nonzero(as_bytes(text) == 10))
 
 
 def utf8_fault(text: bytes, advice: str = ENCODING_ADVICE) -> tuple[int, str] | None:
-    """The place of the first byte that is not UTF-8, and a message."""
+    """Return the place of the first byte that is not UTF-8, and a message; or None if the text is valid."""
     if not text.isascii():
         try:
             text.decode()
@@ -48,5 +49,5 @@ def utf8_fault(text: bytes, advice: str = ENCODING_ADVICE) -> tuple[int, str] | 
 
 
 def line_starts(text: bytes) -> Int64s:
-    """Where each line starts, and where the last one ends."""
+    """Return the offset at which each line starts, followed by that at which the last one ends."""
     return np.append(0, np.flatnonzero(as_bytes(text) == 10) + 1)

@@ -1,4 +1,4 @@
-"""The normalisation that CCNet (Wenzek et al., 2020) applies before SentencePiece, a line at a time."""
+"""The normalisation that CCNet (Wenzek et al., 2020) applies to each line before SentencePiece."""
 
 import sys
 import unicodedata
@@ -34,6 +34,7 @@ def normalize(text: str) -> str:
 
 
 def _result(character: str) -> int:
+    """Return the code point that a character becomes, or `_DROPPED`."""
     category = unicodedata.category(character)
     if category in ("Mn", "Cc") and character != "\n":
         return _DROPPED

@@ -1,4 +1,4 @@
-"""Sentences as one flat array of word ids."""
+"""Hold sentences as one flat array of word ids."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,23 @@ from .wordtable import MARKERS, MAX_WORD_BYTES, WordCollector
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """Sentence i is `ids[offsets[i] : offsets[i + 1]]`, with its `<s>` and `</s>`."""
+    """Sentences as word ids, in the form that a model's `token_scores` takes. `ngramkit.encode` makes one.
+
+    Sentence i is `ids[offsets[i] : offsets[i + 1]]`, with its `<s>` and `</s>`. `len` gives the number of sentences.
+
+    Attributes:
+        ids: The word ids of all the sentences, in one int32 array.
+        offsets: Where each sentence starts in `ids`, followed by where the last one ends.
+        vocabulary: The words that the ids stand for.
+
+    Example:
+        >>> model = ngramkit.train(["light rain", "light snow"], smoothing="witten-bell")
+        >>> corpus = ngramkit.encode(model, ["light hail", "snow"])
+        >>> len(corpus), corpus.offsets.tolist()
+        (2, [0, 4, 7])
+        >>> [corpus.vocabulary[i] for i in corpus.ids[:4]]
+        ['<s>', 'light', '<unk>', '</s>']
+    """
 
     ids: Int32s
     offsets: Int32s
@@ -30,14 +46,14 @@ class Corpus:
         return len(self.offsets) - 1
 
     def in_vocabulary(self, vocabulary: Vocabulary) -> "Corpus":
-        """The same sentences, with `<unk>` for the words that `vocabulary` lacks."""
+        """Return the same sentences in another vocabulary, with `<unk>` for the words that it lacks."""
         if vocabulary is self.vocabulary:
             return self
         return Corpus(gather(self.vocabulary.ids_in(vocabulary), self.ids), self.offsets, vocabulary)
 
 
 def spell(block: Block, tokenizer: Tokenizer, vocabulary: Vocabulary, framing: Framing) -> Spans:
-    """The text of each id of the block's `Corpus`, with unknown words as they were written."""
+    """Return the text of each id of the block's `Corpus`, with unknown words as they were written."""
     spans, lines = split(" ".join([*MARKERS, ""]).encode() + tokenizer.prepare(block.text))
     lines[0] = len(MARKERS)
     ids = vocabulary.table.look_up(spans)
@@ -45,6 +61,7 @@ def spell(block: Block, tokenizer: Tokenizer, vocabulary: Vocabulary, framing: F
 
 
 def refuse_long_words(block: Block, spans: Spans, lines: Int32s) -> None:
+    """Raise if a token is too long to be a word of a vocabulary."""
     if len(spans.text) > MAX_WORD_BYTES and len(spans.bounds):
         too_long = spans.bounds[1::2] - spans.bounds[::2] > MAX_WORD_BYTES
         if too_long.any():
@@ -56,23 +73,26 @@ def collect_corpus(
     blocks: Iterable[Block | None],
     tokenizer: Tokenizer,
     framing: Framing,
-    room: float = math.inf,
+    free_bytes: float = math.inf,
     *,
     spell_unknown: bool = False,
 ) -> Corpus:
-    """Read a text, making a vocabulary of its words. Blocks beyond what about `room` bytes hold are left unread."""
+    """Read a text, and make a vocabulary of its words.
+
+    Blocks beyond what about `free_bytes` can hold are left unread. `Tokenizer.prepare` explains `spell_unknown`.
+    """
 
     def while_fitting() -> Iterator[Block | None]:
         for block in blocks:
             yield block
-            if block and 12 * total + room_to_sort(collector.count, len(collector.table().text)) > room:
+            if block and 12 * total + room_to_sort(collector.count, len(collector.table().text)) > free_bytes:
                 return
 
     def read(block: Block) -> tuple[Spans, Int32s, Int32s]:
         spans, lines = split(tokenizer.prepare(block.text, spell_unknown=spell_unknown))
         refuse_long_words(block, spans, lines)
-        room = min(len(spans.bounds) // 2 + len(MARKERS), 1 << 16)
-        words = WordCollector(room, 16 * room)
+        capacity = min(len(spans.bounds) // 2 + len(MARKERS), 1 << 16)
+        words = WordCollector(capacity, 16 * capacity)
         ids = words.add(spans)
         return (words.table().spans(), *framing.apply(block, ids, lines, ids))
 

@@ -22,7 +22,10 @@ class Framing:
     eos: bool = True
 
     def apply(self, block: Block, ids: Int32s, lines: Int32s, values: Int32s) -> tuple[Int32s, Int32s]:
-        """One of `values` for each of the block's word `ids`, with the markers, and sentence offsets."""
+        """Return the block's sentences, as one of `values` per word id with the markers added, and their offsets.
+
+        Line i has the words `ids[lines[i] : lines[i + 1]]`.
+        """
         framed = np.empty(len(ids) + 2 * len(lines), np.int32)
         offsets = np.zeros(len(lines), np.int32)
         rules = (self.keep_blank_lines, self.skip_symbols, self.bos, self.eos)
@@ -36,7 +39,7 @@ class Framing:
 
 
 def misplaced_markers(ids: Int32s, lines: Int32s) -> Int64s:
-    """The line of each marker that `Framing` would refuse."""
+    """Return the line of each marker that `Framing` would refuse."""
     places = np.flatnonzero((ids == BOS) | (ids == EOS))
     found = np.searchsorted(lines, places, side="right") - 1
     misplaced: Int64s = found[places != np.where(ids[places] == BOS, lines[found], lines[found + 1] - 1)]
@@ -44,6 +47,7 @@ def misplaced_markers(ids: Int32s, lines: Int32s) -> Int64s:
 
 
 def line_of(lines: Int32s, token: int) -> int:
+    """Return the line that holds a token, given the first token of each line."""
     return int(np.searchsorted(lines, token, side="right")) - 1
 
 
@@ -59,7 +63,7 @@ def _frame(
     framed: Int32s,
     offsets: Int32s,
 ) -> int:
-    """Returns the number of sentences, or `~i` where `ids[i]` is a marker inside a line."""
+    """Fill `framed` and `offsets`, and return the number of sentences, or `~i` if `ids[i]` is a misplaced marker."""
     sentences = size = 0
     for line in range(len(lines) - 1):
         start, end = i64(lines[line]), i64(lines[line + 1])

@@ -22,7 +22,7 @@ _NUL_FREE_BYTES = 4096
 
 
 class LongLineError(NgramkitError):
-    """`size` is that of the file's longest line from `place` on."""
+    """A line does not fit in the memory. `size` is that of the file's longest line from `place` on."""
 
     def __init__(self, place: str, size: int) -> None:
         super().__init__(f"{place}: lines of up to {size:,} bytes are too long for the memory")
@@ -30,7 +30,7 @@ class LongLineError(NgramkitError):
 
 
 def text_format(block: Block) -> str | None:
-    """What a file's first lines show it to be, if not plain text."""
+    """Return what a file's first lines show it to be, or None for plain text."""
     head = block.text[: 1 << 14] if block.first_line == 1 else b""
     if b"\\data\\" in head and re.search(rb"(?m)^[ \t]*\\data\\\s+ngram\s+1\s*=", head):
         return ARPA_MODEL
@@ -81,7 +81,7 @@ def read_lines(
 
 
 def _longest_line(begun: int, chunks: Iterable[bytes]) -> int:
-    """Of those that span chunks. The first has `begun` bytes already."""
+    """Return the size of the longest line that spans chunks. The first line has `begun` bytes already."""
     longest = 0
     for chunk in chunks:
         end = chunk.rfind(b"\n") + 1
@@ -101,6 +101,7 @@ class _Undecodable(Exception):
 
 
 def _chunks(source: InputFile, action: str | None) -> Iterator[bytes | None]:
+    """Yield the file's bytes while showing progress, and a None before each wait for input."""
     with progress(None if os.isatty(source.fileno()) else action, source.size, "B") as advance:
         while chunk := source.read(BLOCK_BYTES):
             yield chunk
@@ -110,6 +111,7 @@ def _chunks(source: InputFile, action: str | None) -> Iterator[bytes | None]:
 
 
 def _as_utf8(chunks: Iterator[bytes | None], encoding: str) -> Iterator[bytes | None]:
+    """Yield the chunks converted from `encoding` to UTF-8. Chunks that are said to be UTF-8 are not checked."""
     try:
         "a".encode(encoding)
     except (LookupError, UnicodeError):
@@ -146,7 +148,7 @@ def _without_early_nul(chunks: Iterator[bytes | None], allow_nul: bool) -> Itera
 
 
 def _until_fault(decoder: codecs.IncrementalDecoder, chunk: bytes) -> bytes:
-    """What decodes before the first bad byte, so that the error can name its line."""
+    """Return what decodes before the first bad byte, so that the error can name its line."""
     good = []
     try:
         for i in range(len(chunk)):

@@ -19,7 +19,10 @@ _BOS, _EOS, _UNK, _GAP = (int.from_bytes(word.encode(), "little") for word in ("
 
 
 def segment(text: bytes, by_character: bool, keep_markers: bool = True) -> bytes:
-    """`<s>`, `</s>` and `<unk>` stay whole where white space surrounds them."""
+    """Return the same lines, with spaces between their words and symbols, or between their characters.
+
+    With `keep_markers`, `<s>`, `</s>` and `<unk>` stay whole where white space surrounds them.
+    """
     out = np.empty(3 * len(text) + 32, np.uint8)
     unknown = np.zeros(len(_classes), np.bool_)
     while (size := _segment(as_bytes(text), by_character, keep_markers, _classes, unknown, out)) < 0:
@@ -30,6 +33,7 @@ def segment(text: bytes, by_character: bool, keep_markers: bool = True) -> bytes
 
 @helper
 def _marker_length(text: Bytes, i: int) -> int:
+    """Return the length of the marker that starts at i with white space around it, or 0 if there is none."""
     head = load8(text, i)
     length = 3 * (low_bytes(head, 3) == _BOS) + 4 * (low_bytes(head, 4) == _EOS) + 5 * (low_bytes(head, 5) == _UNK)
     return length if is_space((head >> (8 * length)) & 255) and (i == 0 or is_space(text[i - 1])) else 0
@@ -37,7 +41,10 @@ def _marker_length(text: Bytes, i: int) -> int:
 
 @kernel
 def _segment(text: Bytes, by_character: bool, keep_markers: bool, classes: Bytes, unknown: Bools, out: Bytes) -> int:
-    """Returns the size of the output, or -1 after marking in `unknown` the code points to classify."""
+    """Write the tokens to `out`, and return their size in bytes.
+
+    If some code points have no class yet, mark them in `unknown` and return -1.
+    """
     size = i = 0
     complete = True
     in_word = line_has_token = after_gap = False

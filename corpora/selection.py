@@ -26,7 +26,7 @@ _AS_SPACES = bytes.maketrans(b"\t\v\f\r", b"    ")  # ccnet would delete them, a
 
 @dataclass(frozen=True)
 class Selection:
-    """Keep the listed words, seen or not; of those, the frequent enough; of those, the most frequent."""
+    """The rules for keeping words: the listed ones, seen or not; then the frequent enough; then the most frequent."""
 
     listed: Vocabulary | None = None
     min_count: int | None = None
@@ -51,12 +51,12 @@ class Selection:
         return bool(self.listed or self.min_count or self.max_vocab)
 
     def settings(self) -> dict[str, int]:
-        """What a model records of how its words were chosen."""
+        """Return what a model records of how its words were chosen."""
         limits = {"listed_words": len(self.listed or ()), "min_count": self.min_count, "max_vocab": self.max_vocab}
         return {name: int(value) for name, value in limits.items() if value}
 
     def choose(self, vocabulary: Vocabulary, counts: Int64s) -> Vocabulary:
-        """`counts` has the frequency of each word of `vocabulary`."""
+        """Return the words to keep, given the frequency of each word of `vocabulary`."""
         if self.listed:
             counts = np.append(counts, 0)[self.listed.ids_in(vocabulary, missing=-1)]
             vocabulary = self.listed
@@ -71,9 +71,9 @@ class Selection:
 
 
 def read_word_list(words: WordList, tokenizer: Tokenizer, options: TextOptions) -> Vocabulary:
-    """Words separated by white space, with the tokenizer's normalisation and letter case applied.
+    """Read words that white space separates, and apply the tokenizer's normalisation and letter case.
 
-    For subwords they are pieces, which stay as they are.
+    For a subword tokenizer the words are pieces, which stay as they are.
     """
     plain = Tokenizer() if tokenizer.model else replace(tokenizer, kind="whitespace")
     is_file = isinstance(words, str | os.PathLike)
@@ -101,7 +101,7 @@ def read_word_list(words: WordList, tokenizer: Tokenizer, options: TextOptions) 
 
 
 def _is_table(text: bytes) -> bool:
-    """Whether the lines look like `word 123` or `123 word`, as in frequency lists and symbol tables."""
+    """Return whether the lines look like `word 123` or `123 word`, as in frequency lists and symbol tables."""
     rows = (line.split() for line in text.split(b"\n"))
     return all(len(row) == 2 and (row[0].isdigit() or row[1].isdigit()) for row in rows if row)
 

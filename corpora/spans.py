@@ -18,14 +18,16 @@ class Spans(NamedTuple):
     bounds: Int32s
 
     def token(self, i: int) -> bytes:
+        """Return the bytes of one token."""
         return self.text[self.bounds[2 * i] : self.bounds[2 * i + 1]].tobytes()
 
     def take(self, indexes: Array) -> "Spans":
+        """Return the tokens at these places, as slices of the same text."""
         return Spans(self.text, self.bounds.view(np.int64)[indexes].view(np.int32))
 
 
 def split(text: bytes) -> tuple[Spans, Int32s]:
-    """The tokens of LF-terminated lines, and offsets: line i has tokens `offsets[i]` to `offsets[i + 1]`."""
+    """Return the tokens of LF-terminated lines, and offsets: line i has tokens `offsets[i]` to `offsets[i + 1]`."""
     if len(text) > MAX_INDEX:
         raise NgramkitError(f"a tokenized line is over the limit of {MAX_INDEX:,} bytes")
     bounds = np.empty(len(text) + 2, np.int32)
@@ -36,7 +38,7 @@ def split(text: bytes) -> tuple[Spans, Int32s]:
 
 
 def joined_lines(tokens: Spans, offsets: Int64s) -> bytes:
-    """The reverse of `split`, with a space after each token."""
+    """Return the tokens as lines of text, with a space after each token. This is the reverse of `split`."""
     sizes = tokens.bounds[1::2] - tokens.bounds[::2]
     out = np.empty(sizes.sum(dtype=np.int64) + len(sizes) + len(offsets) + 16, np.uint8)
     return out[: _join(tokens, offsets, out)].tobytes()
@@ -49,6 +51,7 @@ def is_space(byte: int) -> bool:
 
 @kernel
 def _join(tokens: Spans, offsets: Int64s, out: Bytes) -> int:
+    """Write the lines of `joined_lines` to `out`, and return their size."""
     cursor = 0
     for line in range(len(offsets) - 1):
         for i in range(offsets[line], offsets[line + 1]):
@@ -61,7 +64,10 @@ def _join(tokens: Spans, offsets: Int64s, out: Bytes) -> int:
 
 @kernel
 def _find_bounds(text: Bytes, tail: Bytes, bounds: Int32s, offsets: Int32s) -> int:
-    """Returns the number of lines. Classifies 64 bytes at a time; `tail` is the last few, padded with spaces."""
+    """Fill `bounds` and `offsets` as `split` describes, and return the number of lines.
+
+    Bytes are classified 64 at a time. `tail` holds the last few, padded with spaces.
+    """
     found = lines = offsets[0] = 0
     after_space = 1
     for base in range(0, len(text), 64):

@@ -1,4 +1,4 @@
-"""SentencePiece models and Hugging Face's tokenizer.json, through their own libraries."""
+"""Split text with a SentencePiece model or a Hugging Face tokenizer.json, through their own libraries."""
 
 import codecs
 import functools
@@ -111,6 +111,8 @@ class Subwords(ABC):
 
 
 class _SentencePiece(Subwords):
+    """A SentencePiece model."""
+
     def __init__(self, content: bytes) -> None:
         super().__init__()
         self._processor = import_extra("sentencepiece", "subword").SentencePieceProcessor()
@@ -140,6 +142,8 @@ class _SentencePiece(Subwords):
 
 
 class _HuggingFace(Subwords):
+    """A tokenizer.json."""
+
     _needs_space = True
 
     def __init__(self, content: bytes) -> None:
@@ -168,13 +172,16 @@ class _HuggingFace(Subwords):
 
 @functools.lru_cache(maxsize=8)
 def subwords_of(library: str, content: bytes) -> Subwords:
-    """Cached here rather than on a `Tokenizer`, which then pickles as plain data."""
+    """Load a tokenizer from its file's content.
+
+    The result is cached here rather than on a `Tokenizer`, which can then be pickled as plain data.
+    """
     with _library_errors(f"the {library} tokenizer does not load"):
         return (_SentencePiece if library == "sentencepiece" else _HuggingFace)(content)
 
 
 def read_tokenizer_file(path: PathName) -> tuple[Library, bytes]:
-    """The content, not the name, tells which library a file is for."""
+    """Return the library that a tokenizer's file is for, and the file's content. Its name does not matter."""
     if os.path.getsize(path) > MAX_FILE_BYTES:
         raise NgramkitError(f"{os.fspath(path)} is over the limit of {MAX_FILE_BYTES:,} bytes for a tokenizer")
     with reading(os.path.join(os.curdir, path) if path == "-" else path) as source:
@@ -197,6 +204,7 @@ def read_tokenizer_file(path: PathName) -> tuple[Library, bytes]:
 
 @contextmanager
 def _library_errors(what: str) -> Iterator[None]:
+    """Turn whatever a library raises into a one-line error that starts with `what`."""
     try:
         yield
     except (NgramkitError, MemoryError):

@@ -22,7 +22,7 @@ Text = PathName | Iterable[str] | Iterable[Sequence[str]] | Iterable[os.PathLike
 
 
 class File(os.PathLike[str]):
-    """A name, marked as a file's rather than a sentence. `pathlib` would turn `./-` into `-`."""
+    """A name that is marked as a file's, rather than a sentence. `pathlib` would turn `./-` into `-`."""
 
     def __init__(self, name: PathName) -> None:
         self._name = os.fspath(name)
@@ -77,6 +77,7 @@ class TextSource:
         return bool(self.files) and all(path != "-" and os.path.isfile(path) for path in self.paths)
 
     def with_options(self, **changes: Any) -> "TextSource":
+        """Return the same text with some options changed."""
         return replace(self, options=replace(self.options, **changes))
 
     def empty(self) -> NgramkitError:
@@ -124,6 +125,7 @@ class TextSource:
         return start, [replace(quiet, files=(part,)) for part in parts]
 
     def count_records(self) -> int:
+        """Read the text, and return the number of its records, good or bad."""
         return sum(count_lines(records.block.text) for records in self.records(None) if records)
 
     def warn_of_mistakes(self, start: Block) -> None:

@@ -51,7 +51,7 @@ class Tokenizer:
         return self.kind == "chars" or bool(self.model)
 
     def settings(self) -> dict[str, Any]:
-        """All but the file's content."""
+        """Return the settings that a model file stores, apart from the content of the tokenizer's file."""
         return {"kind": self.kind, "lowercase": self.lowercase, "normalize": self.normalize}
 
     def as_settings(self) -> str:
@@ -64,7 +64,7 @@ class Tokenizer:
         return either(", ", " ").join(setting(name, value) for name, value in given.items() if value)
 
     def overridden(self, kind: Kind | None, lowercase: bool, normalize: Form | None) -> "Tokenizer":
-        """This tokenizer with whichever settings the user gave."""
+        """Return this tokenizer with whichever settings the user gave."""
         given = replace(self, lowercase=bool(lowercase or self.lowercase), normalize=normalize or self.normalize)
         if not kind:
             return given
@@ -78,6 +78,7 @@ class Tokenizer:
         return replace(given, kind=library, model=content)
 
     def subwords(self) -> "Subwords":
+        """Return the loaded subword tokenizer, for a kind that comes from a file."""
         from .subwords import subwords_of
 
         return subwords_of(self.kind, self.model)
@@ -113,6 +114,7 @@ class Tokenizer:
         return segment(text, self.kind == "chars", keep_markers)
 
     def _normalized(self, text: bytes) -> bytes:
+        """Return the text with normalisation and letter case applied, and without byte-order marks."""
         if self.normalize != "ccnet" and text.isascii():
             return text.lower() if self.lowercase else text
         # Files joined with `cat` keep their byte-order marks.

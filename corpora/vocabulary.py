@@ -18,7 +18,20 @@ from .wordtable import BOS, EOS, MARKERS, UNK, WordCollector, WordTable
 class Vocabulary:
     """An immutable set of numbered words: `<unk>`, `<s>`, `</s>`, then the rest in the order of their bytes.
 
-    The same words get the same ids, however they were collected.
+    Every model, `NgramCounts` and `Corpus` has one as its `vocabulary`. It offers `len`, `in`, iteration in the order
+    of the ids, and `vocabulary[id]`. The same words get the same ids, however they were collected.
+
+    Attributes:
+        unk: The id of `<unk>`, which is 0.
+        bos: The id of `<s>`, which is 1.
+        eos: The id of `</s>`, which is 2.
+
+    Example:
+        >>> vocabulary = ngramkit.count(["light rain", "light snow"]).vocabulary
+        >>> list(vocabulary)
+        ['<unk>', '<s>', '</s>', 'light', 'rain', 'snow']
+        >>> vocabulary[4], "hail" in vocabulary
+        ('rain', False)
     """
 
     unk, bos, eos = UNK, BOS, EOS
@@ -53,28 +66,41 @@ class Vocabulary:
         return f"<Vocabulary of {len(self):,} words>"
 
     def id(self, word: str) -> int:
-        """The id of `word`, or that of `<unk>`."""
+        """Return the id of a word.
+
+        Args:
+            word: The word, exactly as the vocabulary spells it. No tokenizer is applied.
+
+        Returns:
+            Its id, or that of `<unk>` if the vocabulary lacks it.
+
+        Example:
+            >>> vocabulary = ngramkit.count(["light rain", "light snow"]).vocabulary
+            >>> vocabulary.id("rain"), vocabulary.id("hail")
+            (4, 0)
+        """
         if not isinstance(word, str):
             raise TypeError(f"a word must be a string, not {word!r:.40}")
         text = np.frombuffer(word.encode(errors="surrogatepass"), np.uint8)
         return int(self.table.look_up(Spans(text, np.array([0, len(text)], np.int32)))[0])
 
     def ids_in(self, other: "Vocabulary", missing: int = UNK) -> Int32s:
-        """For each of our words, its id in `other`."""
+        """Return the id in `other` of each of our words, or `missing` where it lacks the word."""
         return other.table.look_up(self.table.spans(), int(np.int32(missing)))
 
     @cached_property
     def digest(self) -> str:
+        """A hash of the words, which is equal for equal vocabularies."""
         return hashlib.sha256(self.table.text.data).hexdigest()
 
 
 def room_to_sort(words: int, size: int) -> int:
-    """The peak memory of collecting and sorting this many words of this many bytes."""
+    """Return the peak memory, in bytes, of collecting and sorting this many words of this total size."""
     return 110 * words + 3 * size
 
 
 def sorted_vocabulary(collector: WordCollector) -> tuple[Vocabulary, Int32s]:
-    """The collected words as a vocabulary, and the new id of each collected id."""
+    """Return the collected words as a vocabulary, and the new id of each collected id."""
     spans = collector.table().spans()
     items = np.arange(collector.count, dtype=np.int64)
     stack = np.empty((collector.count // 2 + 1, 3), np.int32)
@@ -87,6 +113,7 @@ def sorted_vocabulary(collector: WordCollector) -> tuple[Vocabulary, Int32s]:
 
 
 def vocabulary_of(parts: Iterable[Spans]) -> Vocabulary:
+    """Return the vocabulary of all these tokens."""
     collector = WordCollector()
     for spans in parts:
         collector.add(spans)

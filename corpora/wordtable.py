@@ -17,12 +17,16 @@ MAX_WORDS = 500_000_000
 MAX_WORD_BYTES = 1 << 20
 _BATCH = 256
 _RECENT = 16384
+# The columns of `find_words`'s two scratch arrays.
+_RECENT_HEAD, _RECENT_TAIL, _RECENT_ID = range(3)
+_TOKEN, _HASH, _HEAD, _TAIL, _SLOT = range(5)
 
 
 class WordTable(NamedTuple):
-    """Word i is `text[offsets[i] : offsets[i + 1] - 1]`, followed by LF. A slot holds an id, or -1.
+    """Words and their ids, as flat arrays that kernels read.
 
-    Model files store `slots`, so the hash function is part of their format.
+    Word i is `text[offsets[i] : offsets[i + 1] - 1]`, followed by LF. A slot holds an id, or -1. Model files store
+    `slots`, so the hash function is part of their format.
     """
 
     text: Bytes
@@ -30,10 +34,12 @@ class WordTable(NamedTuple):
     slots: Int32s
 
     def spans(self) -> Spans:
+        """Return the words, in the order of their ids."""
         offsets = np.maximum.accumulate(self.offsets.clip(0, len(self.text)))  # A mapped table may be damaged.
         return Spans(self.text, np.stack([offsets[:-1], np.maximum(offsets[1:] - 1, offsets[:-1])], axis=1).ravel())
 
     def look_up(self, spans: Spans, missing: int = UNK) -> Int32s:
+        """Return the id of each token, or `missing` for one that the table lacks."""
         ids = np.empty(len(spans.bounds) // 2, np.int32)
         _resolve(self, ids[:0], spans, missing, ids)
         return ids
@@ -49,11 +55,12 @@ class WordCollector:
         self.add(split(" ".join(MARKERS).encode() + b"\n")[0])
 
     def table(self) -> WordTable:
+        """Return the words so far, as a view that is valid until the next `add`."""
         text, offsets, slots = self._table
         return WordTable(text[: offsets[self.count]], offsets[: self.count + 1], slots)
 
     def add(self, spans: Spans) -> Int32s:
-        """The id of every token."""
+        """Add the tokens that are new, and return the id of every token."""
         ids = np.empty(len(spans.bounds) // 2, np.int32)
         count = np.array([self.count], np.int32)
         done = 0
@@ -65,6 +72,7 @@ class WordCollector:
             self._grow(len(spans.token(done)) + 1)
 
     def _grow(self, needed: int) -> None:
+        """Move the words to a larger table, with space for at least one more word of `needed` bytes."""
         old = self.table()
         if self.count >= MAX_WORDS or len(old.text) + needed > MAX_INDEX:
             raise NgramkitError(f"the vocabulary is over the limit of {MAX_WORDS:,} words or {MAX_INDEX:,} bytes")
@@ -78,12 +86,14 @@ def _empty_table(words: int, size: int) -> WordTable:
 
 
 def _resolve(table: WordTable, count: Int32s, spans: Spans, missing: int, ids: Int32s) -> int:
+    """Call `find_words` with the scratch arrays that it needs."""
     recent = np.zeros((min(len(ids) // 8 + 1, _RECENT), 3), np.int64)
     return find_words(table, count, spans, missing, ids, recent, np.empty((_BATCH + 1, 5), np.int64))
 
 
 @helper
 def _same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
+    """Return whether `length` bytes of two texts are equal, comparing eight at a time."""
     done = 0
     while low_bytes(load8(text, start + done) ^ load8(other, other_start + done), length - done) == 0:
         done += 8
@@ -94,7 +104,7 @@ def _same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, length:
 
 @helper
 def _probe(table: WordTable, text: Bytes, start: int, end: int, slot: int) -> int:
-    """A word's id, or `~slot` for the free slot where it belongs. Safe on a damaged table."""
+    """Return a word's id, or `~slot` for the free slot where it belongs. This is safe on a damaged table."""
     tries = len(table.slots)
     while tries:
         word = i64(table.slots[slot])
@@ -128,25 +138,28 @@ def find_words(
             tail = low_bytes(load8(text, start + 8), (length - 8) * (length > 8))
             hashed = mix(mix(head) >> 32 ^ head ^ mix(tail))
             row = slot_of(hashed, len(recent))
-            ids[i] = recent[row, 2]
-            queue[queued, 0], queue[queued, 1], queue[queued, 2], queue[queued, 3] = i, hashed, head, tail
-            queued += (recent[row, 0] ^ head) | (recent[row, 1] ^ tail) | (recent[row, 2] >> 32 ^ length + 1) != 0
+            ids[i] = recent[row, _RECENT_ID]
+            queue[queued, _TOKEN], queue[queued, _HASH] = i, hashed
+            queue[queued, _HEAD], queue[queued, _TAIL] = head, tail
+            differs = (recent[row, _RECENT_HEAD] ^ head) | (recent[row, _RECENT_TAIL] ^ tail)
+            queued += differs | (recent[row, _RECENT_ID] >> 32 ^ length + 1) != 0
         for j in range(queued):
-            hashed, start, end = (queue[j, 1], i64(bounds[2 * queue[j, 0]]) + 16, i64(bounds[2 * queue[j, 0] + 1]))
+            i, hashed = queue[j, _TOKEN], queue[j, _HASH]
+            start, end = i64(bounds[2 * i]) + 16, i64(bounds[2 * i + 1])
             while start < end:
                 hashed = mix(hashed ^ (hashed >> 32) ^ low_bytes(load8(text, start), end - start))
                 start += 8
-            queue[j, 4] = slot_of(hashed, len(table.slots))
-            prefetch(table.slots, queue[j, 4])
+            queue[j, _SLOT] = slot_of(hashed, len(table.slots))
+            prefetch(table.slots, queue[j, _SLOT])
         for j in range(queued):
-            prefetch(table.offsets, table.slots[queue[j, 4]])
+            prefetch(table.offsets, table.slots[queue[j, _SLOT]])
         for j in range(queued):
-            word = i64(table.slots[queue[j, 4]])
+            word = i64(table.slots[queue[j, _SLOT]])
             prefetch(table.text, table.offsets[word * ((word >= 0) & (word < len(table.offsets)))])
         for j in range(queued):
-            i = queue[j, 0]
+            i = queue[j, _TOKEN]
             start, end = i64(bounds[2 * i]), i64(bounds[2 * i + 1])
-            word = _probe(table, text, start, end, queue[j, 4])
+            word = _probe(table, text, start, end, queue[j, _SLOT])
             if word < 0 and len(count):
                 slot, word = ~word, i64(count[0])
                 cursor = i64(table.offsets[word])
@@ -159,7 +172,7 @@ def find_words(
                 count[0] += 1
             ids[i] = word if word >= 0 else missing
             if end - start <= 16:
-                row = slot_of(queue[j, 1], len(recent))
-                recent[row, 0], recent[row, 1] = queue[j, 2], queue[j, 3]
-                recent[row, 2] = (end - start + 1) << 32 | ids[i] & 0xFFFFFFFF
+                row = slot_of(queue[j, _HASH], len(recent))
+                recent[row, _RECENT_HEAD], recent[row, _RECENT_TAIL] = queue[j, _HEAD], queue[j, _TAIL]
+                recent[row, _RECENT_ID] = (end - start + 1) << 32 | ids[i] & 0xFFFFFFFF
     return len(ids)

@@ -1,4 +1,4 @@
-"""JSON that any parser accepts."""
+"""Write JSON that any parser accepts."""
 
 import json
 import math
@@ -7,11 +7,12 @@ from typing import Any
 
 
 def strict_json(value: Any, indent: int | None = None) -> str:
-    """Infinity and NaN become null."""
+    """Return `value` as JSON text, with null in place of infinity and NaN."""
     return json.dumps(_finite(value), allow_nan=False, ensure_ascii=False, indent=indent)
 
 
 def _finite(value: Any) -> Any:
+    """Return a copy of `value` with None in place of each infinity and NaN."""
     if isinstance(value, Mapping):
         return {key: _finite(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

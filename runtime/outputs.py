@@ -20,17 +20,21 @@ _STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 
 
 def is_standard_output(path: PathName) -> bool:
+    """Return whether `path` is one of the names of standard output."""
     return os.fspath(path) in _STANDARD_OUTPUT
 
 
 def suffixes(path: PathName) -> tuple[str, str]:
-    """The endings that give a file's format and its compression, such as ('.arpa', '.gz')."""
+    """Return the endings that give a file's format and its compression, such as ('.arpa', '.gz')."""
     stem, last = os.path.splitext(os.fspath(path).lower())
     return (os.path.splitext(stem)[1], last) if last in _COMPRESSIONS else (last, "")
 
 
 def check_output(path: PathName, inputs: Sequence[PathName | None] = (), guard_prose: bool = True) -> None:
-    """Raise now, before the long work, if `path` cannot or should not be written."""
+    """Raise now, before the long work, if `path` cannot be written or is one of the `inputs`.
+
+    With `guard_prose`, a .txt file that looks like a corpus is not replaced either.
+    """
     name = os.fspath(path)
     for source in filter(None, inputs):
         with suppress(OSError):
@@ -86,6 +90,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _opened(name: str) -> Iterator[BinaryIO]:
+    """Open standard output, a pipe or a device as it is, and a file through `replacing`."""
     if is_standard_output(name):
         sys.stdout.flush()
         yield sys.stdout.buffer
@@ -96,7 +101,7 @@ def _opened(name: str) -> Iterator[BinaryIO]:
 
 
 def _holds_prose(name: str) -> bool:
-    """Whether this is a .txt that we did not write, as it is when `train -o *.txt` lacks the model's name."""
+    """Return whether this is a .txt that we did not write, as it is when `train -o *.txt` lacks the model's name."""
     if not (name.lower().endswith(".txt") and os.path.isfile(name)):
         return False
     with open(name, "rb") as file:
@@ -104,11 +109,13 @@ def _holds_prose(name: str) -> bool:
 
 
 def _is_stream(name: str) -> bool:
+    """Return whether the name is that of a pipe or a device, which cannot be replaced."""
     return name.startswith(("/dev/fd/", "/dev/stderr")) or (os.path.exists(name) and not os.path.isfile(name))
 
 
 @contextmanager
 def _temporary_beside(target: str) -> Iterator[BinaryIO]:
+    """Open a new hidden file in the target's folder, and remove it afterwards unless it has been renamed."""
     name = os.path.join(os.path.dirname(target), f".ngramkit-{os.urandom(6).hex()}.partial")
     try:
         with open(name, "xb") as file:

@@ -11,6 +11,8 @@ from .plain_text import PlainText
 
 
 class JsonBatch(RecordBatch):
+    """Lines of JSON, each of which is parsed to find its document."""
+
     def sentences(self) -> Block:
         starts = line_starts(self.block.text)
         text, offsets, statuses = self.documents(starts)
@@ -34,4 +36,6 @@ class JsonBatch(RecordBatch):
 
 
 class JsonLines(PlainText):
+    """Reads JSON Lines, which are opened and cut into blocks as plain text is."""
+
     records = JsonBatch

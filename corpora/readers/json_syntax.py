@@ -24,6 +24,8 @@ _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
 class _Request(NamedTuple):
+    """What the kernel is to look for in each record."""
+
     field: Bytes
     #: Empty if no field must be new.
     new_field: Bytes
@@ -32,7 +34,10 @@ class _Request(NamedTuple):
 
 
 def field_texts(text: bytes, starts: Int64s, field: str, new_field: str | None, join_lines: bool) -> Documents:
-    """`starts` are the offsets of the lines. A line that is no good record gets an empty document."""
+    """Return the document in each line's `field`. A line that is not a good record gets an empty document.
+
+    `starts` are the offsets of the lines.
+    """
     names = (as_bytes(name.encode(errors="surrogatepass")) for name in (field, new_field or ""))
     request = _Request(next(names), next(names), ord("\r" if join_lines else "\n"))
     out, closers = np.empty((2, len(text) + 32), np.uint8)
@@ -42,7 +47,7 @@ def field_texts(text: bytes, starts: Int64s, field: str, new_field: str | None, 
 
 
 def fault_of(line: bytes, field: str) -> str:
-    """Why a line is BROKEN, MISSING_FIELD or NOT_TEXT."""
+    """Return the reason why a line is BROKEN, MISSING_FIELD or NOT_TEXT."""
     text = line.decode("utf-8-sig").rstrip("\r\n")
     try:
         # A file that is one JSON value, printed over many lines, starts with a bracket alone.
@@ -69,7 +74,7 @@ def _after_spaces(text: Bytes, i: int) -> int:
 
 @helper
 def _after_digits(text: Bytes, i: int) -> int:
-    """-1 if there are none."""
+    """Return the end of the digits that start at i, or -1 if there are none."""
     end = i
     while _ZERO <= text[end] <= _ZERO + 9:
         end += 1
@@ -78,7 +83,7 @@ def _after_digits(text: Bytes, i: int) -> int:
 
 @helper
 def _after_scalar(text: Bytes, i: int) -> int:
-    """The end of a number or a constant, or -1."""
+    """Return the end of the number or constant that starts at i, or -1 if there is none."""
     head = load8(text, i)
     if low_bytes(head, 4) == _TRUE or low_bytes(head, 4) == _NULL:
         return i + 4
@@ -99,7 +104,7 @@ def _after_scalar(text: Bytes, i: int) -> int:
 
 @helper
 def _code_unit(text: Bytes, i: int) -> int:
-    """The value of a \\u escape that starts at i, or -1."""
+    """Return the value of the \\u escape that starts at i, or -1 if there is none."""
     if text[i] != _BACKSLASH or text[i + 1] != _U:
         return -1
     value = 0
@@ -113,6 +118,7 @@ def _code_unit(text: Bytes, i: int) -> int:
 
 @helper
 def _put_utf8(point: int, out: Bytes, cursor: int) -> int:
+    """Write a code point in UTF-8, and return the new cursor."""
     more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
     out[cursor] = point >> 6 * more | (0xFF80 >> more & 255) * (more > 0)
     for j in range(1, more + 1):
@@ -157,6 +163,7 @@ def _read_string(text: Bytes, i: int, line_break: int, out: Bytes, cursor: int) 
 
 @helper
 def _spells(name: Bytes, out: Bytes, start: int, end: int) -> bool:
+    """Return whether `out[start:end]` equals `name`."""
     same = end - start == len(name)
     for j in range(len(name) * same):
         same &= name[j] == out[start + j]
@@ -215,7 +222,10 @@ def _read_record(
 def _extract(
     text: Bytes, starts: Int64s, request: _Request, closers: Bytes, out: Bytes, offsets: Int32s, statuses: Bytes
 ) -> int:
-    """Returns the size of the output. No scan passes an LF, and every line ends in one."""
+    """Write each line's document to `out`, fill `offsets` and `statuses`, and return the size of the output.
+
+    No scan passes an LF, and every line ends in one, so nothing reads past the text.
+    """
     size = 0
     for line in range(len(statuses)):
         status, end, breaks = _read_record(text, starts[line], request, closers, out, size)

@@ -18,6 +18,8 @@ _BYTES_PER_LINE_BYTE = 16
 
 
 class PlainText(Reader):
+    """Reads files that have one record on each line."""
+
     #: What a block of lines is wrapped in. Other formats of one record per line change this.
     records: ClassVar[type[RecordBatch]] = RecordBatch
 
@@ -36,6 +38,7 @@ class PlainText(Reader):
         return [part]
 
     def _whole(self, part: FilePart, action: str | None) -> Iterator[Block | None]:
+        """Yield the blocks of a whole file, or raise if it is another kind of file."""
         content = self.options.content
         with reading(part.path) as file:
             # Zeros at the start of a data set are one more bad record, if those are being skipped.

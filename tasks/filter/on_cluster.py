@@ -16,14 +16,16 @@ from .scores import RecordCounts, RecordScorer, ScoredRecords
 
 
 class ClusterFilterRun(FilterRun):
+    """A run in which a cluster's workers read and score the records, and this process writes them."""
+
     def __init__(self, scorer: RecordScorer, writer: RecordWriter, cluster: Cluster) -> None:
         super().__init__(scorer, writer)
         self.cluster = cluster
 
     def stream(self, text: TextSource) -> Iterator[memoryview]:
         jobs = [(*job, self.writer) for job in self._jobs(text)]
-        for chunk, kept, tally in self.cluster.stream("filtering", _kept, jobs):
-            self.kept, self.tally = self.kept + kept, self.tally.plus(tally)
+        for chunk, kept, counts in self.cluster.stream("filtering", _kept, jobs):
+            self.kept, self.counts = self.kept + kept, self.counts.plus(counts)
             yield memoryview(chunk)
 
     def rank(self, text: TextSource, fraction: float) -> Iterator[memoryview]:
@@ -45,6 +47,7 @@ class ClusterFilterRun(FilterRun):
 
 
 def _scorer(key: bytes, stored: Each, settings: tuple[Any, ...]) -> RecordScorer:
+    """Return the scorer that `_jobs` described, on a worker."""
     model, *against = received_models(key, stored)
     return RecordScorer(model, against[0] if against else None, *settings)
 
@@ -52,15 +55,18 @@ def _scorer(key: bytes, stored: Each, settings: tuple[Any, ...]) -> RecordScorer
 def _kept(
     part: TextSource, key: bytes, stored: Each, settings: tuple[Any, ...], writer: RecordWriter
 ) -> Iterator[tuple[bytes, int, RecordCounts]]:
+    """Yield the kept records of each block of a part, with their number and the counts."""
     scorer = _scorer(key, stored, settings)
     for records in filter(None, part.records(None)):
-        scores, passed, _, tally = scorer(records)
-        yield bytes(writer(records.block.text, scores, passed)), int(passed.sum()), tally
+        scores, passed, _, counts = scorer(records)
+        yield bytes(writer(records.block.text, scores, passed)), int(passed.sum()), counts
 
 
 def _scored(part: TextSource, key: bytes, stored: Each, settings: tuple[Any, ...]) -> Iterator[list[ScoredRecords]]:
+    """Yield the scores of all of a part's blocks, as one list."""
     yield list(map(_scorer(key, stored, settings), filter(None, part.records(None))))
 
 
 def _written(part: TextSource, writer: RecordWriter, scores: Float64s, kept: Bools) -> Iterator[bytes]:
+    """Yield the kept records of a part that has already been scored."""
     yield from map(bytes, rewritten(part.records(None), part.name, writer, scores, kept))

@@ -18,9 +18,10 @@ _TAB, _MINUS, _OBJECT_END = b"\t-}"
 
 
 def best(scores: Float64s, passed: Bools, has_words: Bools, fraction: float) -> tuple[Bools, float | None]:
-    """Return which records are the best `fraction` of those that passed, and the highest score that was ranked in.
+    """Return which records are the best `fraction` of those that passed, and the worst score among them.
 
-    The number kept is rounded up. Records without words come last, whatever their scores. Ties go to the earliest.
+    The number kept is rounded up, and ties go to the earliest. Records without words come last, whatever their
+    scores, and those scores are never the one that is returned.
     """
     count = math.ceil(np.count_nonzero(passed) * fraction * (1 - 1e-15))  # 0.07 * 100 is a little over 7.
     candidates = passed & has_words
@@ -37,12 +38,14 @@ def best(scores: Float64s, passed: Bools, has_words: Bools, fraction: float) -> 
 
 @dataclass(frozen=True)
 class RecordWriter:
+    """Copies the records that are kept, and adds their scores if asked to."""
+
     add_score: bool = False
     #: The score's name in a JSON record. Without one, the score and a tab go before the line.
     score_field: str | None = None
 
     def __call__(self, text: bytes, scores: Float64s, kept: Bools) -> memoryview:
-        """The kept lines of `text`. The arrays have a value for each line."""
+        """Return the kept lines of `text`. The arrays have a value for each line."""
         label = f", {json.dumps(self.score_field)}: ".encode() if self.score_field else b""
         lines = np.flatnonzero(kept)
         out = np.empty(len(text) + 16 + self.add_score * len(lines) * (len(label) + NUMBER_BYTES), np.uint8)
@@ -53,6 +56,7 @@ class RecordWriter:
 
 @helper
 def _put_score(score: float, as_json: bool, out: Bytes, cursor: int) -> int:
+    """Write a score, and return the new cursor. An infinite score is null in JSON."""
     if abs(score) < np.inf:
         return put_float(out, cursor, score)
     out[cursor] = _MINUS
@@ -65,6 +69,10 @@ def _put_score(score: float, as_json: bool, out: Bytes, cursor: int) -> int:
 def _write(
     text: Bytes, starts: Int64s, lines: Int64s, scores: Float64s, add_score: bool, label: Bytes, out: Bytes
 ) -> int:
+    """Copy the chosen `lines` to `out`, and return their size.
+
+    A score goes after `label`, before the record's closing brace. With an empty label, it goes before the line.
+    """
     cursor = 0
     for i in range(len(lines)):
         start, end = starts[lines[i]], starts[lines[i] + 1]

@@ -25,13 +25,25 @@ from .scores import RecordCounts, RecordScorer, ScoredRecords
 
 @dataclass(frozen=True)
 class Filtered:
-    #: The good records that were read.
+    """What `ngramkit.filter` read and kept. It prints as the command's summary.
+
+    Attributes:
+        records: The number of good records that were read.
+        kept: The number of records that were written.
+        bad: The number of records that `skip_bad` skipped.
+        first_bad: The place and the fault of the first of those, or None.
+        cutoff: With `keep_best`, the worst score of a kept record that has words. Otherwise None.
+
+    Example:
+        >>> model = ngramkit.train(["light rain", "light snow"], smoothing="witten-bell")
+        >>> print(ngramkit.filter(model, ["light rain", "rain light"], "kept.txt", max_perplexity=3))
+        kept 1 of 2 records (50.0%)
+    """
+
     records: int
     kept: int
-    #: The records that `skip_bad` skipped, and the place and fault of the first.
     bad: int
     first_bad: str | None
-    #: With `keep_best`, the worst score that was kept.
     cutoff: float | None
 
     def __str__(self) -> str:
@@ -42,37 +54,44 @@ class Filtered:
 
 
 class FilterRun:
-    """One run over a text."""
+    """One run of the filter over a text, with the counts so far."""
 
     def __init__(self, scorer: RecordScorer, writer: RecordWriter) -> None:
-        self.scorer, self.writer, self.tally, self.kept = scorer, writer, RecordCounts(), 0
+        self.scorer, self.writer, self.counts, self.kept = scorer, writer, RecordCounts(), 0
         self.cutoff: float | None = None
 
     def write(self, text: TextSource, output: PathName, keep_best: float | None) -> Filtered:
+        """Filter the text into `output`, and return the counts."""
+
         def chunks() -> Iterator[memoryview]:
             yield from self.stream(text) if keep_best is None else self.rank(text, keep_best)
             # This is raised before the output is replaced. In plain text, blank lines do not count as good records.
-            if self.tally.bad and not (self.tally.with_words if text.options.field is None else self.tally.records):
+            if self.counts.bad and not (self.counts.with_words if text.options.field is None else self.counts.records):
                 raise NgramkitError(
-                    f"every record is bad ({self.tally.bad:,} in all), the first at {self.tally.first_bad}"
+                    f"every record is bad ({self.counts.bad:,} in all), the first at {self.counts.first_bad}"
                 )
 
         _deliver(chunks(), output, text.options.encoding)
-        warn_of_oovs(self.tally.words, self.tally.oovs)
-        first_bad = self.tally.first_bad and str(NgramkitError(self.tally.first_bad))
-        return Filtered(self.tally.records, self.kept, self.tally.bad, first_bad, self.cutoff)
+        warn_of_oovs(self.counts.words, self.counts.oovs)
+        first_bad = self.counts.first_bad and str(NgramkitError(self.counts.first_bad))
+        return Filtered(self.counts.records, self.kept, self.counts.bad, first_bad, self.cutoff)
 
     def stream(self, text: TextSource) -> Iterator[memoryview]:
-        def keep(records: RecordBatch) -> tuple[memoryview, int, RecordCounts]:
-            scores, passed, _, tally = self.scorer(records)
-            return self.writer(records.block.text, scores, passed), int(passed.sum()), tally
+        """Yield the records that are within the limits, in one pass."""
 
-        for chunk, kept, tally in ordered_map(keep, text.records("filtering")):
-            self.kept, self.tally = self.kept + kept, self.tally.plus(tally)
+        def keep(records: RecordBatch) -> tuple[memoryview, int, RecordCounts]:
+            scores, passed, _, counts = self.scorer(records)
+            return self.writer(records.block.text, scores, passed), int(passed.sum()), counts
+
+        for chunk, kept, counts in ordered_map(keep, text.records("filtering")):
+            self.kept, self.counts = self.kept + kept, self.counts.plus(counts)
             yield chunk
 
     def rank(self, text: TextSource, fraction: float) -> Iterator[memoryview]:
-        """Score in one pass and write in another. What cannot be read twice waits in a temporary file."""
+        """Yield the best `fraction` of the records, scoring them in one pass and copying them in another.
+
+        Input that cannot be read twice waits in a temporary file.
+        """
         with ExitStack() as stack:
             batches = text.records("filtering")
             if text.can_be_read_twice:
@@ -83,14 +102,14 @@ class FilterRun:
             scores, kept = self.choose(ordered_map(self.scorer, batches), fraction)
             yield from rewritten(again, text.name, self.writer, scores, kept)
 
-    def choose(self, judged: Iterable[ScoredRecords], fraction: float) -> tuple[Float64s, Bools]:
-        """Each line's score, and whether it is among the best."""
+    def choose(self, batches: Iterable[ScoredRecords], fraction: float) -> tuple[Float64s, Bools]:
+        """Return each line's score, and whether it is among the best."""
         scores, passed, has_words = [np.empty(0)], [np.empty(0, np.bool_)], [np.empty(0, np.bool_)]
-        for verdicts in judged:
-            scores.append(verdicts.scores)
-            passed.append(verdicts.passed)
-            has_words.append(verdicts.has_words)
-            self.tally = self.tally.plus(verdicts.tally)
+        for batch in batches:
+            scores.append(batch.scores)
+            passed.append(batch.passed)
+            has_words.append(batch.has_words)
+            self.counts = self.counts.plus(batch.counts)
         joined = np.concatenate(scores)
         del scores
         kept, self.cutoff = best(joined, np.concatenate(passed), np.concatenate(has_words), fraction)
@@ -101,7 +120,7 @@ class FilterRun:
 def rewritten(
     batches: Iterable[RecordBatch | None], name: str, writer: RecordWriter, scores: Float64s, kept: Bools
 ) -> Iterator[memoryview]:
-    """The kept lines of a text that is read for the second time."""
+    """Yield the kept lines of a text that is being read for the second time."""
     done = 0
     for block in (records.block for records in batches if records):
         lines = slice(done, done := done + count_lines(block.text))
@@ -113,6 +132,7 @@ def rewritten(
 
 
 def _saved(batches: Iterable[RecordBatch | None], spool: IO[bytes]) -> Iterator[RecordBatch | None]:
+    """Yield the batches, and write each to `spool` too."""
     for block in batches:
         try:
             pickle.dump(block, spool)
@@ -128,6 +148,7 @@ def _saved(batches: Iterable[RecordBatch | None], spool: IO[bytes]) -> Iterator[
 
 
 def _restored(spool: IO[bytes]) -> Iterator[RecordBatch | None]:
+    """Yield the batches that `_saved` wrote."""
     size = spool.tell()
     spool.seek(0)
     while spool.tell() < size:
@@ -135,7 +156,7 @@ def _restored(spool: IO[bytes]) -> Iterator[RecordBatch | None]:
 
 
 def _deliver(chunks: Iterator[memoryview], output: PathName, encoding: str) -> None:
-    """Records go out in the encoding that they came in."""
+    """Write the chunks to `output`, in the encoding that the records came in."""
     head = list(islice(chunks, 1))  # By now the inputs have been found, and the encoding is known to be one.
     encoder = None if codecs.lookup(encoding).name == "utf-8" else codecs.getincrementalencoder(encoding)()
     with writing(output) as file:
@@ -146,7 +167,7 @@ def _deliver(chunks: Iterator[memoryview], output: PathName, encoding: str) -> N
 
 
 def _blaming_input(chunks: Iterator[memoryview]) -> Iterator[memoryview]:
-    """`writing` would take any OSError for a failure to write."""
+    """Yield the chunks, but reword an `OSError`, which `writing` would take for a failure to write."""
     try:
         yield from chunks
     except OSError as error:

@@ -40,9 +40,43 @@ def filter(
     threads: int | None = None,
     scheduler: Any = None,
 ) -> Filtered:
-    """Write to `output` the records that pass: lines of text or, with `field`, of JSON.
+    """Write the records of `text` that the model finds likely to `output`, unchanged and in order.
 
-    A record's score is its perplexity or, with `against`, its cross-entropy less that under the general model.
+    A record is a line of text or, with `field`, a line of JSON. Its score is its perplexity or, with `against`, its
+    cross-entropy minus that under the general model. Lower is better.
+
+    Args:
+        model: The model that scores the records.
+        text: A path, several `Path`s, or the records as strings.
+        output: The file to write, compressed if its name says so. It is replaced only if the run succeeds.
+        field: Read JSON Lines, and score the string in this top-level field.
+        max_perplexity: Keep only records with at most this perplexity.
+        min_perplexity: Keep only records with at least this perplexity.
+        keep_best: Keep this fraction of the records that are within the limits. Records without words rank last.
+        against: A general model with the same tokenizer, to score by the cross-entropy difference.
+        max_difference: Keep only records with at most this difference. It defaults to 0 without `keep_best` and
+            `add_score`.
+        add_score: Write each record with its score added.
+        score_field: The name of the field that `add_score` adds to a JSON record.
+        join_lines: Score a document as one sentence, as CCNet does.
+        skip_bad: Count bad records and go on. A run in which every record is bad still fails.
+        base: The base of the logarithm in a difference: "e", 2 or 10.
+        keep_blank_lines: Count a document's blank lines as empty sentences.
+        skip_symbols: Ignore `<s>` and `</s>` inside a line.
+        encoding: The encoding of the input, in which the output is written too.
+        threads: How many threads to use. The default is one per available core.
+        scheduler: A Dask scheduler's address, a `Client`, or "local", to do the work on a cluster.
+
+    Returns:
+        The numbers of records that were read, kept and skipped.
+
+    Example:
+        >>> model = ngramkit.train(["light rain", "light snow"], smoothing="witten-bell")
+        >>> ngramkit.filter(model, ["rain light", "light rain"], "kept.txt", keep_best=0.5).kept
+        1
+        >>> with open("kept.txt") as file:
+        ...     file.read()
+        'light rain\\n'
     """
     check_settings(**locals())
     require_distribution(model)

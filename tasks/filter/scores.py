@@ -17,6 +17,8 @@ from ...runtime.arrays import Bools, Float64s, Int32s
 
 
 class RecordCounts(NamedTuple):
+    """How many records and words some blocks had."""
+
     #: The good records, and those of them that have words.
     records: int = 0
     with_words: int = 0
@@ -28,6 +30,7 @@ class RecordCounts(NamedTuple):
     oovs: int = 0
 
     def plus(self, later: "RecordCounts") -> "RecordCounts":
+        """Return the counts of these blocks and of later ones together."""
         counts = (self.records + later.records, self.with_words + later.with_words, self.bad + later.bad)
         return RecordCounts(
             *counts, self.first_bad or later.first_bad, self.words + later.words, self.oovs + later.oovs
@@ -35,22 +38,25 @@ class RecordCounts(NamedTuple):
 
 
 class ScoredRecords(NamedTuple):
-    """The arrays have a value for each line. A line that is no good record does not pass."""
+    """The scores of one block. Each array has a value per line, and a line that is not a good record does not pass."""
 
     #: The perplexity or, against a general model, the cross-entropy difference. Lower is better.
     scores: Float64s
     passed: Bools
     has_words: Bools
-    tally: RecordCounts
+    counts: RecordCounts
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The bounds within which a record is kept. None stands for no bound."""
+
     min_perplexity: float | None = None
     max_perplexity: float | None = None
     max_difference: float | None = None
 
     def admit(self, perplexities: Float64s, differences: Float64s) -> Bools:
+        """Return whether each record is within the limits."""
         passed = np.ones(len(perplexities), np.bool_)
         if self.min_perplexity is not None:
             passed &= perplexities >= self.min_perplexity
@@ -63,6 +69,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class RecordScorer:
+    """Scores blocks of records under one model, or against a second one."""
+
     model: Scorer
     #: The general model, which has the same tokenizer.
     against: Scorer | None
@@ -72,6 +80,7 @@ class RecordScorer:
     skip_bad: bool
 
     def __call__(self, records: RecordBatch) -> ScoredRecords:
+        """Return the scores of a block's records, or raise at a bad record that may not be skipped."""
         block, framing = records.block, records.options.framing
         starts = line_starts(block.text)
         text, offsets, statuses = records.documents(starts)
@@ -100,12 +109,12 @@ class RecordScorer:
             perplexities, differences = np.power(10.0, -means[0]), self.factor * (means[0] - means[-1]) + 0.0
         differences[np.isnan(differences)] = math.inf  # Both models find the record impossible.
         has_words = good & np.logical_or.reduceat(tokens > 1, offsets[:-1])
-        tally = RecordCounts(int(good.sum()), int(has_words.sum()), len(bad), first_bad, int(lines[-1]), unknown[0])
+        counts = RecordCounts(int(good.sum()), int(has_words.sum()), len(bad), first_bad, int(lines[-1]), unknown[0])
         passed = good & self.limits.admit(perplexities, differences)
-        return ScoredRecords(perplexities if self.against is None else differences, passed, has_words, tally)
+        return ScoredRecords(perplexities if self.against is None else differences, passed, has_words, counts)
 
     def _pooled(self, log_probs: Float64s, tokens: Int32s, offsets: Int32s, framing: Framing) -> Float64s:
-        """Each document's log10 probability a token. One with no words counts as an empty sentence."""
+        """Return each document's log10 probability per token. One with no words counts as an empty sentence."""
         firsts = offsets[:-1]
         counted = (tokens > 1) | framing.keep_blank_lines
         counted[firsts[~np.logical_or.reduceat(counted, firsts)]] = True
