@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..runtime.compression import has_stray_bzip2_end
 from ..runtime.errors import NgramkitError, UsageError, warn
 from ..runtime.inputs import require_file
 from ..runtime.outputs import PathName
@@ -29,6 +30,14 @@ class File(os.PathLike[str]):
 
     def __fspath__(self) -> str:
         return self._name
+
+
+class TextStart(NamedTuple):
+    """What `warn_of_mistakes` needs to know of a file, in a form that a worker can send."""
+
+    block: Block
+    #: Whether bytes follow the last bzip2 stream. A reader warns of that by itself, but not audibly on a worker.
+    has_stray_end: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,21 +108,21 @@ class TextSource:
             kind = RecordBatch if self.options.field is None else JsonBatch
             for block in sentence_blocks(iter(self.sentences), action):
                 if self.warns and block.first_line == 1:
-                    self.warn_of_mistakes(block._replace(source="the text"))
+                    self.warn_of_mistakes(TextStart(block._replace(source="the text")))
                 yield kind(block, self.options)
         else:
             require_files(self.paths)
             for part in self.files:
                 for records in reader_for(part.name, self.options).read(part, action):
                     if records and self.warns and records.block.first_line == 1:
-                        self.warn_of_mistakes(records.block)
+                        self.warn_of_mistakes(TextStart(records.block))
                     yield records
 
     def held(self) -> "TextSource":
         """Read the text now, and return a source that gives it any number of times."""
         return replace(self, sentences=(), records_read=tuple(filter(None, self.records("reading"))))
 
-    def split(self, size: int) -> tuple[Block | None, list["TextSource"]]:
+    def split(self, size: int) -> tuple[TextStart | None, list["TextSource"]]:
         """Cut the files into sources of about `size` bytes each, for workers to read.
 
         Also returns the start of the text, for `warn_of_mistakes`: a worker's own warnings would reach nobody.
@@ -121,19 +130,24 @@ class TextSource:
         quiet = replace(self, warns=False)
         first = next(filter(None, quiet.records(None)), None)
         parts = [each for part in self.files for each in reader_for(part.name, self.options).split(part, size)]
-        start = first.block._replace(text=first.block.text[:START_BYTES]) if first else None
+        start = None
+        if first:
+            block = first.block._replace(text=first.block.text[:START_BYTES])
+            start = TextStart(block, any(map(has_stray_bzip2_end, self.paths)))
         return start, [replace(quiet, files=(part,)) for part in parts]
 
     def count_records(self) -> int:
         """Read the text, and return the number of its records, good or bad."""
         return sum(count_lines(records.block.text) for records in self.records(None) if records)
 
-    def warn_of_mistakes(self, start: Block) -> None:
-        """Warn if a file starts as another kind of file does."""
+    def warn_of_mistakes(self, start: TextStart) -> None:
+        """Warn if a file starts as another kind of file does, or ends in bytes that are not read."""
+        if start.has_stray_end:
+            warn(f"{start.block.source} does not end with a bzip2 stream: any other bytes at its end are ignored")
         if self.options.content == WORD_LIST:
-            warn_of_word_list(start)
+            warn_of_word_list(start.block)
         elif self.options.content == "text" and self.options.field is None:
-            warn_of_text(start)
+            warn_of_text(start.block)
 
 
 def require_files(names: Iterable[PathName | None], are_here: bool = True) -> None:

@@ -25,6 +25,7 @@ _FIRST_BYTES: dict[Compression, bytes] = {
     "zst": rb"\(\xb5/\xfd|[P-_]\*M\x18",  # A frame, or a skippable frame such as pzstd starts with.
 }
 _SHORTEST_STARTS = {".gz": b"\x1f\x8b", ".bz2": b"BZh91AY&SY", ".xz": b"\xfd7zXZ\0", ".zst": b"(\xb5/\xfd"}
+_BZIP2_END_MARK = 0x177245385090
 _INPUT_BYTES = 1 << 16
 _OUTPUT_BYTES = 1 << 20
 
@@ -48,6 +49,17 @@ def decompressed(compression: Compression, start: bytes, rest: io.BufferedReader
         return cast(io.BufferedReader, xopen(source, "rb", threads=0, format=compression))
     chunks = _bzip2_streams(source, name) if compression == "bz2" else _xz_streams(source, compression)
     return io.BufferedReader(_ChunkStream(chunks))
+
+
+def has_stray_bzip2_end(path: str) -> bool:
+    """Return whether a file starts as bzip2 does but does not end as it does. Only its two ends are read."""
+    with open(path, "rb") as file:
+        if compression_of(file.read(MAGIC_BYTES)) != "bz2":
+            return False
+        file.seek(max(file.seek(0, io.SEEK_END) - 11, 0))
+        end = int.from_bytes(file.read(), "big")
+    # A stream ends with a 48-bit mark, a 32-bit checksum, and up to 7 bits of padding.
+    return all(end >> 32 + padding & (1 << 48) - 1 != _BZIP2_END_MARK for padding in range(8))
 
 
 def compressing(file: BinaryIO, suffix: str) -> BinaryIO:

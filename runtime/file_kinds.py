@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from .errors import setting
+
 MODEL_MAGIC = b"\x89NGK\r\nLM"
 COUNTS_MAGIC = b"\x89NGK\r\nNC"
 
@@ -38,6 +40,7 @@ _NO_NGRAMS = rb"(?![^\n]*[ \t]\d+\r?\n|.*\\data\\)\s*"
 
 _DOWNLOAD = "if it came from a download, that failed, so check the address and any login, and download it again"
 _EXPORT = "write its text to a plain text file, or pass that text to the Python functions as a list of strings"
+_AS_TOKENIZER = f"give it as {setting('tokenizer')}"
 _UNPACK = "unpack it, and give the files that are inside"
 _SPHINX = "convert it with sphinx_lm_convert -i {} -o model.arpa -ofmt arpa"
 _ORIGINAL = "give the ARPA file from which it was made"
@@ -67,18 +70,18 @@ _KINDS = (
     ),
     FileKind(rb"\xd6\xfd\xb2\x7e|\x7e\xb2\xfd\xd6", "an OpenFst transducer, such as Kaldi's G.fst", _ORIGINAL),
     FileKind(rb"\0B<ConstArpaLm>", "a Kaldi binary model", _ORIGINAL),
-    FileKind(rb"\n.\n\x05<(unk|pad)>\x15", SENTENCEPIECE, "name it as the tokenizer"),
+    FileKind(rb"\n.\n\x05<(unk|pad)>\x15", SENTENCEPIECE, _AS_TOKENIZER),
     FileKind(
         rb'GGUF.\0\0\0|.{4}\0{4}\{"|\xba\x16\x4f\x2f',
         "another toolkit's network (GGUF, safetensors or fastText)",
         "ngramkit runs only the networks that it has trained",
     ),
     # Data sets, archives and documents.
-    FileKind(_BINARY + rb"PAR[1E]", "a Parquet file", _EXPORT),
+    FileKind(_BINARY + rb"PAR1", "a Parquet file", _EXPORT),
     FileKind(rb"ARROW1\0|\xff{4}.{2}\0\0|" + _BINARY + rb"FEA1", "an Arrow file", _EXPORT),
     FileKind(rb"\x93NUMPY", "a NumPy array", _EXPORT),
     FileKind(rb"\x89HDF\r\n", "an HDF5 file", _EXPORT),
-    FileKind(rb"Obj\x01|" + _BINARY + rb"ORC", "an Avro or ORC file", _EXPORT),
+    FileKind(rb"Obj\x01|" + _BINARY + rb"ORC[^ -~]", "an Avro or ORC file", _EXPORT),
     FileKind(rb"SQLite format 3\0", "an SQLite database", _EXPORT),
     FileKind(rb"\x80([\x04\x05]\x95|[\x02\x03][]c}(\x8a])", "a Python pickle", "unpickle it, and save what it holds"),
     FileKind(rb"PK\x03\x04", "a zip archive, such as an Office document, a .npz or a PyTorch file", _UNPACK),
@@ -109,7 +112,12 @@ _KINDS = (
         _DOWNLOAD,
         True,
     ),
-    FileKind(_NO_NGRAMS + rb'(\[\s*)?\{\s*"[^"\n]*"\s*:', JSON, _DOWNLOAD, True),
+    FileKind(
+        _NO_NGRAMS + rb'(\[\s*)?\{\s*"[^"\n]*"\s*:',
+        JSON,
+        f"if it is a tokenizer.json, {_AS_TOKENIZER}; {_DOWNLOAD}",
+        True,
+    ),
 )
 
 

@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import pickle
 import threading
 import time
 from contextlib import suppress
@@ -13,6 +14,8 @@ from samples import TEXT
 
 import ngramkit
 from ngramkit import NgramkitError, NgramkitWarning
+from ngramkit.corpora.readers.base import TextOptions
+from ngramkit.corpora.text_source import TextSource
 from ngramkit.runtime.inputs import reading
 
 CONTENT = TEXT.encode()
@@ -93,6 +96,18 @@ def test_what_bzip2_ignores_gets_a_warning():
     Path("a").write_bytes(compress(CONTENT, "bz2") + b"more text\n")
     with pytest.warns(NgramkitWarning, match="a: ignored the bytes after the last bzip2 stream"):
         assert read("a") == CONTENT
+
+
+def test_a_cluster_hears_of_what_bzip2_ignores(recwarn):
+    """A worker calls `split`, and the driver then calls `warn_of_mistakes`."""
+    for size in range(1, 30):  # The end of a stream may lie at any bit.
+        for garbage in (b"", b"more text\n"):
+            Path("a").write_bytes(compress(CONTENT[:size] + b"\n", "bz2") + garbage)
+            source = TextSource.of("a", TextOptions())
+            start, _ = pickle.loads(pickle.dumps(source.split(1000)))
+            assert start.has_stray_end == bool(garbage)
+    source.warn_of_mistakes(start)
+    assert "a does not end with a bzip2 stream" in str(recwarn[-1].message)
 
 
 @pytest.mark.parametrize("ending", FORMATS)
