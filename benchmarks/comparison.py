@@ -51,7 +51,7 @@ def compare(
     """Print a row. `target` and `over_release` are the least ratios wanted, against the peer and the release."""
     ratio = median_seconds(runs.peer) / median_seconds(runs.ours)
     gain = median_seconds(runs.release) / median_seconds(runs.ours) if runs.release else 0
-    goals = [verdict(f"{target:g}×", ratio >= target)] if target else []
+    goals = [verdict(f"{target:.2g}×", ratio >= target)] if target else []
     goals += [verdict(f"{over_release:g}× the release", gain >= over_release)] if over_release else []
     times = (spread(runs.ours, scale, unit), spread(runs.peer, scale, unit))
     row(work, peer, *times, _times(ratio), _times(gain) if gain else "", "; ".join(goals))
@@ -73,6 +73,17 @@ def perplexity(model: Path, text: Path) -> float:
 
 def query(model: Path, text: Path) -> Run:
     return run(KENLM / "query", "-v", "summary", model, stdin=text)
+
+
+def kenlm_look_ups(model: Path, text: Path) -> Callable[[], Run]:
+    """Turn the text into KenLM's ids, and return a job that times `kenlm_benchmark` on them."""
+    run(KENLM / "kenlm_benchmark", "-v", "-m", model, stdin=text, stdout=FOLDER / "ids")
+
+    def job() -> Run:
+        whole = run(KENLM / "kenlm_benchmark", "-q", "-t", 1, "-m", model, stdin=FOLDER / "ids")
+        return whole._replace(seconds=whole.number(r"Excluding load, CPU: \S+ Wall:"))
+
+    return job
 
 
 def _times(ratio: float) -> str:

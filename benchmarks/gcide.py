@@ -6,7 +6,7 @@ import tempfile
 from itertools import islice
 from pathlib import Path
 
-from . import binaries
+from . import binaries, calls, fast_form
 from .comparison import (
     ARPA,
     COMPACT,
@@ -21,6 +21,7 @@ from .comparison import (
     Setup,
     compare,
     inside,
+    kenlm_look_ups,
     measure,
     ngramkit,
     perplexity,
@@ -69,11 +70,7 @@ def building(setup: Setup) -> tuple[Runs, Runs]:
 
 
 def look_ups(setup: Setup, work: str, peer: str, ours: Path, theirs: Path, target: float) -> None:
-    def kenlm() -> Run:
-        whole = run(KENLM / "kenlm_benchmark", "-q", "-t", 1, "-m", theirs, stdin=FOLDER / "ids")
-        return whole._replace(seconds=whole.number(r"Excluding load, CPU: \S+ Wall:"))
-
-    run(KENLM / "kenlm_benchmark", "-v", "-m", theirs, stdin=setup.test, stdout=FOLDER / "ids")
+    kenlm = kenlm_look_ups(theirs, setup.test)
     runs = measure(setup.repeats, lambda env: inside("library", "ids", ours, setup.test, env=env), kenlm)
     sums = (runs.ours[0].number("result:"), runs.peer[0].number("Probability sum:"))
     require_same("the sum of log probabilities", *sums, tolerance=1e-2 if ours == COMPACT else 1e-4)
@@ -197,6 +194,8 @@ def main() -> None:
     querying(setup)
     against_nltk(text, test)
     binaries.compare_binaries(setup, to_arpa.peer, converted.peer)
+    fast_form.compare_fast_form(setup)
+    calls.compare_calls(setup)
     costs(setup, to_arpa)
 
 

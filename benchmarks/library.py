@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 import ngramkit
 
 
@@ -48,6 +50,22 @@ def ids(model_path: str, text: str) -> None:
     corpus = ngramkit.encode(model, text)
     with using_threads(1):
         _report(lambda: model.token_scores(corpus).log10_probs.sum())
+
+
+def totals(model_path: str, text: str) -> None:
+    from ngramkit.runtime.threads import using_threads
+
+    model = _warm(model_path)
+    corpus = ngramkit.encode(model, text)
+    with using_threads(1):
+        _report(lambda: model.sentence_scores(corpus).sum())
+
+
+def touched(model_path: str, text: str) -> None:
+    """Report how many bytes of the model's file are in the process's memory after `perplexity`."""
+    model = ngramkit.load(model_path)
+    ngramkit.perplexity(model, text)
+    _report(lambda: sum(each.rss for each in psutil.Process().memory_maps() if each.path == str(model_path)))
 
 
 def _prefixes(text: str) -> list[list[str]]:
