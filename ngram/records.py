@@ -127,7 +127,7 @@ def hash_table(entries: Any, scratch: Scratch) -> Any:
     """
     size, carried = (2 * len(entries) // WIDTH + 1) * WIDTH, np.empty(0, np.int64)
     slots = scratch.column(np.int32, size)  # A bucket is one cache line.
-    parts = pieces(size, max(scratch.room // 4 // WIDTH, 1) * WIDTH)
+    parts = pieces(size, max(scratch.free_bytes // 4 // WIDTH, 1) * WIDTH)
     for part in parts:
         with scratch.editing(slots, part) as values:
             values.fill(MISSING)

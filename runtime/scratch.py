@@ -91,7 +91,7 @@ class Scratch:
     """Makes columns in memory. Code that only slices its columns works with a `DiskScratch` too."""
 
     #: The bytes that may be held at once, besides the columns.
-    room = sys.maxsize
+    free_bytes = sys.maxsize
 
     def column(self, dtype: Any, length: int) -> Any:
         """Return a new column of zeros, which starts on a cache line."""
@@ -112,8 +112,8 @@ class Scratch:
 class DiskScratch(Scratch):
     """Makes columns in temporary files."""
 
-    def __init__(self, folder: PathName | None, room: int) -> None:
-        self.folder, self.room = folder, room
+    def __init__(self, folder: PathName | None, free_bytes: int) -> None:
+        self.folder, self.free_bytes = folder, free_bytes
 
     def column(self, dtype: Any, length: int) -> Any:
         return DiskColumn(dtype, self.folder, length)
@@ -144,7 +144,7 @@ class Bins:
         self._width, self._count = width, count
         #: For each run of the column, where its share of each bin starts, and where the run ends.
         self._runs: list[Array] = []
-        self._column = scratch.joined(dtype, self._grouped_runs(parts, scratch.room // 4))
+        self._column = scratch.joined(dtype, self._grouped_runs(parts, scratch.free_bytes // 4))
 
     def read(self, index: int) -> Iterator[Array]:
         """Yield the records of one bin, in parts."""

@@ -20,7 +20,7 @@ from ..tables import LOG_ZERO
 from .arpa_syntax import UNKNOWN_WORD
 from .losses import warn_of_losses
 from .table import Destination
-from .text_lines import Section, in_lines, put_words, room_for_lines, write_lines
+from .text_lines import Section, formatted_lines, line_buffer, put_words, write_lines
 
 
 def read(file: InputFile, encoding: str | None) -> NgramStream:
@@ -44,13 +44,13 @@ def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
     def lines(batch: Batch) -> memoryview:
         nonlocal has_zeros
         word_ids, values = batch.word_ids(), np.concatenate([batch.values, batch.backoffs])
-        out = room_for_lines(vocabulary, word_ids)
+        out = line_buffer(vocabulary, word_ids)
         if not np.isfinite(values).all():
             has_zeros = True
             values[~np.isfinite(values)] = LOG_ZERO
         return out[: _format(words, word_ids, values, float32_digits(values), out)].data
 
-    yield from (in_lines(ngrams.batches(n), lines) for n in range(1, len(ngrams.sizes) + 1))
+    yield from (formatted_lines(ngrams.batches(n), lines) for n in range(1, len(ngrams.sizes) + 1))
     if not quiet:
         _warn_of_losses(ngrams.description, has_zeros)
 

@@ -25,7 +25,7 @@ from ..tables import CountedOrder, CountsContent, check_total, counted_unigrams
 from ..trie_builder import TrieBuilder
 from .srilm_syntax import ALL_ORDERS, FileSet, ParsedLines, parse, with_lowercase_markers
 from .table import Destination
-from .text_lines import in_lines, put_words, room_for_lines, write_lines
+from .text_lines import formatted_lines, line_buffer, put_words, write_lines
 
 
 def write(ngrams: NgramStream, destination: Destination) -> None:
@@ -37,7 +37,7 @@ def write(ngrams: NgramStream, destination: Destination) -> None:
     def lines(batch: Batch) -> memoryview:
         word_ids = batch.word_ids()
         counts = np.where(word_ids[0] == BOS, sentences, batch.values) if len(word_ids) == 1 else batch.values
-        out = room_for_lines(vocabulary, word_ids)
+        out = line_buffer(vocabulary, word_ids)
         return out[: _format(vocabulary.table, word_ids, counts, out)].data
 
     if tokenizer != Tokenizer():
@@ -49,7 +49,7 @@ def write(ngrams: NgramStream, destination: Destination) -> None:
         )
     with writing(destination.path) as file, progress("writing", sum(ngrams.sizes), " n-grams") as advance:
         for n in range(1, len(ngrams.sizes) + 1):
-            write_lines(file, in_lines(ngrams.batches(n), lines), advance)
+            write_lines(file, formatted_lines(ngrams.batches(n), lines), advance)
 
 
 def read(source: InputFile, encoding: str) -> CountsContent:

@@ -26,10 +26,10 @@ class _TooMuchText(Exception):
     """A batch's lines would take too much memory, so it must be cut in half."""
 
 
-def in_lines(batches: Iterable[Batch], format_lines: Callable[[Batch], memoryview]) -> Section:
+def formatted_lines(batches: Iterable[Batch], format_lines: Callable[[Batch], memoryview]) -> Section:
     """Yield the text of each batch, formatting on all threads.
 
-    `format_lines` must get its buffer from `room_for_lines`. A batch of very long lines is then formatted in parts.
+    `format_lines` must get its buffer from `line_buffer`. A batch of very long lines is then formatted in parts.
     """
     for batch, text in ordered_map(partial(_attempt, format_lines), batches):
         yield from _parts(format_lines, batch, text)
@@ -59,7 +59,7 @@ def _parts(format_lines: Callable[[Batch], memoryview], batch: Batch, text: memo
         yield len(batch), text
 
 
-def room_for_lines(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
+def line_buffer(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
     """Return a buffer for the lines of these n-grams, one per column, with up to two numbers on each line."""
     size, lines = _text_size(vocabulary.table.offsets, ngrams.ravel()), ngrams.shape[1]
     if size > _BYTES_AT_ONCE and lines > 1:

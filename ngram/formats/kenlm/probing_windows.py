@@ -25,7 +25,7 @@ def table_in_windows(
 ) -> Iterator[memoryview]:
     """Yield the bytes of the table of order `n`, with its marks."""
     buckets, bucket_bytes = table.buckets, table.bucket_bytes
-    count = -(-buckets // max(listing.scratch.room // bucket_bytes, 2 * MARGIN))
+    count = -(-buckets // max(listing.scratch.free_bytes // bucket_bytes, 2 * MARGIN))
     margin = MARGIN if count > 1 else 0
 
     def binned(order: int, columns: int, records_of: Callable[[Entries], Int64s]) -> Bins:

@@ -41,7 +41,7 @@ def reversed_orders_on_disk(
             )
 
     # Sorting a bin holds its records twice, and about 64 more bytes for each.
-    rate = min(_SAMPLES_PER_BIN * (8 * (order + 2) + 64) / scratch.room, 1)
+    rate = min(_SAMPLES_PER_BIN * (8 * (order + 2) + 64) / scratch.free_bytes, 1)
     samples = np.sort(np.concatenate(list(map_records(lambda records: _sample(records, rate)))))
     splitters = samples[_SAMPLES_PER_BIN::_SAMPLES_PER_BIN]
     routed = map_records(lambda records: (records, splitters.searchsorted(_sort_keys(records))))
