@@ -55,6 +55,11 @@ class BackoffModel(LanguageModel):
     archive: Archive | None = None
     path: str | None = None
 
+    def __post_init__(self) -> None:
+        size = self.storage.sizes[0] if self.storage.vocabulary is None else len(self.storage.vocabulary)
+        if len(self.vocabulary) != size:
+            raise NgramkitError(f"a vocabulary of {len(self.vocabulary):,} words does not fit {size:,} unigrams")
+
     @classmethod
     def from_stream(cls, ngrams: NgramStream, form: str | None = None) -> "BackoffModel":
         """Lay n-grams out for queries, unless they already are."""

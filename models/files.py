@@ -71,10 +71,6 @@ def convert(
 
 def read_model(source: InputFile, encoding: str | None) -> LanguageModel:
     """Read a model in whichever format the file's content shows."""
-    if source.kind == KENLM:
-        from ..ngram.formats.kenlm.reader import read
-
-        return BackoffModel.from_stream(read(source, encoding))
     found = model_format_in(source)
     return _mapped(Archive(source)) if found is NGK else BackoffModel.from_stream(found.read(source, encoding))
 

@@ -64,9 +64,6 @@ class Scorer(Protocol):
     def byte_size(self) -> int:
         """Of its arrays."""
 
-    def vocabulary_for(self, tokens: object) -> Vocabulary:
-        return self.vocabulary
-
     def as_loaded(self: S, path: str | None, tokenizer: Tokenizer) -> S:
         """Return a copy that knows its file, and splits text with this tokenizer. Our models are frozen dataclasses."""
         return cast(S, replace(cast(Any, self), path=path, tokenizer=tokenizer))
@@ -95,7 +92,9 @@ class Scorer(Protocol):
 
     def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
         """The negative log-likelihood of one sentence."""
-        corpus = self.corpus_of(sentence_block([sentence]), Framing(keep_blank_lines=True, bos=bos, eos=eos))
+        corpus = self.corpus_of(
+            sentence_block([sentence]), Framing(keep_blank_lines=True, bos=bool(bos), eos=bool(eos))
+        )
         return nll_factor(base) * sum(self.token_scores(corpus).log10_probs.tolist(), 0.0) + 0.0
 
 

@@ -25,7 +25,7 @@ def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> di
             model = read_model(source, encoding)
             if verify and source.kind == KENLM:
                 raise NgramkitError(f"{source.name} is {KENLM}, which has no checksums to verify")
-            facts = {"format": "kenlm" if source.kind == KENLM else model_format_in(source).name, **model.describe()}
+            facts = {"format": model_format_in(source).name, **model.describe()}
             if mapped := model.archive:
                 facts = {"format": "ngk", "format_version": mapped.version, **model.describe()}
                 facts |= {"is_distribution": model.is_distribution, **_settings(model.tokenizer)}

@@ -30,6 +30,7 @@ from samples import ARPA, PROBES, SMOOTHERS, TEXT, random_sentences
 
 import ngramkit
 from ngramkit import kenlm
+from ngramkit.compat.query import Printed, query
 from ngramkit.corpora.framing import Framing
 from ngramkit.tasks.score.rows import score_rows
 
@@ -152,6 +153,28 @@ def ngk(rng):
     ngramkit.info("in", verify=True)
 
 
+def mutated_binary(rng, content):
+    """Overwrite a few places in a KenLM binary, a third of them in the header or near it."""
+    content = bytearray(content)
+    for _ in range(rng.choice([1, 1, 2, 10])):
+        start = rng.choice([rng.randrange(len(content)), rng.randrange(len(content)), rng.randrange(80, 400)])
+        number = struct.pack("<q", rng.choice([-1, 0, 1, rng.randrange(300), 2**31, 2**56, rng.getrandbits(63)]))
+        flipped = bytes([content[start] ^ 1 << rng.randrange(8)])
+        junk = rng.choice([flipped, flipped, number, number[:1], number * 100, rng.randbytes(40), rng.randbytes(3000)])
+        content[start : start + len(junk)] = junk[: len(content) - start]
+    return mutated_text(rng, bytes(content)) if rng.random() < 0.1 else content
+
+
+def kenlm_binary(rng):
+    Path("in").unlink(missing_ok=True)  # The last case may still have it mapped.
+    Path("in").write_bytes(mutated_binary(rng, rng.choice(sorted(SAVED.glob("kenlm/*.bin"))).read_bytes()))
+    with contextlib.suppress(OSError):
+        kenlm.Model("in").score(" ".join(SENTENCES))
+    for _ in query("in", "sentences.txt", rng.random() < 0.5, Printed(True, True, True)):
+        pass
+    use(ngramkit.load("in", encoding=rng.choice(["utf-8", "latin-1", "utf-16"])), rng)
+
+
 def records(rng):
     Path("in").write_bytes(mutated_text(rng, RECORDS))
     field = rng.choice(["text", "text", None])
@@ -163,7 +186,7 @@ def records(rng):
     assert all((json.loads(line)["perplexity"] if field else float(line.split(b"\t")[0])) >= 1 for line in lines)
 
 
-READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk, records)}
+READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk, kenlm_binary, records)}
 
 
 def fuzz(name, seeds, seconds):
@@ -201,6 +224,7 @@ if __name__ == "__main__":
                 saved.save(name)
         ngramkit.convert("model.ngk", "compact.ngk", compact=True)
         ngramkit.mix(map(ngramkit.load, ["model.ngk", "compact.ngk"]), [0.5, 0.5]).save("mixture.ngk")
+        Path("sentences.txt").write_text("\n".join([*SENTENCES, ""]), "utf-8")
         shutil.copy(SAVED / "v1-subword.ngk", "subword.ngk")
         for name in options.readers:
             fuzz(name, range(options.first, options.first + options.cases), options.seconds)

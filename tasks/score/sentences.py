@@ -124,7 +124,7 @@ def score(
     threads: int | None = None,
 ) -> Scores:
     """Score each line of a file, or each element of an iterable. A blank one is an empty sentence."""
-    framing, factor = Framing(True, skip_symbols, bos, eos), nll_factor(base)
+    framing, factor = Framing(True, skip_symbols, bool(bos), bool(eos)), nll_factor(base)
 
     def finish(scored: ScoredBlock) -> tuple[Sums, list[list[dict[str, object]]]]:
         if not per_token:

@@ -9,7 +9,8 @@ The kernels take the orders of either structure (`probing_lookup.py`, `trie_look
     fetch(word)                    prefetch a unigram
     entry(place) -> Entry          read the unigram with this id, or what a search found
     find(node, size, word)         the place of the n-gram that puts `word` in front of an entry, or MISSING
-    search(queries, first, end)    the same for a batch, prefetching the entries
+    search(queries, first, end, count)
+                                   the same for the next batch of `count` queries, prefetching the entries
 
 Word ids are the file's own.
 """
@@ -177,7 +178,7 @@ def _score_order(level: Any, n: int, is_highest: bool, window: Window, queries: 
 def _search_batch(level: Any, queries: Queries, first: int, count: int) -> int:
     """Search for one batch. Return the number of hits, whose places start `found`, and whose tokens start `work`."""
     end = first + BATCH if first + BATCH < count else count
-    level.search(queries, first, end)
+    level.search(queries, first, end, count)
     hits = 0
     for i in range(first, end):
         place = queries.found[i - first]

@@ -12,6 +12,7 @@ from .layout import HashTable, ProbingLayout, damaged, extended_key, home_bucket
 from .lookup import Entry, Orders, Queries, as_float
 
 _SIGN = 1 << 31
+_AHEAD = 32
 # Loading looks for an empty bucket at intervals of this many, and checks a whole table if one is this far to seek.
 _SAMPLED_EVERY, _SUSPICIOUS_RUN = 1 << 14, 1 << 10
 
@@ -49,15 +50,18 @@ class ProbingTable(NamedTuple):
         return self.locate(extended_key(node, word))
 
     @helper
-    def search(self, queries: Queries, first: int, end: int) -> None:
-        keys, places = queries.nodes, queries.found
-        for i in range(first, end):
-            keys[i] = extended_key(keys[i], i64(queries.words[i]))
-            places[i - first] = home_bucket(keys[i], self.buckets) * self.bucket_bytes
-            prefetch(self.data, places[i - first])
-            prefetch(self.data, places[i - first] + 40)  # A probe often runs on into the next cache line.
-        for i in range(first, end):
-            places[i - first] = self.probe(keys[i], places[i - first])
+    def search(self, queries: Queries, first: int, end: int, count: int) -> None:
+        """Probe for each query while the bucket of a later one, which may be in the next batch, is on its way."""
+        for i in range(first if first else -_AHEAD, end):
+            if i + _AHEAD < count:  # The query's node becomes its key, and its size the place to probe from.
+                key = queries.nodes[i + _AHEAD] = extended_key(
+                    queries.nodes[i + _AHEAD], i64(queries.words[i + _AHEAD])
+                )
+                place = queries.sizes[i + _AHEAD] = home_bucket(key, self.buckets) * self.bucket_bytes
+                prefetch(self.data, place)
+                prefetch(self.data, place + 40)  # A probe often runs on into the next cache line.
+            if i >= 0:
+                queries.found[i - first] = self.probe(queries.nodes[i], queries.sizes[i])
 
     @helper
     def entry(self, place: int) -> Entry:

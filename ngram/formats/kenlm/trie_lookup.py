@@ -16,7 +16,9 @@ from .layout import Header, TrieLayout, TrieLevel, damaged, word_hash
 from .lookup import Entry, Orders, Queries, as_float
 
 _SIGN = 1 << 31
-_MAX_SHORTCUTS = 1 << 17
+_MAX_SHORTCUTS = 1 << 18
+# How many elements of a pointer array after a shortcut are compared at once.
+_NEAR = 8
 # After this many guesses, a search halves its range instead. That bounds the time taken on uneven or damaged data.
 _GUESSES = 12
 # The columns of a batch's work space: the searches still open, and by query its next guess and the ids that bound it.
@@ -68,17 +70,30 @@ class TrieRecords(NamedTuple):
         return self.field(place * self.record_bits, self.word_bits)
 
     @helper
-    def pointer(self, place: int) -> int:
-        """Return the index of a record's first child."""
-        low_bits = self.field((place + 1) * self.record_bits - self.pointer_bits, self.pointer_bits)
-        if not len(self.pointer_array):
-            return low_bits
+    def high_bits(self, place: int) -> int:
+        """Return the high bits of a record's compressed pointer."""
         high, last = self.shortcuts[place >> self.shortcut_shift], self.shortcuts[(place >> self.shortcut_shift) + 1]
         while high < last:
             middle = (high + last + 1) >> 1
-            is_reached = self.pointer_array[middle] <= place
-            high, last = (middle if is_reached else high), (last if is_reached else middle - 1)
-        return i64(high << self.pointer_bits | low_bits)
+            is_reached = i64(self.pointer_array[middle] <= place)
+            high, last = high + (middle - high) * is_reached, middle - 1 + (last - middle + 1) * is_reached
+        return i64(high)
+
+    @helper
+    def children(self, place: int) -> tuple[int, int]:
+        """Return the start and size of a record's range in the next order."""
+        bit = (place + 1) * self.record_bits - self.pointer_bits
+        start, end = self.field(bit, self.pointer_bits), self.field(bit + self.record_bits, self.pointer_bits)
+        if len(self.pointer_array):
+            high = next_high = nearest = i64(self.shortcuts[place >> self.shortcut_shift])
+            if nearest + _NEAR < len(self.pointer_array) and self.pointer_array[nearest + _NEAR] > place + 1:
+                for h in range(1, _NEAR):  # The usual case needs no branches.
+                    high += self.pointer_array[nearest + h] <= place
+                    next_high += self.pointer_array[nearest + h] <= place + 1
+            else:
+                high, next_high = self.high_bits(place), self.high_bits(place + 1)
+            start, end = high << self.pointer_bits | start, next_high << self.pointer_bits | end
+        return _children(start, end, self.next_size)
 
     @helper
     def entry(self, place: int) -> Entry:
@@ -91,7 +106,7 @@ class TrieRecords(NamedTuple):
             backoff = np.float32(0) if is_highest else as_float(self.field(bit + 31, 32))
         if is_highest:
             return log_prob, backoff, 0, 0
-        start, size = _children(self.pointer(place), self.pointer(place + 1), self.next_size)
+        start, size = self.children(place)
         return log_prob, backoff, start, size
 
     @helper
@@ -109,7 +124,7 @@ class TrieRecords(NamedTuple):
         return MISSING
 
     @helper
-    def search(self, queries: Queries, first: int, end: int) -> None:
+    def search(self, queries: Queries, first: int, end: int, count: int) -> None:
         """Make one guess per pass for every open search, and keep on the list those that stay open."""
         starts, sizes, words, _, found, work = queries
         remaining, tries = end - first, 0
@@ -122,8 +137,9 @@ class TrieRecords(NamedTuple):
                 work[k, _GUESS] = _guess(starts[i], sizes[i], i64(words[i]), work[k, _LOW], work[k, _HIGH], tries)
                 prefetch(self.data, work[k, _GUESS] * self.record_bits >> 3)
                 prefetch(self.data, (work[k, _GUESS] + 2) * self.record_bits >> 3)  # `entry` reads the next record.
-            count, remaining, tries = remaining, 0, tries + 1
-            for j in range(count):
+                prefetch(self.shortcuts, work[k, _GUESS] >> self.shortcut_shift)
+            searches, remaining, tries = remaining, 0, tries + 1
+            for j in range(searches):
                 k = work[j, _OPEN]
                 i, place = first + k, work[k, _GUESS]
                 stored = self.word_at(place)
@@ -135,6 +151,11 @@ class TrieRecords(NamedTuple):
                 work[k, _HIGH - above] = stored + above
                 work[remaining, _OPEN] = k
                 remaining += (sizes[i] > 0) & (hit == 0)
+        if len(self.pointer_array):
+            for k in range(end - first):
+                nearest = self.shortcuts[work[k, _GUESS] >> self.shortcut_shift]
+                prefetch(self.pointer_array, nearest + 1)
+                prefetch(self.pointer_array, nearest + _NEAR)
 
 
 class TrieUnigrams(NamedTuple):
