@@ -21,7 +21,7 @@ def use(model):
         model.BeginSentenceWrite(before)
         return [model.BaseScore(before, "the", after), *map(model.score, SENTENCES)]
     state = model.start(True, [3])
-    # That many sentences make PyTorch, and our own pool, start their threads.
+    model.step_batch([state] * 2000, [4] * 2000)  # That many make PyTorch start its threads.
     scores = ngramkit.score(model, SENTENCES * 200, threads=2).nll[:4].tolist()
     return [*scores, model.step(state, 4)[0], model.distribution(state)[4], ngramkit.complete(model, "the")[0].nll]
 

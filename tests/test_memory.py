@@ -199,3 +199,12 @@ def test_an_error_in_python_frees_the_temporary_files(partitioned, tiny_pieces):
         ngramkit.train(sentences(), temp_dir=".", threads=1)
     assert spilled and not open_here()
     assert not os.listdir()
+
+
+def test_what_is_held_leaves_less_for_the_rest_and_for_threads():
+    budget = Budget(300 * MEGABYTE, 100 * MEGABYTE, "--memory", most_threads=8)
+    assert budget.threads == 4
+    budget.hold(150 * MEGABYTE)
+    assert budget.threads == 2
+    with pytest.raises(NgramkitError, match="give it at least 460M"):
+        budget.require(200 * MEGABYTE, "the rest")

@@ -214,6 +214,14 @@ def test_a_header_that_does_not_fit_the_weights_is_refused(change):
         ngramkit.load("m.ngk")
 
 
+def test_a_weight_that_is_not_a_number_is_refused():
+    header, arrays = trained("conv").contents()
+    arrays["weights.bias"][3] = math.nan
+    write_archive("m.ngk", MODEL_MAGIC, Contents(header, arrays))
+    with pytest.raises(NgramkitError, match="bias holds a weight that is not a number"):
+        ngramkit.load("m.ngk")
+
+
 def test_commands_on_a_network(cli, files):
     Path("more.txt").write_text(TEXT.upper(), "utf-8")
     flags = "--arch gru --width 8 --epochs 2 --lowercase --min-count 2 --threads 1"

@@ -137,6 +137,26 @@ def test_the_command_resumes_after_a_kill_and_leaves_the_old_model_until_then(cl
     assert not Path("m.ngk.checkpoint").exists()
 
 
+def test_a_damaged_checkpoint_is_not_resumed():
+    ngramkit.train(TRAIN, checkpoint="c", **TINY)
+    content = bytearray(Path("c").read_bytes())
+    content[-128] ^= 1
+    Path("c").write_bytes(content)
+    with pytest.raises(NgramkitError, match="c is damaged"):
+        ngramkit.train(TRAIN, checkpoint="c", **TINY)
+
+
+def test_gradients_are_clipped(before_step):
+    def norm(run):
+        norms.append(torch.nn.utils.get_total_norm([each.grad for each in run.network.parameters()]).item())
+
+    norms = []
+    before_step(2, lambda run: run.network.embeddings.data.mul_(100))
+    before_step(3, norm)
+    ngramkit.train(TRAIN, **TINY)
+    assert norms == pytest.approx([1], abs=1e-4)
+
+
 def test_a_file_that_is_no_checkpoint_is_left_alone():
     ngramkit.train(TRAIN).save("c")
     with pytest.raises(NgramkitError, match="c is not a checkpoint"):

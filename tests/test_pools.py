@@ -39,8 +39,8 @@ if not os.fork():
     signal.alarm(120)
     import ngramkit
     model = ngramkit.load({str(TESTS / "saved/v1-lstm.ngk")!r})
-    print(len(ngramkit.score(model, ["w1 w2 w3"] * 2000, threads=2).nll), flush=True)
+    print(len(model.step_batch([model.start()] * 5000, [3] * 5000)[0]), flush=True)
     os._exit(0)
 os.wait()
 """
-    assert run("-c", program) == "2000\n"
+    assert run("-c", program) == "5000\n"

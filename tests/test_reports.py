@@ -50,7 +50,17 @@ def test_the_paired_test(real_text):
     assert pairs[0]["p_value"] == 1
     assert pairs[1]["interval"][0] < pairs[1]["perplexity_ratio"] < pairs[1]["interval"][1] < 1
     (pair,) = ngramkit.report([good, ngramkit.train("train.txt", 1)], {"three": real_text[0][:3]}).comparisons
-    assert pair["p_value"] == pytest.approx(2 / 2**3, abs=0.03)
+    assert (pair["p_value"], pair["significant"]) == (pytest.approx(2 / 2**3, abs=0.03), False)
+
+
+def test_an_interval_holds_the_middle_95_percent(real_text):
+    """For many sentences the mean is normal, so the log of the interval reaches 1.96 standard errors each way."""
+    model, sentences = ngramkit.train("train.txt", 2), real_text[0][:500]
+    scores = ngramkit.score(model, sentences)
+    mean = scores.nll.sum() / scores.tokens.sum()
+    error = np.linalg.norm(scores.nll - mean * scores.tokens) / scores.tokens.sum()
+    low, high = np.log(ngramkit.report(model, {"test": sentences}).rows[0]["interval"])
+    assert (high - low) / 2 == pytest.approx(1.96 * error, rel=0.07)
 
 
 @pytest.mark.parametrize(
