@@ -94,6 +94,7 @@ def test_srilm_counts_in_any_order_with_repeats_and_64_bit_sums():
     ("content", "cause"),
     [
         ("a\t1\nb\t1.5\n", "line 2.*whole count"),
+        ("a\t1\n\t50\n", "line 2.*not '50' alone"),
         ("a\t-1\n", "line 1.*whole count"),
         ("a\t" + "9" * 19 + "\n", "18 digits"),
         (("a\t" + "9" * 18 + "\n") * 2, "add up to more than"),

@@ -173,6 +173,7 @@ def _parse_block(block: Block) -> tuple[Spans, Int32s, Int64s, Int64s]:
     _parse_counts(spans.take(last_fields), counts)
     if (bad := (counts < 0) | (lengths == 0)).any():
         field = quoted(spans.token(last_fields[bad.argmax()]))
+        field += " alone" if lengths[bad.argmax()] == 0 else ""
         cause = f"expected words and then a whole count of up to 18 digits, not {field}: is this a corpus, not counts?"
         raise block.error(int(lines[bad.argmax()]), cause)
     if (bad := lengths > MAX_ORDER).any():
