@@ -1,0 +1,25 @@
+import click
+
+from . import options
+
+
+@click.command("warmup")
+@click.option("--portable", is_flag=True, help="Compile code that runs on any processor of this family.")
+@options.threads
+def command(portable: bool, threads: int | None) -> None:
+    """Compile everything for count models now, so that no later run has to.
+
+    Run it while you build a container's image. The code goes to the folder that NGRAMKIT_CACHE_DIR names.
+    """
+    from ..compat.warmup import warm_up
+    from .printing import print_fields
+
+    cache = warm_up(portable, threads)
+    fields = {
+        "cache": cache.folder,
+        "processors": [each.cpu for each in cache.targets],
+        "kernels": len(cache.kernels),
+        "new_files": cache.new_files,
+        "size": f"{cache.byte_size / 2**20:.1f} MiB",
+    }
+    print_fields(fields, "text")
