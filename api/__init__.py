@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ngramkit.corpora.corpus import Corpus as Corpus
     from ngramkit.corpora.vocabulary import Vocabulary as Vocabulary
     from ngramkit.models.backoff import BackoffModel as BackoffModel
+    from ngramkit.models.editor import edit as edit
     from ngramkit.models.entropy_pruning import prune as prune
     from ngramkit.models.files import convert as convert
     from ngramkit.models.files import load as load
@@ -61,6 +62,7 @@ _HOMES = {
     "convert": "models.files",
     "count": "training.count",
     "crosscheck": "tasks.crosscheck",
+    "edit": "models.editor",
     "encode": "tasks.score.sentences",
     "fill": "tasks.predict.gaps",
     "filter": "tasks.filter.run",

@@ -20,7 +20,7 @@ GROUPS = {
     "Train": ("train", "count", "sweep"),
     "Evaluate": ("score", "perplexity", "report", "filter"),
     "Predict": ("complete", "generate", "fill", "neighbors"),
-    "Inspect and change a model": ("info", "convert", "mix", "prune"),
+    "Inspect and change a model": ("info", "convert", "mix", "prune", "edit"),
     "Work with KenLM": ("lmplz", "build_binary", "query", "crosscheck"),
     "Reason about transformers": ("rasp",),
 }
