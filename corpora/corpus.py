@@ -14,7 +14,7 @@ from .framing import Framing, line_of
 from .spans import Spans, split
 from .text_source import TextSource
 from .tokenizers import Tokenizer
-from .vocabulary import Vocabulary, room_to_sort, sorted_vocabulary
+from .vocabulary import Vocabulary, bytes_to_sort, sorted_vocabulary
 from .wordtable import MARKERS, MAX_WORD_BYTES, WordCollector
 
 
@@ -85,7 +85,7 @@ def collect_corpus(
     def while_fitting() -> Iterator[Block | None]:
         for block in blocks:
             yield block
-            if block and 12 * total + room_to_sort(collector.count, len(collector.table().text)) > free_bytes:
+            if block and 12 * total + bytes_to_sort(collector.count, len(collector.table().text)) > free_bytes:
                 return
 
     def read(block: Block) -> tuple[Spans, Int32s, Int32s]:

@@ -94,7 +94,7 @@ class Vocabulary:
         return hashlib.sha256(self.table.text.data).hexdigest()
 
 
-def room_to_sort(words: int, size: int) -> int:
+def bytes_to_sort(words: int, size: int) -> int:
     """Return the peak memory, in bytes, of collecting and sorting this many words of this total size."""
     return 110 * words + 3 * size
 

@@ -71,7 +71,8 @@ def mix(
         mixture = MixtureModel(vocabulary, tokenizer, members, tuple(given))
         if dev is None:
             return mixture
-        held_out = read_corpus(TextSource.of(dev, TextOptions.of(encoding, keep_blank_lines, skip_symbols)), tokenizer)
+        source = TextSource.of(dev, TextOptions.of(encoding, keep_blank_lines, skip_symbols))
+        held_out = read_corpus(source, tokenizer, spell_unknown=True)
         return MixtureModel(vocabulary, tokenizer, members, tuple(_fitted_weights(mixture, held_out)))
 
 

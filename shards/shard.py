@@ -8,7 +8,7 @@ import numpy as np
 
 from ..corpora.corpus import Corpus
 from ..corpora.selection import Selection
-from ..corpora.vocabulary import Vocabulary, room_to_sort, sorted_vocabulary
+from ..corpora.vocabulary import Vocabulary, bytes_to_sort, sorted_vocabulary
 from ..corpora.wordtable import BOS, WordCollector, WordTable
 from ..ngram.counter import frequencies
 from ..ngram.tables import check_total
@@ -118,7 +118,7 @@ def merge_words(
     collector, counts = WordCollector(), np.zeros(0, np.int64)
     unread_words = unread_bytes = 0  # Once the memory is full, the rest is only measured, for the error.
     for table, part_counts in parts:
-        if unread_words or room_to_sort(collector.count, len(collector.table().text)) > free_bytes:
+        if unread_words or bytes_to_sort(collector.count, len(collector.table().text)) > free_bytes:
             unread_words, unread_bytes = unread_words + len(part_counts), unread_bytes + len(table.text)
             continue
         ids = collector.add(table.spans())
@@ -126,7 +126,7 @@ def merge_words(
             counts = np.concatenate([counts, np.zeros(collector.count, np.int64)])
         check_total([counts[ids], part_counts])
         np.add.at(counts, ids, part_counts)  # A respelled marker is in its table twice.
-    needed = room_to_sort(collector.count + unread_words, len(collector.table().text) + unread_bytes)
+    needed = bytes_to_sort(collector.count + unread_words, len(collector.table().text) + unread_bytes)
     if needed > free_bytes:
         raise TooLittleMemory(needed, f"a vocabulary of {collector.count:,} words" + " or more" * bool(unread_words))
     whole, new_ids = sorted_vocabulary(collector)

@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from ..corpora.corpus import Corpus
-from ..corpora.vocabulary import room_to_sort
+from ..corpora.vocabulary import bytes_to_sort
 from ..corpora.wordtable import BOS
 from ..ngram.counts import NgramCounts
 from ..runtime.arrays import Int32s, Int64s
@@ -73,5 +73,5 @@ def reserve_memory(recipe: Recipe, budget: Budget) -> None:
     dev = recipe.dev.vocabulary if recipe.dev else None
     for name, words in (("word list", recipe.selection.listed), ("held-out text", dev)):
         if words:
-            budget.require(room_to_sort(len(words), len(words.table.text)), f"the {name}'s words")
+            budget.require(bytes_to_sort(len(words), len(words.table.text)), f"the {name}'s words")
             budget.hold(sum(each.nbytes for each in words.table))

@@ -119,7 +119,7 @@ class ArpaFile:
         for is_directive, block in self._parts:
             self._directive = block if is_directive else None
             if self._at(b"\\data\\"):
-                if preamble.split()[:1] in ([b"iARPA"], [b"qARPA"]):
+                if preamble.split()[:1] == [b"iARPA"]:
                     raise self._source.refuse("ARPA: run compile-lm --text=yes on it", "IRSTLM's own format")
                 return
             preamble += block.text

@@ -38,7 +38,7 @@ def read(path: Path) -> str:
     data = b""
     try:
         with reading(path) as file:
-            if file.kind:
+            if not file.is_text:
                 raise file.refuse("a RASP program")
             while more := file.read(limits.SOURCE_BYTES):
                 data += more

@@ -151,7 +151,7 @@ def encode(model: LanguageModel, text: Text, *, encoding: str = "utf-8") -> Corp
     """Every line of `text` as the model's word ids."""
     require_model(model)
     source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines=True))
-    corpus = collect_corpus(source.blocks("reading"), model.tokenizer, source.framing)
+    corpus = collect_corpus(source.blocks("reading"), model.tokenizer, source.framing, spell_unknown=True)
     return corpus.in_vocabulary(model.vocabulary)
 
 
