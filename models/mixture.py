@@ -123,6 +123,9 @@ class MixtureModel(LanguageModel):
         arrays = {f"member{i}.{name}": array for i, part in enumerate(parts) for name, array in part.arrays.items()}
         return contents_with(self.vocabulary, self.tokenizer, header, arrays)
 
+    def byte_size(self) -> int:
+        return sum(array.nbytes for array in self.vocabulary.table) + sum(each.byte_size() for each in self.members)
+
     def verify(self) -> None:
         super().verify()
         for member in self.members:

@@ -271,3 +271,10 @@ def test_local_workers_fit_the_memory_and_leave_the_environment_alone(monkeypatc
         with pytest.raises(NgramkitError, match="larger with fewer `threads`"):
             local.budget.require(1 << 30, "this")
     assert {name: value for name, value in os.environ.items() if "DASK" not in name} == before
+
+
+@pytest.mark.parametrize("name", ["quantised-array.bin", "probing-no-words.bin"])
+def test_workers_open_a_kenlm_binary_themselves(dask, name):
+    Path("test.txt").write_text("\n".join(random_sentences(0, 80, 12)))
+    model = ngramkit.load(Path(__file__).with_name("saved") / "kenlm" / name)
+    assert ngramkit.perplexity(model, "test.txt", scheduler=dask.client) == ngramkit.perplexity(model, "test.txt")
