@@ -36,13 +36,13 @@ def flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
             signature.append(_flatten_plain_tuple(value, words))
         elif isinstance(value, tuple):
             signature.append((type(value), flatten(value, words)))
-        elif isinstance(value, float):
+        elif isinstance(value, float | np.floating):
             words += struct.unpack("q", struct.pack("d", value))
             signature.append(float)
         elif type(value) is Buffer:
             signature.append(value)
         else:
-            words.append(value)
+            words.append(bool(value) if isinstance(value, np.bool_) else value)
             signature.append(int)
     return tuple(signature)
 

@@ -69,6 +69,7 @@ def crosscheck(
     require_scorer(model)
     if not tolerance >= 0:
         raise NgramkitError(f"the tolerance must be at least 0, not {tolerance}")
+    tolerance = float(tolerance)
     # Blank lines are scored and then dropped, so that a sentence's index gives its line.
     factor, framing = nll_factor(base), Framing(True, skip_symbols)
     source = TextSource.of(text, TextOptions(encoding, framing))

@@ -4,6 +4,8 @@ import math
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+
 from ...corpora.framing import Framing
 from ...corpora.readers.base import TextOptions
 from ...corpora.text_source import Text, TextSource
@@ -111,7 +113,7 @@ def filter(
 
 def check_settings(**settings: Any) -> None:
     """Raise if the keyword arguments of `filter` do not go together."""
-    given = {name for name, value in settings.items() if value is not None and value is not False}
+    given = {name for name, value in settings.items() if not any(value is each for each in _NOT_GIVEN)}
     if not given.intersection(_ACTIONS):
         raise UsageError(f"give {', '.join(map(setting, _ACTIONS[:-1]))} or {setting(_ACTIONS[-1])}")
     for name, needed in _NEEDS:
@@ -138,6 +140,7 @@ def check_settings(**settings: Any) -> None:
         )
 
 
+_NOT_GIVEN = (None, False, np.False_)
 _ACTIONS = ("max_perplexity", "min_perplexity", "keep_best", "against", "add_score")
 #: Endings that promise a format which `filter` does not write.
 _OTHER_FORMATS = (
