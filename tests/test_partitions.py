@@ -74,7 +74,7 @@ def test_a_hash_table_that_is_filled_in_parts_finds_every_ngram(seed):
     hashes = next(records._long_row_entries(np.array([0, 4000], np.int32), np.arange(4000, dtype=np.int32), 0))
     crowded = np.argsort(hashes.view(np.uint64))[-400 * (seed + 1) :]
     words = np.sort(rng.choice(crowded, 150, replace=False)).astype(np.int32)
-    slots = records.slots_for(offsets, words, 0, DiskScratch(None, room=4 * 2 * records.WIDTH))
+    slots = records.slots_for(offsets, words, 0, DiskScratch(None, free_bytes=4 * 2 * records.WIDTH))
     index = Index(offsets, words)
     index._records = index._records._replace(slots=slots[:])
     assert slots[:][0] != records.MISSING
