@@ -22,6 +22,7 @@ GROUPS = {
     "Predict": ("complete", "generate", "fill", "neighbors"),
     "Inspect and change a model": ("info", "convert", "mix", "prune", "edit"),
     "Work with KenLM": ("lmplz", "build_binary", "query", "crosscheck"),
+    "Deploy": ("warmup",),
     "Reason about transformers": ("rasp",),
 }
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)
