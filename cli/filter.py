@@ -53,4 +53,4 @@ def command(model: str, texts: tuple[str, ...], output: str | None, against: str
     options.check_files(settings, [model, against, *texts], output, guard_prose=False)
     loading = {**options.take_tokenizer(settings), "threads": settings["threads"]}
     loaded, general = load(model, **loading), None if against is None else load(against, **loading)
-    click.echo(filter(loaded, options.files(texts), output, against=general, **settings), err=True)
+    click.echo(filter(loaded, options.files(texts), output, against=general, **settings).for_command_line(), err=True)

@@ -62,8 +62,6 @@ def _add_order(trie: TrieBuilder, members: list[tuple[Int32s, list[Table]]]) -> 
     """Add the n-grams of each member's last table. Each member comes with the trie's id for each of its words."""
     ngrams = np.hstack([ids[ngram_words(tables, slice(0, len(tables[-1].words)))] for ids, tables in members])
     contexts, suffixes = trie.place(ngrams)
-    if min(contexts.min(initial=0), suffixes.min(initial=0)) < 0:
-        raise NgramkitError("the model is damaged: an n-gram's parts are missing")
     trie.add(contexts, ngrams[-1], suffixes)
 
 

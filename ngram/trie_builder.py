@@ -69,6 +69,8 @@ class TrieBuilder:
 
     def add(self, contexts: Int32s, words: Int32s, suffixes: Int32s, is_last: bool = False) -> Arranged:
         """Sort and add the next order. With `is_last`, it is not indexed, so no order can follow it."""
+        if min(contexts.min(initial=0), suffixes.min(initial=0)) < 0:
+            raise NgramkitError("the model is damaged: an n-gram's context or suffix is missing")
         arranged = arrange(contexts, words, len(self.orders[-1].words))
         self.orders.append(arranged._replace(sources=np.empty(0, np.int32)))
         if not is_last:

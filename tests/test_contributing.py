@@ -17,7 +17,7 @@ TABLES = {
 }
 USE = """
 from pathlib import Path
-import ngramkit
+import ngramkit, pytest
 from ngramkit.training import memory_plan
 
 expected = ngramkit.train("plain.txt", smoothing="half-discount")
@@ -25,9 +25,12 @@ assert abs((10 ** expected.distribution(expected.start())).sum() - 1) < 1e-6
 expected.save("expected.arpa")
 for fits in (True, False):
     memory_plan.fits_in_memory = lambda *_: fits
-    ngramkit.train("text.labelled", smoothing="half-discount", output="m.tables")
-    assert ngramkit.info("m.tables")["format"] == "json"
-    ngramkit.convert("m.tables", "found.arpa")
+    ngramkit.train("text.para", smoothing="half-discount", output="m.ngrams")
+    assert ngramkit.info("m.ngrams")["format"] == "json"
+    ngramkit.convert("m.ngrams", "found.arpa")
+    assert ngramkit.filter(expected, "text.para", "kept", max_perplexity=10).kept == 3
+    with pytest.raises(ngramkit.NgramkitError, match="have no fields"):
+        ngramkit.filter(expected, "text.para", "kept", field="text", add_score=True)
     assert Path("found.arpa").read_bytes() == Path("expected.arpa").read_bytes()
 """
 
@@ -42,7 +45,7 @@ def test_a_smoother_a_reader_and_a_format_each_take_a_file_and_a_line():
             code = (package / name).read_text("utf-8").replace(TABLES[name], TABLES[name] + code)
         (package / name).write_text(code, "utf-8")
     Path("plain.txt").write_text(TEXT, "utf-8")
-    Path("text.labelled").write_text("".join(f"label\t{line}" for line in TEXT.splitlines(True)), "utf-8")
+    Path("text.para").write_text(TEXT.replace("\n", " | ", 2), "utf-8")
     env = os.environ | {"PYTHONPATH": str(package.parent.resolve())}
     done = subprocess.run([sys.executable, "-c", USE], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

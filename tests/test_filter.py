@@ -368,3 +368,10 @@ def test_every_flag_is_on_the_filtering_page():
     flags = [flag for option in command.params for flag in option.opts if flag.startswith("-")]
     assert len(flags) > 15
     assert [flag for flag in flags if f"`{flag}" not in page] == []
+
+
+def test_the_summary_names_a_flag_or_a_keyword(cli, files):
+    Path("in").write_text("a <s> b\nthe bus\n")
+    assert "--skip-symbols" in cli("filter model.ngk in --add-score --skip-bad")[1]
+    result = ngramkit.filter(ngramkit.load("model.ngk"), "in", "out", add_score=True, skip_bad=True)
+    assert "skip_symbols=True" in str(result)

@@ -4,14 +4,14 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ...runtime.arrays import Bytes, Int32s, Int64s
 from ...runtime.errors import setting
 from ...runtime.memory import Budget
-from ..blocks import Block, utf8_fault
+from ..blocks import Block, line_starts, utf8_fault
 from ..framing import Framing
 
 #: What a record turned out to be. TAKEN is a good record that already has the field that is to be added.
@@ -74,7 +74,7 @@ class Documents(NamedTuple):
 class RecordBatch:
     """Some records of a file as they are stored, one on each line of `block`. Here, each line is a document.
 
-    A format whose records must be parsed overrides the three methods, which run in the threads that do the work.
+    The methods run in the threads that do the work, so parsing belongs in them: see `ParsedBatch`.
     """
 
     block: Block
@@ -108,8 +108,22 @@ class RecordBatch:
         return undecodable[1] if undecodable else None
 
 
+class ParsedBatch(RecordBatch):
+    """Records that must be parsed. A subclass overrides `documents`, and `fault` if it finds faults of its own."""
+
+    def sentences(self) -> Block:
+        starts = line_starts(self.block.text)
+        text, offsets, statuses = self.documents(starts)
+        for line in np.flatnonzero((statuses != GOOD) & (statuses != BLANK))[:1].tolist():
+            raise self.block.error(line, self.fault(self.block.text[starts[line] : starts[line + 1]], statuses[line]))
+        return self.block._replace(text=text, documents=offsets)
+
+
 class Reader(ABC):
     """Reads the files of one input format."""
+
+    #: Whether its records have named fields, of which `TextOptions.field` chooses one.
+    has_fields: ClassVar[bool] = False
 
     def __init__(self, options: TextOptions) -> None:
         self.options = options

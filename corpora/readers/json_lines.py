@@ -1,24 +1,14 @@
 """JSON Lines: an object on each line, one of whose fields holds a document."""
 
-import numpy as np
-
 from ...runtime.arrays import Int64s
 from ...runtime.errors import quoted, setting
-from ..blocks import Block, line_starts
-from .base import BLANK, GOOD, MARKED, TAKEN, UNDECODABLE, Documents, RecordBatch
+from .base import MARKED, TAKEN, UNDECODABLE, Documents, ParsedBatch
 from .json_syntax import fault_of, field_texts
 from .plain_text import PlainText
 
 
-class JsonBatch(RecordBatch):
+class JsonBatch(ParsedBatch):
     """Lines of JSON, each of which is parsed to find its document."""
-
-    def sentences(self) -> Block:
-        starts = line_starts(self.block.text)
-        text, offsets, statuses = self.documents(starts)
-        for line in np.flatnonzero((statuses != GOOD) & (statuses != BLANK))[:1].tolist():
-            raise self.block.error(line, self.fault(self.block.text[starts[line] : starts[line + 1]], statuses[line]))
-        return self.block._replace(text=text, documents=offsets)
 
     def documents(self, starts: Int64s) -> Documents:
         lines, options = super().documents(starts), self.options
@@ -39,3 +29,4 @@ class JsonLines(PlainText):
     """Reads JSON Lines, which are opened and cut into blocks as plain text is."""
 
     records = JsonBatch
+    has_fields = True

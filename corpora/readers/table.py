@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import NamedTuple
 
+from ...runtime.errors import UsageError, setting
 from ...runtime.outputs import suffixes
 from .base import Reader, TextOptions
 
@@ -26,4 +27,6 @@ def reader_for(name: str, options: TextOptions) -> Reader:
     fallback, suffix = INPUT_FORMATS["text" if options.field is None else "jsonl"], suffixes(name)[0]
     chosen = next((each for each in INPUT_FORMATS.values() if suffix in each.suffixes), fallback)
     reader: Reader = getattr(import_module("." + chosen.module, __package__), chosen.reader)(options)
+    if options.field is not None and not reader.has_fields:
+        raise UsageError(f"the records of {name} have no fields: drop {setting('field')}")
     return reader

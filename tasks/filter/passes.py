@@ -5,7 +5,7 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import IO
 
@@ -45,6 +45,12 @@ class Filtered:
     bad: int
     first_bad: str | None
     cutoff: float | None
+    #: `first_bad`, with flags in place of keywords.
+    _first_bad_with_flags: str | None = field(default=None, repr=False, compare=False)
+
+    def for_command_line(self) -> str:
+        """Return the summary that the command prints."""
+        return str(replace(self, first_bad=self._first_bad_with_flags))
 
     def __str__(self) -> str:
         text = f"kept {self.kept:,} of {self.records:,} records ({self.kept / max(self.records, 1):.1%})"
@@ -73,8 +79,9 @@ class FilterRun:
 
         _deliver(chunks(), output, text.options.encoding)
         warn_of_oovs(self.counts.words, self.counts.oovs)
-        first_bad = self.counts.first_bad and str(NgramkitError(self.counts.first_bad))
-        return Filtered(self.counts.records, self.kept, self.counts.bad, first_bad, self.cutoff)
+        fault = NgramkitError(self.counts.first_bad or "")
+        figures = (self.counts.records, self.kept, self.counts.bad)
+        return Filtered(*figures, str(fault) or None, self.cutoff, fault.for_command_line() or None)
 
     def stream(self, text: TextSource) -> Iterator[memoryview]:
         """Yield the records that are within the limits, in one pass."""
