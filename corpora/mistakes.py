@@ -88,7 +88,8 @@ def _is_lexicon(rows: list[list[str]]) -> bool:
     if len(rows) < 2 or len(phones) < len(rows) or fmean(len(row) > 1 for row in rows) < 0.9:
         return False
     are_short = fmean(map(len, phones)) <= 2 and fmean(len(phone) <= 2 for phone in phones) >= 0.75
+    are_letters = fmean(phone[0].isalpha() or phone in "|@" for phone in phones) >= 0.8  # Unlike tables of figures.
     # In text that is split into characters, a line's first token is no longer than the others. Chinese words are
     # short too, but take three bytes per character.
     phone_bytes, word_bytes = fmean(len(each.encode()) for each in phones), fmean(len(row[0].encode()) for row in rows)
-    return are_short and phone_bytes < 3 and word_bytes >= 1.5 * phone_bytes
+    return are_short and are_letters and phone_bytes < 3 and word_bytes >= 1.5 * phone_bytes

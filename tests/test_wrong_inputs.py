@@ -155,6 +155,7 @@ NOT_SENTENCES = [
     {"the", "bus"},
     RECORD.keys(),
     b"",
+    np.array([("1", "the bus")], [("id", "U9"), ("text", "U9")])[0],
     Table(),
     collections.namedtuple("Row", RECORD)(**RECORD),
     [1],
@@ -260,9 +261,10 @@ def test_a_lexicon_as_the_vocabulary_gets_a_warning(lexicon, recwarn):
         "1.2.3 fixes bugs\n1.2.4 adds bugs\n",
         "word1 word2 word3\nword2 word1\n",
         "今天 下 雨 了\n明天 会 下雪 吗\n",
+        "sales N N $ N\nprofit of $ N\n",
         "where is the bus\nthere is the train\n",
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_ordinary_text_gets_no_such_warning(text, recwarn):
     Path("text").write_text(text, "utf-8")

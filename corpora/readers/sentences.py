@@ -62,14 +62,21 @@ def _is_table(value: object) -> bool:
     return hasattr(type(value), "columns") or hasattr(type(value), "features")
 
 
+def _has_named_fields(value: Any) -> bool:
+    """Return whether this is a record: a dict, a named tuple, a table, or a row of pandas, NumPy or SQLite."""
+    if isinstance(value, Mapping) or _is_table(value) or hasattr(value, "_fields"):
+        return True
+    names = value.keys() if hasattr(value, "keys") else getattr(getattr(value, "dtype", None), "names", None) or ()
+    return any(isinstance(name, str) for name in names)
+
+
 def _as_string(sentence: Any, line: int) -> str:
     """Return a sentence as one string, or raise if it is neither a string nor a sequence of them."""
     if isinstance(sentence, str):
         return sentence
-    is_record = type(sentence) is not list and (
-        isinstance(sentence, Mapping) or _is_table(sentence) or hasattr(sentence, "_fields")
-    )
-    if type(sentence) is list or not (is_record or isinstance(sentence, (Set, *_BYTES))):
+    is_plain = type(sentence) in (list, tuple)  # The usual case, for which the other checks are too slow.
+    is_record = not is_plain and _has_named_fields(sentence)
+    if is_plain or not (is_record or isinstance(sentence, (Set, *_BYTES))):
         try:
             return " ".join(sentence)
         except TypeError:
