@@ -2,8 +2,8 @@
 
 An n-gram's context and suffix overlap in all but one word each. So the candidates are the pairs of a context and a
 suffix with the same overlap, and a candidate's key is the XOR of one term from each. A Bloom filter rules out nearly
-all of them. Both sides are sorted by their terms' high bits, which XOR keeps together, so a tile of candidates reads a
-part of the filter that is small enough to stay in the cache.
+all of them. It is read one segment at a time, so that it stays in the cache: a key's high bits choose its segment, and
+with both sides sorted by their terms' high bits, a context's suffixes for one segment lie together.
 """
 
 from collections.abc import Callable
@@ -13,13 +13,15 @@ import numpy as np
 
 from ....runtime.arrays import Int32s, Int64s, gather, offsets_of
 from ....runtime.kernels import helper, kernel
-from ....runtime.primitives import i64, prefetch, slot_of
+from ....runtime.primitives import i64, minus_one, prefetch, slot_of, trailing_zeros
 from ....runtime.threads import ordered_map
 from ...trie import parents_of
 from ...trie_builder import arrange
 
-_TILE = 256
 _QUEUED = 256
+_MASK_BITS = 64
+# A segment has 2**14 elements where it can. It pays only for contexts that have a few suffixes in each segment.
+_SEGMENT_INDEX_BITS, _MOST_SEGMENT_BITS, _SUFFIXES_PER_SEGMENT = 14, 8, 3
 _CANDIDATES_AT_ONCE = 1 << 26
 # A context takes about as long as this many candidates, even if it has none.
 _CANDIDATES_PER_CONTEXT = 64
@@ -44,6 +46,17 @@ class Side(NamedTuple):
     #: Each one's place in its order, and what it puts into a key.
     ngrams: Int32s
     terms: Int64s
+    #: A row is sorted by this many of its terms' high bits.
+    sorted_bits: int
+
+
+class _Batch(NamedTuple):
+    """Some contexts, as rising places in their `Side`, with their rows."""
+
+    contexts: Int64s
+    rows: Int32s
+    #: The filter is read in `2**segment_bits` segments.
+    segment_bits: int
 
 
 def key_set(keys: Int64s) -> tuple[KeySet, Int32s] | None:
@@ -60,7 +73,7 @@ def side_of(ngrams: Int32s, overlaps: Int32s, words: Int32s, terms: Int64s, rows
     word_bits = int(words.max(initial=0)).bit_length()
     ranks = (terms.view(np.uint64) >> np.uint64(33)).astype(np.int32) >> word_bits << word_bits | words
     offsets, _, places = arrange(overlaps, ranks, rows)
-    return Side(offsets, gather(ngrams, places), gather(terms, places))
+    return Side(offsets, gather(ngrams, places), gather(terms, places), 31 - word_bits)
 
 
 def join_costs(contexts: Side, suffixes: Side) -> Int64s:
@@ -72,12 +85,18 @@ def joined(keys: KeySet, contexts: Side, suffixes: Side, costs: Int64s, advance:
     """Return a row for each candidate whose key is in the set: the key's index, the context and the suffix."""
     cuts = np.searchsorted(costs, np.arange(0, costs[-1], _CANDIDATES_AT_ONCE)).tolist()
     cuts = sorted({*cuts, len(contexts.ngrams)})
-    batches = list(map(slice, cuts, cuts[1:]))
+    batches, row_sizes = list(map(slice, cuts, cuts[1:])), np.diff(suffixes.offsets)
+    wanted_bits = max(64 - _shift_for(keys) - _SEGMENT_INDEX_BITS, 0)
+    segment_bits = min(wanted_bits, _MOST_SEGMENT_BITS, contexts.sorted_bits, suffixes.sorted_bits)
 
     def search(piece: slice) -> Int32s:
         hits = np.empty((min(costs[piece.stop] - costs[piece.start], len(keys.slots)), 3), np.int32)
-        overlaps, queue = parents_of(contexts.offsets, piece.start, piece.stop), np.empty(_QUEUED + _TILE, np.int64)
-        return hits[: _join(keys, _shift_for(keys), contexts, suffixes, piece.start, overlaps, queue, hits)].copy()
+        rows, queue = parents_of(contexts.offsets, piece.start, piece.stop), np.empty(_QUEUED + _MASK_BITS, np.int64)
+        is_long, count = row_sizes[rows] >= _SUFFIXES_PER_SEGMENT << segment_bits, 0
+        for is_chosen, bits in ((is_long, segment_bits), (~is_long, 0)):
+            batch = _Batch(np.flatnonzero(is_chosen) + piece.start, rows[is_chosen], bits)
+            count += _join(keys, _shift_for(keys), contexts, suffixes, batch, queue, hits[count:])
+        return hits[:count].copy()
 
     parts = [np.empty((0, 3), np.int32)]
     for piece, hits in zip(batches, ordered_map(search, batches), strict=True):
@@ -132,6 +151,20 @@ def _insert(given: Int64s, keys: KeySet, shift: int, firsts: Int32s) -> int:
 
 
 @helper
+def _passed(bloom: Int64s, shift: int, term: int, terms: Int64s, start: int, stop: int) -> int:
+    """Return a bit for each of up to 64 suffixes, the last one lowest, which is set if the filter passes it.
+
+    The loop stores nothing, so its reads of the filter need not wait for one another.
+    """
+    passed = np.uint64(0)
+    for suffix in range(start, stop):
+        key = term ^ terms[suffix]
+        bits = bloom[_bloom_index(key, shift)]
+        passed = passed + passed + np.uint64(bits >> (key & 63) & bits >> (key >> 24 & 63) & 1)
+    return i64(passed)
+
+
+@helper
 def _confirm(keys: KeySet, contexts: Side, suffixes: Side, queue: Int64s, queued: int, hits: Int32s, count: int) -> int:
     """Look up the candidates that passed the filter, and append the hits. Return the new number of hits."""
     for j in range(queued):
@@ -150,28 +183,42 @@ def _confirm(keys: KeySet, contexts: Side, suffixes: Side, queue: Int64s, queued
     return count
 
 
+@helper
+def _high_bits(term: int, count: int) -> int:
+    return i64(np.uint64(term) >> np.uint64(1) >> np.uint64(63 - count))
+
+
+@helper
+def _first_from(terms: Int64s, start: int, end: int, high_bits: int, count: int) -> int:
+    """Return the first place in a row whose term's `count` high bits are at least `high_bits`."""
+    while start < end:
+        middle = (start + end) >> 1
+        is_below = _high_bits(terms[middle], count) < high_bits
+        start, end = (middle + 1 if is_below else start), (end if is_below else middle)
+    return start
+
+
 @kernel
-def _join(
-    keys: KeySet, shift: int, contexts: Side, suffixes: Side, first: int, overlaps: Int32s, queue: Int64s, hits: Int32s
-) -> int:
-    """Test all the candidates of the contexts from `first`, whose rows are `overlaps`. Return the number of hits."""
-    bloom, terms, end = keys.bloom, suffixes.terms, first + len(overlaps)
-    top, queued, count = first, 0, 0
-    while top < end:
-        row = overlaps[top - first]
-        bottom, row_end = i64(contexts.offsets[row + 1]), i64(suffixes.offsets[row + 1])
-        bottom = bottom if bottom < end else end
-        bottom = bottom if bottom < top + _TILE else top + _TILE
-        for left in range(i64(suffixes.offsets[row]), row_end, _TILE):
-            right = left + _TILE if left + _TILE < row_end else row_end
-            for context in range(top, bottom):
-                term = contexts.terms[context]
-                for suffix in range(left, right):
-                    key = term ^ terms[suffix]
-                    bits = bloom[_bloom_index(key, shift)]
-                    queue[queued] = context << 32 | suffix
-                    queued += bits >> (key & 63) & bits >> (key >> 24 & 63) & 1
+def _join(keys: KeySet, shift: int, contexts: Side, suffixes: Side, batch: _Batch, queue: Int64s, hits: Int32s) -> int:
+    """Test all the candidates of a batch of contexts, and fill rows of `hits`. Return how many."""
+    queued, count, bits = 0, 0, batch.segment_bits
+    for segment in range(1 << bits):
+        row, wanted, left, right = -1, 0, 0, 0
+        for i in range(len(batch.contexts)):
+            context = batch.contexts[i]
+            term = contexts.terms[context]
+            if batch.rows[i] != row or _high_bits(term, bits) ^ segment != wanted:
+                row, wanted = i64(batch.rows[i]), _high_bits(term, bits) ^ segment
+                left, right = i64(suffixes.offsets[row]), i64(suffixes.offsets[row + 1])
+                if bits:
+                    left = _first_from(suffixes.terms, left, right, wanted, bits)
+                    right = _first_from(suffixes.terms, left, right, wanted + 1, bits)
+            for start in range(left, right, _MASK_BITS):
+                stop = start + _MASK_BITS if start + _MASK_BITS < right else right
+                passed = _passed(keys.bloom, shift, term, suffixes.terms, start, stop)
+                while passed:
+                    queue[queued] = context << 32 | (stop - 1 - trailing_zeros(passed))
+                    queued, passed = queued + 1, passed & minus_one(passed)
                 if queued >= _QUEUED:
                     count, queued = _confirm(keys, contexts, suffixes, queue, queued, hits, count), 0
-        top = bottom
     return _confirm(keys, contexts, suffixes, queue, queued, hits, count)

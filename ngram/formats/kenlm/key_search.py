@@ -36,7 +36,8 @@ class StoredOrder(NamedTuple):
 
     def may_be_context(self) -> Bools:
         """Return which n-grams have a weight other than minus zero, as all those that extend right do."""
-        return (self.backoffs != 0) | ~np.signbit(self.backoffs)
+        is_marked: Bools = (self.backoffs != 0) | ~np.signbit(self.backoffs)
+        return is_marked
 
 
 class _Solved(NamedTuple):
