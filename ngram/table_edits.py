@@ -18,15 +18,19 @@ def without_entries(tables: list[Table], kept: list[Bools]) -> list[Table]:
 
 
 def without_rows(vocabulary: Vocabulary, tables: list[Table], kept: list[Bools]) -> tuple[Vocabulary, list[Table]]:
+    """Return the kept words, and the `renumbered` tables."""
+    return kept_vocabulary(vocabulary, kept[0])[0], renumbered(tables, kept)
+
+
+def renumbered(tables: list[Table], kept: list[Bools]) -> list[Table]:
     """Make a trie again after `without_entries`: drop the rows of what was dropped, and renumber the words."""
-    vocabulary, word_ids = kept_vocabulary(vocabulary, kept[0])
-    result = []
+    word_ids, result = offsets_of(kept[0]).astype(np.int32), []
     for n, (table, mask) in enumerate(zip(tables, kept, strict=True)):
         offsets = table.offsets[np.append(kept[n - 1], True)] if n else table.offsets
         result.append(
             Table(offsets, word_ids[table.words], table.log_probs, table.backoffs[mask[: len(table.backoffs)]])
         )
-    return vocabulary, result
+    return result
 
 
 def kept_vocabulary(vocabulary: Vocabulary, kept: Bools) -> tuple[Vocabulary, Int32s]:

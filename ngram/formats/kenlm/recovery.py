@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ....corpora.wordtable import BOS, UNK
+from ....corpora.wordtable import BOS, MARKERS, UNK
 from ....runtime.arrays import MAX_INDEX, Bytes, Float32s, Int32s, gather
-from ....runtime.errors import NgramkitError
+from ....runtime.errors import NgramkitError, warn
 from ...records import MISSING
+from ...row_arithmetic import by_entry
+from ...table_edits import renumbered, without_entries
 from ...tables import LOG_ZERO, Table, unigram_table
 from ...trie_builder import arrange
 from ...word_copies import with_copied_words
@@ -25,15 +27,32 @@ def recovered_tables(data: Bytes, header: Header, file_ids: Int32s, name: str) -
     if max(header.counts) > MAX_INDEX:
         raise NgramkitError(f"{name} has an order that is over the limit of {MAX_INDEX:,} n-grams")
     if header.is_trie:
-        orders: Iterable[FoundOrder] = walked_orders(data, header, name)
+        tables = _forward_tables(walked_orders(data, header, name), header.order, file_ids, name)
     else:
-        orders = searched_orders(stored_orders(data, header, int(file_ids.max()) + 1, name), file_ids[:3], name)
-    tables = _forward_tables(orders, header.order, file_ids, name)
+        tables = _searched_tables(data, header, file_ids, name)
     sources = np.where(file_ids == UNK, UNK, np.arange(len(file_ids))).astype(np.int32)
     if np.count_nonzero(sources == UNK) > 1:  # KenLM reads a marker that the file lacks as <unk>.
         tables = with_copied_words(tables, sources, np.zeros(len(sources), np.float32))
     tables[0].log_probs[BOS] = LOG_ZERO
+    if positive := sum(np.count_nonzero(table.log_probs > 0) for table in tables):
+        warn(f"{name} has log probabilities above 0, which were read as 0 ({positive:,} of them)")
+        tables = [table._replace(log_probs=table.log_probs.clip(max=0)) for table in tables]
     return tables
+
+
+def _searched_tables(data: Bytes, header: Header, file_ids: Int32s, name: str) -> list[Table]:
+    """Return the n-grams of a probing file that a look-up can reach."""
+    stored = stored_orders(data, header, int(file_ids.max()) + 1, name)
+    reaches_unknown, orders = stored[0].may_be_suffix()[UNK], searched_orders(stored, file_ids[: len(MARKERS)], name)
+    del stored
+    tables = _forward_tables(orders, header.order, file_ids, name)
+    if reaches_unknown or len(tables) == 1 or not (tables[1].words == UNK).any():
+        return tables
+    # If the unigrams lacked <unk>, KenLM marks it as the end of no n-gram, and never looks to its left.
+    kept = [np.ones(len(file_ids), np.bool_)]
+    for table in tables[1:]:
+        kept.append(by_entry(table, kept[-1]) & (table.words != UNK))
+    return renumbered(without_entries(tables, kept), kept)
 
 
 def _forward_tables(orders: Iterable[FoundOrder], order: int, file_ids: Int32s, name: str) -> list[Table]:
@@ -55,7 +74,7 @@ def _forward_tables(orders: Iterable[FoundOrder], order: int, file_ids: Int32s, 
                 ids = np.empty(len(places), np.int32)
                 ids[places] = np.arange(len(places), dtype=np.int32)
         log_probs, backoffs = _plain(table.log_probs, name), gather(found.backoffs, places[: len(places) * (n < order)])
-        tables.append(table._replace(log_probs=log_probs.clip(max=0), backoffs=_plain(backoffs, name)))
+        tables.append(table._replace(log_probs=log_probs, backoffs=_plain(backoffs, name)))
     return tables
 
 
