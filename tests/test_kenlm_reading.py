@@ -2,6 +2,7 @@
 
 import copy
 import gzip
+import itertools
 import json
 import pickle
 import random
@@ -17,7 +18,8 @@ from samples import TEXT, random_sentences
 import ngramkit
 from ngramkit import NgramkitError
 from ngramkit import kenlm as drop_in
-from ngramkit.ngram.formats.kenlm.layout import Header, layout_of
+from ngramkit.compat.build_binary import Settings, build_binary
+from ngramkit.ngram.formats.kenlm.layout import PROBING, TRIE, Header, layout_of
 from ngramkit.tasks.kenlm_package import kenlm_package
 
 SAVED = Path(__file__).with_name("saved") / "kenlm"
@@ -52,6 +54,37 @@ def test_every_score_is_kenlms_to_the_last_bit(name, markers, tiny_pieces):
     scores = ngramkit.score(ngramkit.load(saved(name)), LINES, bos=markers, eos=markers, base=10, per_token=True)
     assert [(-t["nll"], t["order"], t["oov"]) for line in scores.per_token for t in line] == expected
     assert {order for _, order, _ in expected} == {1, 2, 3, 4}
+
+
+def arpa_with_gaps(rng, words):
+    """A 5-gram of arbitrary n-grams. Every context is listed, most suffixes are not, and half the weights are zero."""
+    orders = [[(word,) for word in ["<unk>", "<s>", "</s>", *words]]]
+    for _ in range(4):
+        orders.append(sorted({(*rng.choice(orders[-1][-20:]), rng.choice(words)) for _ in range(14)}))
+    text = "\\data\\\n" + "".join(f"ngram {n}={len(ngrams)}\n" for n, ngrams in enumerate(orders, 1))
+    for n, ngrams in enumerate(orders, 1):
+        text += f"\n\\{n}-grams:\n"
+        for ngram in ngrams:
+            backoff = f"\t{rng.choice([0, -rng.random()])}" if n < 5 else ""
+            text += f"{-1 - rng.random()}\t{' '.join(ngram)}{backoff}\n"
+    return text + "\n\\end\\\n"
+
+
+@pytest.mark.parametrize("structure", [PROBING, TRIE])
+@pytest.mark.parametrize("seed", range(6))
+def test_kenlms_blanks_are_followed_just_as_far_as_kenlm_follows_them(seed, structure):
+    Path("m.arpa").write_text(arpa_with_gaps(random.Random(seed), "abcd"))
+    build_binary("m.arpa", "m.bin", Settings(Header(structure, (), multiplier=20), -100, True, False))
+    lines = [" ".join(words) for words in itertools.product("abcd", repeat=5)]
+    peer, model = kenlm_package().Model("m.bin"), ngramkit.load("m.bin")
+    expected = [token[:2] for line in lines for token in peer.full_scores(line)]
+    scores = ngramkit.score(model, lines, base=10, per_token=True)
+    assert [(-token["nll"], token["order"]) for line in scores.per_token for token in line] == expected
+    states, stepped = [model.start()] * len(lines), []
+    for ids in ngramkit.encode(model, lines).ids.reshape(len(lines), -1).T[1:]:
+        log_probs, states = model.step_batch(states, ids)
+        stepped.append(log_probs)
+    assert np.transpose(stepped).ravel().tolist() == [log_prob for log_prob, _ in expected]
 
 
 @each_binary

@@ -63,7 +63,7 @@ class Window(NamedTuple):
     starts: Bools
     log_probs: Float32s
     orders: Bytes
-    #: The length of the longest n-gram ending at each token that can matter to the next. Empty unless it is wanted.
+    #: The length of the longest n-gram ending at each token that can matter to the next.
     kept: Bytes
     #: By order, the back-off weight of the n-gram that ends at the last token.
     last_weights: Float32s
@@ -77,15 +77,25 @@ def _new_queries(count: int) -> Queries:
 
 
 def score_window(orders: Orders, ids: Int32s, starts: Bools, for_states: bool) -> Window:
-    """Return the scores of a stretch of tokens. Markers are scored like any other word."""
+    """Return the scores of a stretch of tokens. Markers are scored like any other word.
+
+    KenLM's state keeps words up to the longest n-gram that is marked as extending right. In a trie, some blanks lack
+    that mark although they do extend. Going up by orders cannot know in time whether a longer n-gram will have it, so it
+    follows every context, and the rare sentence where that found too much is scored again, one word at a time. That is
+    left out `for_states`: the words of a state are all known to matter.
+    """
     size, order = len(ids) + 1, len(orders.higher) + 1
-    results = (np.zeros(size, np.float32), np.empty(size, np.uint8), np.zeros(size * for_states, np.uint8))
+    results = (np.zeros(size, np.float32), np.empty(size, np.uint8), np.zeros(size, np.uint8))
     window = Window(ids, starts, *results, np.zeros(order + 1, np.float32), np.zeros(1, np.int64))
     queries = _new_queries(len(ids))
     count = _score_unigrams(orders.unigrams, order == 1, window, queries)
     for n, level in enumerate(orders.higher, 2):
         if count:
             count = _score_order(level, n, n == order, window, queries, count)
+    if not for_states and (window.orders[1:-1] - 1 > window.kept[:-2]).any():
+        _rescore(
+            Stepper(0, orders.unigrams, tuple(orders.higher), order), window, np.zeros(HISTORY + 2 * order, np.int32)
+        )
     return window
 
 
@@ -132,13 +142,11 @@ def _record(entry: Entry, token: int, n: int, window: Window, queries: Queries, 
     window.orders[token] = n
     queries.nodes[queued], queries.sizes[queued], queries.tokens[queued] = node, size, token
     queries.words[queued] = window.ids[(token - n) * follows]
-    extends = _extends_right(backoff)
-    goes_on = 1 - i64(window.starts[token + 1])  # A blank may lack the flag, though a longer context has it.
+    goes_on = 1 - i64(window.starts[token + 1])
     window.log_probs[token + 1] += _weight_if(backoff, goes_on)
-    if len(window.kept) and extends:
-        window.kept[token] = n
-        if token + 1 == len(window.ids):
-            window.last_weights[n] = backoff
+    window.kept[token] += (n - i64(window.kept[token])) * _extends_right(backoff)
+    if token + 1 == len(window.ids):
+        window.last_weights[n] = backoff
     if size < 0:
         window.soundness[0] = -1
     return queued + (follows & (size > 0)), (token + 2) * goes_on - 1, backoff
@@ -254,3 +262,20 @@ class Stepper(NamedTuple):
         for field in range(HISTORY + 2 * kept, HISTORY + 2 * self.order - 2):
             state[field] = 0
         return log_prob
+
+
+@kernel
+def _rescore(stepper: Stepper, window: Window, state: Int32s) -> None:
+    """Step through each sentence in which a token matched more words than the state before it keeps."""
+    start, is_wrong = 0, False
+    for end in range(1, len(window.ids) + 1):
+        if end < len(window.ids) and not window.starts[end]:
+            is_wrong |= window.orders[end] > window.kept[end - 1] + 1
+            continue
+        if is_wrong:
+            for field in range(len(state)):
+                state[field] = 0
+            for token in range(start, end):
+                window.log_probs[token] = stepper.step(i64(window.ids[token]), state)
+                window.orders[token] = state[LENGTH]
+        start, is_wrong = end, False

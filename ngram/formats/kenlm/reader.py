@@ -1,6 +1,8 @@
 """Open a KenLM binary as a `Storage`, which answers queries from the file where it lies."""
 
+import os
 import zlib
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -125,8 +127,15 @@ def _from_bytes(content: bytes, name: str, encoding: str | None) -> KenlmStorage
 
 
 def _reopened(path: str, encoding: str | None, fingerprint: tuple[int, int]) -> KenlmStorage:
-    with reading(path) as file:
-        storage = _opened(file, encoding)
+    status = os.stat(path)
+    storage = _opened_once(path, encoding, (status.st_ino, status.st_size, status.st_mtime_ns))
     if storage._fingerprint() != fingerprint:
         raise NgramkitError(f"{path} is no longer the KenLM binary that this model was loaded from")
     return storage
+
+
+@lru_cache(maxsize=4)
+def _opened_once(path: str, encoding: str | None, version: tuple[int, ...]) -> KenlmStorage:
+    """Map a file. A pool sends its model with every task, so it is kept while the file has this `version`."""
+    with reading(path) as file:
+        return _opened(file, encoding)
