@@ -1,3 +1,5 @@
+"""`ngramkit convert`: rewrite a model in another format."""
+
 from typing import Any
 
 import click
@@ -15,7 +17,7 @@ from . import options
 @options.encoding
 @options.threads
 def command(model: str, output: str, **settings: Any) -> None:
-    """Rewrite a model as ARPA or as .ngk.
+    """Rewrite a model as ARPA, .ngk or a KenLM binary.
 
     An OUTPUT of *.arpa, *.arpa.gz or - gets strict ARPA, which mends other toolkits' files.
     """

@@ -1,3 +1,5 @@
+"""`ngramkit crosscheck`: compare every token's score with KenLM's."""
+
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +13,7 @@ from .printing import print_fields
 @click.argument("model")
 @click.argument("text", metavar="FILE")
 @click.option("--against", metavar="KENLM_MODEL", help="What KenLM loads. [default: MODEL, or its ARPA export]")
-@click.option("--tolerance", type=click.FloatRange(0), default=1e-4, show_default=True, help="For a token, in log10.")
+@click.option("--tolerance", type=click.FloatRange(0), default=1e-4, show_default=True, help="Per token, in log10.")
 @options.report_format("text", "json")
 @options.base
 @options.tokenizer

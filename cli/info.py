@@ -1,3 +1,5 @@
+"""`ngramkit info`: describe a model, or saved counts."""
+
 import click
 
 from . import options

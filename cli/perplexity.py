@@ -1,3 +1,5 @@
+"""`ngramkit perplexity`: print the NLL and the perplexity of a whole text."""
+
 from dataclasses import asdict
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""`ngramkit score`: print the NLL of each line."""
+
 import sys
 from typing import Any
 

@@ -18,6 +18,8 @@ _last_word = struct.Struct("ii").unpack_from
 
 
 class FullScoreReturn(NamedTuple):
+    """A word's log10 probability, the length of the n-gram that matched, and whether the word is unknown."""
+
     log_prob: float
     ngram_length: int
     oov: bool
@@ -25,7 +27,7 @@ class FullScoreReturn(NamedTuple):
 
 @functools.total_ordering
 class State:
-    """All of a history that can still matter. A new state has no context."""
+    """A decoder's state: all of a history that can still matter. A new state has no context."""
 
     __slots__ = ("_data",)
 
@@ -48,15 +50,19 @@ class State:
 
 
 class LoadMethod:
+    """KenLM's values for `Config.load_method`."""
+
     LAZY, POPULATE_OR_LAZY, POPULATE_OR_READ, READ, PARALLEL_READ = range(5)
 
 
 class ARPALoadComplain:
+    """KenLM's values for `Config.arpa_complain`."""
+
     ALL, EXPENSIVE, NONE = range(3)
 
 
 class Config:
-    """These settings are accepted, and change nothing."""
+    """KenLM's settings for loading. They are accepted, and change nothing."""
 
     def __init__(self) -> None:
         self.load_method = LoadMethod.POPULATE_OR_READ
@@ -65,7 +71,19 @@ class Config:
 
 
 class Model:
-    """A model in ARPA or `.ngk`. Text is split at white space, whatever tokenizer the model carries."""
+    """A model with the interface of `kenlm.Model`. Text is split at white space, whatever tokenizer it carries.
+
+    Args:
+        path: A KenLM binary, an ARPA file or a `.ngk` file.
+        config: Accepted, and ignored.
+
+    Example:
+        >>> import ngramkit.kenlm
+        >>> ngramkit.train(["the cat sat", "the cat ran"], smoothing="witten-bell").save("m.arpa")
+        >>> model = ngramkit.kenlm.Model("m.arpa")
+        >>> model.order, "cat" in model
+        (3, True)
+    """
 
     def __init__(self, path: str | bytes | os.PathLike[str], config: Config | None = None) -> None:
         self.path = os.path.abspath(os.fsencode(path))
@@ -82,17 +100,58 @@ class Model:
         self._word(self._null, b"<s>", self._begin)
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
-        """The log10 probability of a sentence."""
+        """Score a sentence.
+
+        Args:
+            sentence: Words separated by white space.
+            bos: Whether to start it with `<s>`.
+            eos: Whether to end it with `</s>`.
+
+        Returns:
+            Its log10 probability.
+
+        Example:
+            >>> import ngramkit.kenlm
+            >>> ngramkit.train(["the cat sat", "the cat ran"], smoothing="witten-bell").save("m.arpa")
+            >>> model = ngramkit.kenlm.Model("m.arpa")
+            >>> model.score("the cat sat") > model.score("sat cat the")
+            True
+        """
         text = _as_bytes(sentence) + b" </s>" if eos else _as_bytes(sentence)
         return self._words(self._begin if bos else self._null, text, bytearray(STATE_BYTES))
 
     def perplexity(self, sentence: str | bytes) -> float:
+        """Return the perplexity of one sentence, with both markers.
+
+        Args:
+            sentence: Words separated by white space.
+
+        Example:
+            >>> import ngramkit.kenlm
+            >>> ngramkit.train(["the cat sat", "the cat ran"], smoothing="witten-bell").save("m.arpa")
+            >>> model = ngramkit.kenlm.Model("m.arpa")
+            >>> model.perplexity("the cat sat") < model.perplexity("sat cat the")
+            True
+        """
         return float(10.0 ** (-self.score(sentence) / (len(_as_bytes(sentence).split()) + 1)))
 
     def full_scores(
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
-        """For each token: its log10 probability, the length of the n-gram that matched, and whether it is unknown."""
+        """Yield each token's log10 probability, the length of the n-gram that matched, and whether it is unknown.
+
+        Args:
+            sentence: Words separated by white space.
+            bos: Whether to start it with `<s>`.
+            eos: Whether to end it with `</s>`.
+
+        Example:
+            >>> import ngramkit.kenlm
+            >>> ngramkit.train(["the cat sat", "the cat ran"], smoothing="witten-bell").save("m.arpa")
+            >>> model = ngramkit.kenlm.Model("m.arpa")
+            >>> [(length, oov) for _, length, oov in model.full_scores("the bird")]
+            [(2, False), (1, True), (1, False)]
+        """
         state = bytearray(self._begin if bos else self._null)
         for word in _as_bytes(sentence).split() + [b"</s>"] * bool(eos):
             log_prob = self._word(state, word, state)
@@ -100,19 +159,56 @@ class Model:
             yield log_prob, length, oov != 0
 
     def BeginSentenceWrite(self, state: State) -> None:
+        """Make `state` the one at the start of a sentence."""
         state._data[:] = self._begin
 
     def NullContextWrite(self, state: State) -> None:
+        """Make `state` the one with no context."""
         state._data[:] = self._null
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
-        """The log10 probability of a word. `out_state` becomes the state after it."""
+        """Score one word after a state.
+
+        Args:
+            in_state: The state before the word.
+            word: The word.
+            out_state: A state that becomes the one after the word.
+
+        Returns:
+            The word's log10 probability.
+
+        Example:
+            >>> import ngramkit.kenlm
+            >>> ngramkit.train(["the cat sat", "the cat ran"], smoothing="witten-bell").save("m.arpa")
+            >>> model = ngramkit.kenlm.Model("m.arpa")
+            >>> before, after = ngramkit.kenlm.State(), ngramkit.kenlm.State()
+            >>> model.BeginSentenceWrite(before)
+            >>> model.BaseScore(before, "the", after) == model.score("the", eos=False)
+            True
+        """
         try:
             return self._word(in_state._data, word.encode(), out_state._data)
         except AttributeError:
             raise TypeError("this takes a State, a str and a State") from None
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
+        """Score one word after a state, as `BaseScore` does, and say how it matched.
+
+        Args:
+            in_state: The state before the word.
+            word: The word.
+            out_state: A state that becomes the one after the word.
+
+        Returns:
+            A `FullScoreReturn`.
+
+        Example:
+            >>> import ngramkit.kenlm
+            >>> ngramkit.train(["the cat sat", "the cat ran"], smoothing="witten-bell").save("m.arpa")
+            >>> model = ngramkit.kenlm.Model("m.arpa")
+            >>> model.BaseFullScore(ngramkit.kenlm.State(), "bird", ngramkit.kenlm.State()).oov
+            True
+        """
         log_prob = self.BaseScore(in_state, word, out_state)
         length, oov = _last_word(out_state._data)
         return FullScoreReturn(log_prob, length, oov != 0)
@@ -130,7 +226,7 @@ class Model:
 
 
 class LanguageModel(Model):
-    """The older name."""
+    """KenLM's older name for `Model`."""
 
 
 def _as_bytes(text: str | bytes) -> bytes:

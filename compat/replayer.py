@@ -15,6 +15,8 @@ from ..runtime.arrays import Int32s, as_bytes
 
 
 class Replayer:
+    """Offers the two functions of `Steps` by scoring the whole sentence again at each step."""
+
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
 
@@ -28,7 +30,10 @@ class Replayer:
         return self._model.vocabulary.table.look_up(Spans(as_bytes(word), np.array([0, len(word)], np.int32)))
 
     def _step(self, before: bytearray, words: Int32s, after: bytearray) -> float:
-        """`<s>` has ARPA's stand-in for zero, and starts the history afresh."""
+        """Return the words' log10 probability, and write the state after them.
+
+        `<s>` scores ARPA's stand-in for zero, and starts the history afresh.
+        """
         if not len(words):
             after[:] = before
             return 0.0

@@ -40,10 +40,16 @@ _SCORED_AT_ONCE = 1 << 16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BackoffModel(LanguageModel):
-    """p(w | h) is the value stored for hw or, if there is none, h's weight times p(w | h without its first word).
+    """An immutable back-off n-gram model, as `train` and `load` return.
 
-    The context and the suffix of every stored n-gram are stored too. Immutable.
+    p(w | h) is the value stored for hw or, if there is none, h's weight times p(w | h without its first word).
+    The context and the suffix of every stored n-gram are stored too.
     A state is the ids of the last words that can still matter, padded at the front to `order - 1`.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> model.order, model.ngram_counts
+        (3, [8, 8, 8])
     """
 
     vocabulary: Vocabulary
@@ -86,6 +92,7 @@ class BackoffModel(LanguageModel):
 
     @cached_property
     def order(self) -> int:
+        """The length of the longest n-grams."""
         return len(self.storage.sizes)
 
     @property
@@ -145,7 +152,7 @@ class BackoffModel(LanguageModel):
         return log_probs
 
     def _score(self, ids: Int32s, offsets: Array, for_states: bool) -> list[Array]:
-        """Each token's log probability, its matched order and, for states, how many words still matter."""
+        """Return each token's log10 probability, its matched order and, for states, how many words still matter."""
         starts = np.zeros(len(ids) + 1, np.bool_)
         starts[offsets] = True
         results: list[Array] = [np.empty(len(ids)), *np.empty((1 + for_states, len(ids)), np.uint8)]

@@ -26,9 +26,25 @@ def load(
     threads: int | None = None,
     shared: bool = False,
 ) -> LanguageModel:
-    """Open a `.ngk` file, ARPA or a KenLM binary. The tokenizer's settings are for the last two, which lack them.
+    """Open a model in a `.ngk` file, an ARPA file or a KenLM binary, which may be compressed.
 
-    Returns a `LanguageModel`, of whichever class the file holds. A KenLM binary can only score.
+    Args:
+        path: The file, or "-" for standard input.
+        tokenizer: How to split text, or the path of a subword model. ARPA and KenLM's binaries cannot record it.
+        lowercase: Whether to lowercase text first.
+        normalize: The Unicode normalisation to apply to text first.
+        encoding: The encoding of an ARPA file, or of a KenLM binary's words if they are not UTF-8.
+        threads: The number of threads. The default is one per core.
+        shared: Whether the model pickles as its path, so that a pool's workers map one file.
+
+    Returns:
+        A `BackoffModel`, a `MixtureModel` or a `NeuralModel`, whichever the file holds.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> model.save("model.arpa")
+        >>> ngramkit.load("model.arpa").order
+        3
     """
     with using_threads(threads), reading(path) as source:
         if shared and not (source.path and source.kind in (MODEL, KENLM)):
@@ -60,7 +76,27 @@ def convert(
     encoding: str = "utf-8",
     threads: int | None = None,
 ) -> None:
-    """Write the model in `path` to `output`, in the format that its name asks for."""
+    """Write the model in one file to another, in any format.
+
+    Args:
+        path: The model to read.
+        output: The file to write, or "-" for standard output.
+        compact: Whether to write the smaller form of `.ngk`, whose values are rounded.
+        to: The format: "ngk", "arpa", "kenlm" or "kenlm-trie". By default, the file's name decides.
+        fast: Whether to write the larger form of `.ngk`, which totals sentences more quickly.
+        tokenizer: How to split text, or the path of a subword model. ARPA and KenLM's binaries cannot record it.
+        lowercase: Whether to lowercase text first.
+        normalize: The Unicode normalisation to apply to text first.
+        encoding: The encoding of an ARPA file, or of a KenLM binary's words if they are not UTF-8.
+        threads: The number of threads. The default is one per core.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> model.save("model.arpa")
+        >>> ngramkit.convert("model.arpa", "model.bin", to="kenlm")
+        >>> ngramkit.info("model.bin")["structure"]
+        'probing'
+    """
     destination = model_destination(output, compact, to, fast)
     check_output(output, [path, tokenizer_file(tokenizer)])
     with using_threads(threads):
@@ -76,6 +112,7 @@ def read_model(source: InputFile, encoding: str | None) -> LanguageModel:
 
 
 def model_format_in(source: InputFile) -> Format:
+    """Return the format of a model's file, or raise an error that says what else the file is."""
     return format_in(source, MODEL_FORMATS, "a .ngk, ARPA or KenLM model")
 
 
@@ -104,6 +141,7 @@ def _reopened(path: str, checksum: int, tokenizer: Tokenizer | None, version: tu
 
 
 def _unpickled_shared(path: str, checksum: int, tokenizer: Tokenizer | None) -> object:
+    """Open a shared model. In a child process, a failure is put off until the model is used."""
     import multiprocessing
 
     try:
@@ -125,6 +163,7 @@ class _UnusableModel:
 
 
 def _unpickled_binary(path: str, name: str, tokenizer: Tokenizer) -> LanguageModel:
+    """Open a KenLM binary, given what version 1 pickled of it."""
     return load(path).as_loaded(os.path.abspath(path), tokenizer)
 
 
@@ -133,6 +172,7 @@ KenlmBinary = _unpickled_binary
 
 
 def _mapped(archive: Archive) -> LanguageModel:
+    """Map whichever kind of model a `.ngk` file, or a member of a mixture in one, holds."""
     with archive.interpreting():
         kind = archive.header["kind"]
     if kind == "backoff":

@@ -32,7 +32,7 @@ S = TypeVar("S", bound="Scorer")
 
 
 class TokenScores(NamedTuple):
-    """One value for each of a corpus's ids. `<s>` is never predicted, and has 0."""
+    """A score for each of a corpus's ids. `<s>` is never predicted, and has 0."""
 
     log10_probs: Float64s
     #: The length of the n-gram that gave the probability.
@@ -41,7 +41,7 @@ class TokenScores(NamedTuple):
 
 @runtime_checkable
 class Scorer(Protocol):
-    """All that evaluation needs, and all that a KenLM binary without its words can do."""
+    """A model that can score text. That is all that evaluation needs, and all that a binary without words offers."""
 
     vocabulary: Vocabulary
     tokenizer: Tokenizer
@@ -54,15 +54,27 @@ class Scorer(Protocol):
 
     @abstractmethod
     def token_scores(self, corpus: Corpus) -> TokenScores:
-        """Score every token, each sentence on its own."""
+        """Score every token, each sentence on its own.
+
+        Args:
+            corpus: Sentences as word ids, such as `encode` returns. It may have another vocabulary than the model.
+
+        Returns:
+            The arrays `log10_probs` and `orders`, with a value for each of `corpus.ids`.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+            >>> model.token_scores(ngramkit.encode(model, ["the cat sat"])).orders.tolist()
+            [1, 2, 3, 3, 3]
+        """
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
-        """Its `kind`, `order`, `vocabulary` size and `ngrams` of each order, and how it was made."""
+        """Return the model's `kind`, `order`, `vocabulary` size and `ngrams` of each order, and how it was made."""
 
     @abstractmethod
     def byte_size(self) -> int:
-        """Of its arrays."""
+        """Return the size of the model's arrays."""
 
     def as_loaded(self: S, path: str | None, tokenizer: Tokenizer) -> S:
         """Return a copy that knows its file, and splits text with this tokenizer. Our models are frozen dataclasses."""
@@ -75,6 +87,7 @@ class Scorer(Protocol):
         return super().__reduce_ex__(protocol)
 
     def corpus_of(self, block: Block, framing: Framing) -> Corpus:
+        """Tokenize a block of lines, and return its sentences as the model's word ids."""
         spans, lines = split(self.tokenizer.prepare(block.text))
         return framed_corpus(block, self.vocabulary.table.look_up(spans), lines, self.vocabulary, framing)
 
@@ -87,11 +100,39 @@ class Scorer(Protocol):
         return self.token_scores(corpus)
 
     def sentence_scores(self, corpus: Corpus) -> Float64s:
-        """The log10 probability of each sentence, where all have both markers."""
+        """Return the log10 probability of each sentence.
+
+        Args:
+            corpus: Sentences as word ids, each with both markers, such as `encode` returns.
+
+        Returns:
+            An array with one value per sentence.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+            >>> usual, odd = model.sentence_scores(ngramkit.encode(model, ["the cat sat", "sat cat the"]))
+            >>> bool(usual > odd)
+            True
+        """
         return np.add.reduceat(self.summands(corpus).log10_probs, corpus.offsets[:-1])
 
     def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
-        """The negative log-likelihood of one sentence."""
+        """Return the negative log-likelihood of one sentence. For many, one call of `score` is far faster.
+
+        Args:
+            sentence: The sentence's text.
+            bos: Whether to start it with `<s>`.
+            eos: Whether to end it with `</s>`.
+            base: The base of the logarithm: "e", 2 or 10.
+
+        Returns:
+            The sum over the predicted tokens.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+            >>> model.nll("the cat sat") < model.nll("sat cat the")
+            True
+        """
         corpus = self.corpus_of(
             sentence_block([sentence]), Framing(keep_blank_lines=True, bos=bool(bos), eos=bool(eos))
         )
@@ -100,11 +141,33 @@ class Scorer(Protocol):
 
 @runtime_checkable
 class LanguageModel(Scorer, Protocol):
-    """A state is a tuple of numbers, and equal states have equal futures. A batch of states is a 2-D array."""
+    """What every model offers: scoring, stepping from word to word, and saving.
+
+    A state is a tuple of numbers, and equal states have equal futures. A batch of states is a 2-D array.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> isinstance(model, ngramkit.LanguageModel)
+        True
+    """
 
     @abstractmethod
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
-        """The state at the start of a sentence, or with no context at all; and then after `words`."""
+        """Return the state in which to score a sentence's next word.
+
+        Args:
+            bos: Whether the sentence starts with `<s>`. Otherwise there is no context at all.
+            words: The ids of the words so far.
+
+        Returns:
+            A state for `step` and `distribution`.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+            >>> the = model.vocabulary.id("the")
+            >>> model.start(words=[the]) == model.step(model.start(), the)[1]
+            True
+        """
 
     @abstractmethod
     def step_ids(self, states: ArrayLike, ids: Int32s) -> tuple[Float64s, Array]:
@@ -112,7 +175,19 @@ class LanguageModel(Scorer, Protocol):
 
     @abstractmethod
     def distribution(self, state: State) -> Float64s:
-        """The log10 probability of every word, by id, in a new array."""
+        """Return the log10 probability of every word in a state.
+
+        Args:
+            state: A state from `start` or `step`.
+
+        Returns:
+            A new array, indexed by word id. `<s>` has minus infinity.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+            >>> model.vocabulary[model.distribution(model.start()).argmax()]
+            'the'
+        """
 
     @abstractmethod
     def contents(self, form: str | None = None) -> Contents:
@@ -132,7 +207,20 @@ class LanguageModel(Scorer, Protocol):
         yield self
 
     def save(self, path: PathName, *, compact: bool = False, to: str | None = None, fast: bool = False) -> None:
-        """Write the format that `to` names; or else ARPA if the name ends in `.arpa`, and otherwise a `.ngk` file."""
+        """Write the model to a file.
+
+        Args:
+            path: The file, or "-" for standard output. A name in `.arpa` gets ARPA, and any other `.ngk`.
+            compact: Whether to write the smaller form of `.ngk`, whose values are rounded.
+            to: The format: "ngk", "arpa", "kenlm" or "kenlm-trie". By default, the file's name decides.
+            fast: Whether to write the larger form of `.ngk`, which totals sentences more quickly.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+            >>> model.save("model.ngk")
+            >>> ngramkit.load("model.ngk").vocabulary == model.vocabulary
+            True
+        """
         self.write(model_destination(path, compact, to, fast))
 
     def write(self, destination: Destination) -> None:
@@ -148,14 +236,45 @@ class LanguageModel(Scorer, Protocol):
             destination.write(self.ngram_stream())
 
     def step(self, state: State, word: int | None = None, *, word_id: int | None = None) -> tuple[float, State]:
-        """Return the log10 probability of the word with this id, and the state after it."""
+        """Score one word, and move past it.
+
+        Args:
+            state: A state from `start` or `step`.
+            word: The word's id.
+            word_id: Another name for `word`.
+
+        Returns:
+            The word's log10 probability, and the state after it.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+            >>> log10_prob, state = model.step(model.start(), model.vocabulary.id("the"))
+            >>> model.vocabulary[model.distribution(state).argmax()]
+            'cat'
+        """
         log_probs, states = self.step_batch([state], [_one_of(word=word, word_id=word_id)])
         return float(log_probs[0]), tuple(states[0].tolist())
 
     def step_batch(
         self, states: ArrayLike, words: ArrayLike | None = None, *, word_ids: ArrayLike | None = None
     ) -> tuple[Float64s, Array]:
-        """Return the log10 probability of each word in its state, and the states after them."""
+        """Score one word in each of many states. That is far faster than a `step` for each.
+
+        Args:
+            states: A 2-D array, or a list of states.
+            words: A word id for each state.
+            word_ids: Another name for `words`.
+
+        Returns:
+            An array of log10 probabilities, and a 2-D array of the states after the words.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+            >>> ids = [model.vocabulary.id("the"), model.vocabulary.id("sat")]
+            >>> log10_probs, states = model.step_batch([model.start()] * 2, ids)
+            >>> int(log10_probs.argmax())
+            0
+        """
         return self.step_ids(states, checked_ids(_one_of(words=words, word_ids=word_ids), self.vocabulary))
 
     def byte_size(self) -> int:
@@ -173,6 +292,7 @@ class EmbeddingModel(LanguageModel, Protocol):
 
 
 def require_scorer(model: object) -> None:
+    """Raise if a path was given in place of a model."""
     if isinstance(model, str | os.PathLike):
         raise NgramkitError(f"this takes a model, not a path: call ngramkit.load({model!r}) first")
 
@@ -192,7 +312,7 @@ def _one_of(**spellings: Any) -> Any:
 
 
 def checked_ids(words: ArrayLike, vocabulary: Vocabulary, lowest: int = 0) -> Int32s:
-    """A caller's word ids, made safe for kernels."""
+    """Return a caller's word ids as an array that is safe for kernels, or raise if one is out of range."""
     ids = np.asarray(words)
     if ids.size and not (ids.dtype.kind in "iu" and lowest <= ids.min() <= ids.max() < len(vocabulary)):
         raise NgramkitError(f"word ids run from 0 to {len(vocabulary) - 1}")
@@ -221,12 +341,13 @@ def checked_corpus(corpus: Corpus, vocabulary: Vocabulary) -> Corpus:
 
 
 def check_batch(states: Array, words: Array, width: int) -> None:
+    """Raise unless there is one state of this width for each word."""
     if words.ndim != 1 or states.shape != (len(words), width):
         raise NgramkitError(f"each word needs a state of this model: got the shapes {states.shape} and {words.shape}")
 
 
 def nll_factor(base: Base) -> float:
-    """What turns a log10 probability into a negative log-likelihood in `base`."""
+    """Return the factor that turns a log10 probability into a negative log-likelihood in `base`."""
     if base in ("e", math.e):
         return -math.log(10)
     if base in (2, 10, "2", "10"):

@@ -33,6 +33,8 @@ _TOKENIZER = "tokenizer.model"
 
 
 class Contents(NamedTuple):
+    """All that a file holds: its header, and its arrays by name."""
+
     header: dict[str, Any]
     #: Each is `Sliced`.
     arrays: dict[str, Any]
@@ -41,12 +43,14 @@ class Contents(NamedTuple):
 def contents_with(
     vocabulary: Vocabulary, tokenizer: Tokenizer, header: Mapping[str, Any], arrays: Mapping[str, Sliced]
 ) -> Contents:
+    """Return a header and arrays, with a vocabulary and a tokenizer added to them."""
     words = {f"vocabulary.{name}": part for name, part in vocabulary.table._asdict().items()}
     pieces = {_TOKENIZER: as_bytes(tokenizer.model)} if tokenizer.model else {}
     return Contents({**header, "tokenizer": tokenizer.settings()}, {**words, **pieces, **arrays})
 
 
 def write_archive(path: PathName, magic: bytes, contents: Contents) -> None:
+    """Write a file that starts with `magic`, with a checksum for the header and for each array."""
     meta, arrays = contents
     entries, size = {}, 0
     for (name, array), checksum in zip(arrays.items(), run_all(_checksum, arrays.values()), strict=True):
@@ -74,10 +78,10 @@ def _checksum(array: Sliced) -> int:
 
 
 class Archive:
-    """An opened file. Opening checks the header and the size; `verify` reads the rest."""
+    """An opened file. Opening checks the header and the size, and `verify` reads the rest."""
 
     def __init__(self, source: InputFile, frugal: bool = False) -> None:
-        """If `frugal`, checking the file leaves none of it in the process's memory."""
+        """Map the file. If `frugal`, checking it leaves none of it in the process's memory."""
         self.name, self._frugal = source.name, frugal
         #: Where another process may find the same file, and the header's checksum to know it by.
         self.path = source.path
@@ -113,18 +117,19 @@ class Archive:
         return twin
 
     def within(self, prefix: str, header: dict[str, Any]) -> "Archive":
-        """A model inside this one, whose arrays' names start with `prefix`."""
+        """Return a view of a model inside this one, whose arrays' names start with `prefix`."""
         inner = copy.copy(self)
         inner.path, inner.reopen, inner.header, inner._prefix = None, None, header, self._prefix + prefix
         return inner
 
     def require(self, holds: object, fault: str) -> None:
+        """Raise an error that calls the file damaged, unless the condition holds."""
         if not holds:
             raise NgramkitError(f"{self.name} is damaged: {fault}")
 
     @contextmanager
     def interpreting(self) -> Iterator[None]:
-        """Within this block, a header of the wrong shape is reported as damage."""
+        """Report a header of the wrong shape as damage, within this block."""
         try:
             yield
         except NgramkitError:
@@ -133,6 +138,7 @@ class Archive:
             self.require(False, "its header makes no sense")
 
     def array(self, name: str, dtype: Any, length: int | None = None) -> Array:
+        """Return a mapped array, which must have this type and, if given, this length."""
         entry = self._arrays[self._prefix + name]
         array: Array = np.frombuffer(self._content, dtype, entry["length"], self._start + entry["offset"])
         fits = entry["dtype"] == array.dtype.str and array.flags.aligned and length in (None, len(array))
@@ -140,12 +146,14 @@ class Archive:
         return array
 
     def vocabulary(self) -> Vocabulary:
+        """Return the mapped vocabulary."""
         parts = zip(WordTable._fields, (np.uint8, np.int32, np.int32), strict=True)
         table = WordTable(*(self.array(f"vocabulary.{name}", dtype) for name, dtype in parts))
         self.require(len(MARKERS) < len(table.offsets) <= len(table.slots) <= MAX_INDEX, "it has no vocabulary")
         return Vocabulary(table)
 
     def tokenizer(self) -> Tokenizer:
+        """Return the tokenizer, with any subword model that the file carries."""
         settings, model = self.header["tokenizer"], b""
         if settings["kind"] in FROM_FILE:
             model = self.array(_TOKENIZER, np.uint8).tobytes()
@@ -175,6 +183,7 @@ class Archive:
         self.require_offsets(offsets, len(text), "the vocabulary")
 
     def require_offsets(self, offsets: Int32s, end: int, name: str) -> None:
+        """Raise unless the offsets rise from 0 to `end`."""
         rising = (
             offsets[0] == 0
             and offsets[-1] == end
@@ -183,6 +192,7 @@ class Archive:
         self.require(rising, f"the offsets of {name} are out of order")
 
     def require_ids(self, ids: Int32s, bound: int, name: str) -> None:
+        """Raise unless every id is in `range(bound)`."""
         self.require(self.is_within(ids, 0, bound), f"an id in {name} is out of range")
 
     def is_within(self, values: Array, lowest: int, bound: int) -> bool:
@@ -194,6 +204,7 @@ class Archive:
             self._content.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
 
     def _scanning(self, array: Array, overlap: int = 0) -> Iterator[Array]:
+        """Yield an array in pieces, each with `overlap` elements of the next."""
         for piece in pieces(len(array), _WRITTEN_AT_ONCE // array.itemsize):
             yield array[piece.start : piece.stop + overlap]
             if self._frugal:

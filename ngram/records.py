@@ -30,7 +30,7 @@ class Queries(NamedTuple):
     starts: Int32s
     sizes: Int32s
     words: Int32s
-    #: For one batch: the id found for each query, or MISSING; and room for `search` to work in.
+    #: For one batch: the id found for each query, or MISSING; and space for `search` to work in.
     found: Int64s
     lists: Int64s
     others: Int64s
@@ -38,6 +38,7 @@ class Queries(NamedTuple):
 
 
 def room_for_queries(count: int) -> Queries:
+    """Return empty arrays for this many queries."""
     return Queries(*np.empty((3, count + 1), np.int32), *np.empty((4, BATCH + 1), np.int64))
 
 
@@ -56,13 +57,14 @@ class Records(NamedTuple):
     next_size: int
 
     def columns(self) -> tuple[Any, ...]:
-        """The words, the log probabilities, the back-off weights and the next order's offsets."""
+        """Return the words, the log probabilities, the back-off weights and the next order's offsets."""
         fields = self.ints.reshape(-1, 1 << self.shift).T
         weights = fields[2, :-1] if self.shift == 2 else fields[0, :0]
         return fields[0, :-1], fields[1, :-1].view(np.float32), weights.view(np.float32), fields[-1]
 
     @helper
     def fetch(self, ngram: int) -> None:
+        """Prefetch an n-gram's record."""
         prefetch(self.ints, ngram << self.shift)
         prefetch(self.ints, (ngram + (self.shift == 2)) << self.shift)  # `row_after` reads the next record too.
 
@@ -76,6 +78,7 @@ class Records(NamedTuple):
 
     @helper
     def row_after(self, ngram: int) -> tuple[int, int]:
+        """Return the start and size of the row of an n-gram's continuations."""
         return checked_row(i64(self.ints[4 * ngram + 3]), i64(self.ints[4 * ngram + 7]), self.next_size)
 
     @helper
@@ -121,7 +124,7 @@ def slots_for(offsets: Any, words: Any, shift: int, scratch: Scratch = IN_MEMORY
 
 
 def hash_table(entries: Any, scratch: Scratch) -> Any:
-    """Insert the entries into a new table, in as few parts as there is room for.
+    """Insert the entries into a new table, in as few parts as memory allows.
 
     What overflows one part goes into the next, and from the last into the first.
     """
@@ -153,7 +156,7 @@ def _long_row_entries(offsets: Any, words: Any, shift: int) -> Iterator[Int64s]:
 
 
 def _insert(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool) -> Int64s:
-    """Insert into a part, from `first` on, of a table of this size. Returns the entries that overflow its end.
+    """Insert into a part, from `first` on, of a table of this size. Return the entries that overflow its end.
 
     Entries of other parts are skipped; but `carried` ones, the overflow of the part before, all go in at its start.
     """
@@ -162,7 +165,7 @@ def _insert(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool
 
 @helper
 def checked_row(start: int, end: int, limit: int) -> tuple[int, int]:
-    """A row's start and size. One that a damaged file puts out of range is empty."""
+    """Return a row's start and size. A row that a damaged file puts out of range is empty."""
     is_valid = (start | (end - start) | (limit - end)) >= 0
     return start * is_valid, (end - start) * is_valid
 
@@ -175,7 +178,7 @@ def _hash(row_start: int, word: int) -> int:
 
 @helper
 def _tag(hashed: int, size: int) -> int:
-    """Hash bits, in those bits of a slot that the ids of an order of this size leave free."""
+    """Return the hash's bits in those places of a slot that the ids of an order of this size leave free."""
     return hashed & 0x7FFFFFFF & (-1 << bit_length(size))
 
 
@@ -186,7 +189,7 @@ def _bucket(hashed: int, slots: int) -> int:
 
 @helper
 def _probe(records: Records, start: int, size: int, word: int) -> int:
-    """The whole search of a long row, for the few that its first candidate does not settle."""
+    """Search a long row to the end, for the few queries that their first candidate does not settle."""
     slots, hashed = records.slots, _hash(start, word)
     slot, tag, tries = _bucket(hashed, len(slots)), _tag(hashed, records.size), len(slots)
     while tries and slots[slot] != MISSING:
@@ -213,6 +216,7 @@ def _hash_long_rows(offsets: Int32s, words: Int32s, longest_short: int, size: in
 
 @kernel
 def _fill_slots(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool) -> int:
+    """Do the work of `_insert`. Move the entries that overflow to the start of `entries`, and return their number."""
     overflowed = 0
     for i in range(len(entries)):
         if i + 32 < len(entries):

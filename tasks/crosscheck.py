@@ -27,6 +27,8 @@ _KENLM_ZERO = -90
 
 @dataclass(frozen=True)
 class Place:
+    """A token of the text, with both of its scores."""
+
     file: str
     line: int
     #: Counted from 1 among the sentence's tokens.
@@ -38,6 +40,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Crosscheck:
+    """The result of `crosscheck`. docs/commands.md describes the fields."""
+
     passed: bool
     tokens: int
     nll: float
@@ -65,7 +69,27 @@ def crosscheck(
     encoding: str = "utf-8",
     threads: int | None = None,
 ) -> Crosscheck:
-    """KenLM reads `against`, an ARPA or binary model, or else our own model exported as ARPA."""
+    """Score a text here and with the `kenlm` package, and compare every token.
+
+    Args:
+        model: A back-off model or, with `against`, any model.
+        text: A path, an iterable of sentences, or an iterable of `Path`s.
+        against: The ARPA or binary file that KenLM loads. The default is the model's own binary, or its ARPA export.
+        tolerance: The largest difference allowed for one token, in log10.
+        base: The base of the logarithm: "e", 2 or 10.
+        keep_blank_lines: Whether a blank line is an empty sentence, as in KenLM, instead of being skipped.
+        skip_symbols: Whether to drop `<s>` and `</s>` inside a line, instead of refusing the line.
+        encoding: The encoding of a text file.
+        threads: The number of threads. The default is one per core.
+
+    Returns:
+        Both totals, and the largest difference with its place. Look at `passed`: a mismatch does not raise.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> ngramkit.crosscheck(model, ["the dog ran"]).passed
+        True
+    """
     require_scorer(model)
     if not tolerance >= 0:
         raise NgramkitError(f"the tolerance must be at least 0, not {tolerance}")
@@ -105,6 +129,7 @@ def crosscheck(
 
 
 def _kenlm_model(model: Scorer, against: PathName | None) -> Any:
+    """Return the `kenlm.Model` to compare with."""
     if against is not None:
         os.stat(against)
         return open_kenlm(against, os.fspath(against))

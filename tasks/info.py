@@ -12,7 +12,22 @@ from ..runtime.outputs import PathName
 
 
 def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> dict[str, Any]:
-    """What a file holds. With `verify`, raise if any byte of it fails its checksum."""
+    """Describe a saved model, or saved counts.
+
+    Args:
+        path: The file.
+        verify: Whether to read the whole file, and raise if any of it fails its checksum.
+        encoding: The encoding of an ARPA file.
+
+    Returns:
+        A dict of the fields that `ngramkit info` prints, such as `format`, `order` and `ngrams`.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> model.save("model.ngk")
+        >>> ngramkit.info("model.ngk")["smoothing"]
+        'witten-bell'
+    """
     with reading(path) as source:
         if source.kind == COUNTS:
             archive = Archive(source, frugal=True)

@@ -21,6 +21,7 @@ _FULL_SCORE = np.dtype([("log_prob", np.float64), ("order", np.uint8), ("oov", n
 
 
 def open_kenlm(path: PathName, name: str) -> Any:
+    """Return a `kenlm.Model`, or raise an error that calls the file `name` and gives KenLM's reason."""
     kenlm = kenlm_package()
     config = kenlm.Config()
     config.show_progress = False
@@ -32,7 +33,7 @@ def open_kenlm(path: PathName, name: str) -> Any:
 
 
 def kenlm_scores(peer: Any, tokens: Spans, offsets: Int32s, predicted: Bools) -> TokenScores:
-    """`predicted` is false for each `<s>`, which can only start a sentence."""
+    """Return KenLM's score for each token. `predicted` is false for `<s>`, which can only start a sentence."""
     lines = sentence_texts(tokens, offsets, predicted)
     opened = ~np.append(predicted, True)[offsets[:-1]] & (np.diff(offsets) > 0)
     scores = np.zeros(len(predicted), _FULL_SCORE)
@@ -42,12 +43,13 @@ def kenlm_scores(peer: Any, tokens: Spans, offsets: Int32s, predicted: Bools) ->
 
 
 def sentence_texts(tokens: Spans, offsets: Array, wanted: Bools) -> list[bytes]:
+    """Return the text of each sentence, made of the wanted tokens only."""
     places = np.flatnonzero(wanted)
     return joined_lines(tokens.take(places), np.searchsorted(places, offsets)).split(b"\n")[:-1]
 
 
 def kenlm_package() -> Any:
-    """After `kenlm.install()`, `import kenlm` gives our own drop-in, which will not do here."""
+    """Import the real package. After `kenlm.install()`, `import kenlm` would give our own drop-in."""
     if getattr(sys.modules.get("kenlm"), "__name__", "kenlm") == "kenlm":
         return import_extra("kenlm", "kenlm")
     return _hidden_package()
@@ -55,6 +57,7 @@ def kenlm_package() -> Any:
 
 @functools.cache
 def _hidden_package() -> Any:
+    """Load the real package from the path, without touching `sys.modules`."""
     spec = PathFinder.find_spec("kenlm")
     if not (spec and spec.loader and spec.has_location):
         raise NgramkitError("this needs the real kenlm package, not our drop-in: it comes with the 'kenlm' extra")
@@ -64,6 +67,7 @@ def _hidden_package() -> Any:
 
 
 def _plain_cause(message: str) -> str:
+    """Return one of KenLM's error messages without its C++ location, or in plainer words."""
     if "codec can't decode" in message:  # KenLM's own complaint quoted binary data.
         return "it is in no format, or no compression, that this KenLM reads: give it ARPA or its own binary"
     if "at least a bigram" in message:

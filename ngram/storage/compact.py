@@ -19,7 +19,7 @@ BACKOFF_BITS = 6
 
 
 class CompactStorage(TrieStorage):
-    """Unigrams stay exact: they are few, and every token that backs off reads one."""
+    """A trie of packed columns. Unigrams stay exact: they are few, and every token that backs off reads one."""
 
     form = "compact"
 

@@ -17,6 +17,8 @@ from .trie_storage import TrieStorage
 
 
 class InterleavedStorage(TrieStorage):
+    """A trie whose levels are `Records`."""
+
     form = "records"
 
     @classmethod
@@ -55,6 +57,7 @@ def _records(table: Table, above: Table | None, slots: Int32s, scratch: Scratch)
 
 @kernel
 def _interleave(words: Int32s, log_probs: Int32s, backoffs: Int32s, next_offsets: Int32s, out: Int32s) -> None:
+    """Copy the columns into the rows of `out`. The highest order has no weights or offsets."""
     for i in range(len(words)):
         out[i, 0], out[i, 1] = words[i], log_probs[i]
         if len(next_offsets):

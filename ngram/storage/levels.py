@@ -42,7 +42,7 @@ class Compact(NamedTuple):
 
     @helper
     def search(self, queries: Queries, first: int, end: int) -> None:
-        """Each pass halves every open search, and keeps on its list those that stay open."""
+        """Answer a batch of queries. Each pass halves every open search, and keeps on its list those that stay open."""
         starts, sizes, words, found, searches, _, _ = queries
         remaining = 0
         for i in range(first, end):

@@ -20,6 +20,8 @@ from .levels import Level
 
 
 class Window(NamedTuple):
+    """A stretch of tokens, and their scores so far."""
+
     ids: Int32s
     #: Marks each sentence's first token. This and the results have a spare place at the end.
     starts: Bools
@@ -37,7 +39,7 @@ class Window(NamedTuple):
 def climb(
     levels: Sequence[Level], ids: Int32s, starts: Bools, orders: int, for_states: bool = False
 ) -> Iterator[Window]:
-    """The window after each order that has something to look up, for at most `orders` orders."""
+    """Yield the window after each order that has something to look up, for at most `orders` orders."""
     size = len(ids) + 1
     matched, kept = np.empty(size, np.uint8), np.zeros(size * for_states, np.uint8)
     window = Window(ids, starts, np.zeros(size), matched, kept, np.empty(size, np.int32), np.zeros(4))
@@ -51,13 +53,13 @@ def climb(
 
 @helper
 def _weight_if(weight: float, applies: int) -> float:
-    """The weight or 0, without a branch to mispredict. Multiplying would turn an infinite weight into NaN."""
+    """Return the weight or 0, without a branch to mispredict. Multiplying would make NaN of an infinite weight."""
     return float(np.int32(np.float32(weight).view(np.int32) & -applies).view(np.float32))
 
 
 @kernel
 def _climb(level: Any, n: int, is_highest: bool, window: Window, queries: Queries, count: int) -> int:
-    """Answer `count` queries, and put those for the next order in their place. Returns how many those are."""
+    """Answer `count` queries, and put those for the next order in their place. Return how many those are."""
     ngrams, tokens = queries.found, queries.others
     queued = row_start = row_size = 0
     token, following, weight = -1, -1, 0.0

@@ -39,7 +39,7 @@ class Packed(NamedTuple):
 
 @helper
 def _place(blocks: Int64s, index: int) -> tuple[int, int]:
-    """A value's first bit, and its width."""
+    """Return a value's first bit, and its width."""
     start = blocks[index >> 6] & 0xFFFFFFFF
     width = ((blocks[(index >> 6) + 1] & 0xFFFFFFFF) - start) & _MAX_WIDTH
     return 64 * start + (index & 63) * width, width
@@ -61,6 +61,7 @@ class Quantized(NamedTuple):
 
 
 def pack(values: Int32s) -> Packed:
+    """Return the values as a `Packed` column."""
     firsts = np.arange(0, len(values), BLOCK)
     least = np.minimum.reduceat(values, firsts).astype(np.int64)
     widths = np.frexp(np.maximum.reduceat(values, firsts) - least)[1]
@@ -101,13 +102,14 @@ class Quantizer:
         self._bounds[: len(levels) - 1] = (floor[:-1] + floor[1:]) / 2
 
     def codes(self, values: Float32s) -> Int32s:
+        """Return the index in `table` of the level nearest to each value."""
         codes = np.empty(len(values), np.int32)
         _nearest(values, self._bounds, codes)
         return codes
 
 
 def _lloyd(sample: Float32s, count: int) -> Array:
-    """One-dimensional k-means on a sample."""
+    """Return `count` levels for a sample, by one-dimensional k-means."""
     distinct, repeats = np.unique(sample, return_counts=True)
     if len(distinct) <= count:
         return distinct
@@ -124,7 +126,7 @@ def _lloyd(sample: Float32s, count: int) -> Array:
 
 
 def decode(column: Any, start: int, stop: int) -> Array:
-    """A range of any column, as a plain array."""
+    """Return a range of any column as a plain array."""
     if isinstance(column, np.ndarray):
         return np.ascontiguousarray(column[start:stop])
     out = np.empty(max(stop - start, 0), np.int32 if isinstance(column, Packed) else np.float32)
@@ -141,7 +143,7 @@ def _pack(values: Int32s, blocks: Int64s, bits: Bytes) -> None:
 
 @kernel
 def _nearest(values: Float32s, bounds: Array, codes: Int32s) -> None:
-    """The number of the 256 sorted `bounds` that lie below each value."""
+    """Set each code to the number of the 256 sorted `bounds` that lie below its value."""
     for i in range(len(values)):
         code = 0
         for step in (128, 64, 32, 16, 8, 4, 2, 1):

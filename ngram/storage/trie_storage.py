@@ -115,6 +115,7 @@ def _whole(column: Any, size: int) -> Array:
 
 
 def _named_arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the arrays in nested named tuples, each under its dotted name."""
     if isinstance(value, tuple):
         for part, inner in cast(Any, value)._asdict().items():
             yield from _named_arrays(f"{name}.{part}", inner)

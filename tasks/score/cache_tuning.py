@@ -20,7 +20,7 @@ _MOST_TUNING_TOKENS = 200_000
 
 
 def tuned_cache(model: Scorer, dev: TextSource) -> Cache:
-    """The settings that give the start of `dev` its lowest perplexity."""
+    """Return the cache's settings that give the start of `dev` its lowest perplexity."""
     from scipy.optimize import minimize
 
     blocks = scored_blocks(model, dev, -1.0, lambda scored: scored, action="tuning")
@@ -49,6 +49,7 @@ def tuned_cache(model: Scorer, dev: TextSource) -> Cache:
 
 
 def with_cache(cache: Cache, blocks: Iterable[ScoredBlock], factor: float) -> Iterator[ScoredBlock]:
+    """Yield the blocks again, with the cache mixed into their scores."""
     history = np.empty(0, np.int32)
     for batch in _batches(blocks, _HORIZON):
         ids, probs = _joined(batch)
@@ -62,6 +63,7 @@ def with_cache(cache: Cache, blocks: Iterable[ScoredBlock], factor: float) -> It
 
 
 def _batches(blocks: Iterable[ScoredBlock], tokens: int) -> Iterator[list[ScoredBlock]]:
+    """Yield the blocks in groups of at least this many tokens. The last may have fewer."""
     batch, size = [], 0
     for scored in blocks:
         batch.append(scored)
@@ -74,7 +76,7 @@ def _batches(blocks: Iterable[ScoredBlock], tokens: int) -> Iterator[list[Scored
 
 
 def _joined(batch: list[ScoredBlock]) -> tuple[Int32s, Float64s]:
-    """All the ids, and the model's probabilities of the predicted ones."""
+    """Return all the blocks' ids, and the model's probabilities of the predicted ones."""
     ids = np.concatenate([np.empty(0, np.int32), *(scored.corpus.ids for scored in batch)])
     log_probs = np.concatenate([np.empty(0), *(scored.scores.log10_probs for scored in batch)])
     return ids, np.power(10.0, log_probs[ids != BOS].clip(max=0))

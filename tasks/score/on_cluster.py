@@ -12,12 +12,14 @@ from .totals import Totals, totals_of
 
 
 def totals_on(cluster: Cluster, model: Scorer, text: TextSource, factor: float) -> Totals:
+    """Return the totals of a text, whose parts the cluster's workers score."""
     parts, models = cluster.split(text), send_models(cluster, model)
     found = cluster.stream("scoring", _totals, [(part, *models, factor) for part in parts])
     return Totals(*map(sum, zip(*found, strict=True)))
 
 
 def _totals(part: TextSource, key: bytes, stored: Each, factor: float) -> Iterator[Totals]:
+    """Yield the totals of one part of the text. This runs on a worker."""
     (model,) = received_models(key, stored)
     yield totals_of(
         score_block(model, block, part.framing, factor, per_token=False).sums for block in part.blocks(None) if block

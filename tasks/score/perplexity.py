@@ -26,7 +26,29 @@ def perplexity(
     threads: int | None = None,
     scheduler: Any = None,
 ) -> Perplexity:
-    """Return the perplexity and the NLL of `text` under `model`."""
+    """Return the perplexity and the negative log-likelihood of a whole text.
+
+    Args:
+        model: The model to score with.
+        text: A path, an iterable of sentences, or an iterable of `Path`s.
+        base: The base of the logarithm: "e", 2 or 10.
+        cache: Whether to mix in what the text has already said. It needs `dev`.
+        dev: Held-out text on which to tune the cache.
+        keep_blank_lines: Whether a blank line is an empty sentence, as in KenLM, instead of being skipped.
+        skip_symbols: Whether to drop `<s>` and `</s>` inside a line, instead of refusing the line.
+        encoding: The encoding of a text file.
+        threads: The number of threads. The default is one per core.
+        scheduler: A Dask scheduler's address, or a `Client`, whose workers read and score the files.
+
+    Returns:
+        An object with the fields that `ngramkit perplexity` prints, such as `perplexity`, `nll` and `signature`.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> result = ngramkit.perplexity(model, ["the cat sat", "the bird ran"])
+        >>> result.tokens, result.oovs
+        (8, 1)
+    """
     check_cache(cache, dev)
     require_distribution(model)
     options = TextOptions.of(encoding, keep_blank_lines, skip_symbols)

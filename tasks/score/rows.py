@@ -40,11 +40,15 @@ _QUOTE, _BACKSLASH, _U = b'"\\u'
 
 
 class _Pieces(NamedTuple):
+    """The fixed pieces of a row. Piece i is `text[offsets[i] : offsets[i + 1]]`."""
+
     text: Bytes
     offsets: Int64s
 
 
 class _Tokens(NamedTuple):
+    """What a row says of each token of a block."""
+
     spellings: Spans
     ids: Int32s
     offsets: Int32s
@@ -53,23 +57,24 @@ class _Tokens(NamedTuple):
 
 
 def score_rows(model: Scorer, text: TextSource, base: Base, as_json: bool, per_token: bool) -> Iterator[memoryview]:
+    """Score a text, and yield its rows as JSON Lines or TSV, a block at a time."""
     factor = nll_factor(base)
     column = [pair[not as_json] for pair in _PIECES]
     pieces = _Pieces(as_bytes(b"".join(column) + bytes(8)), offsets_of(list(map(len, column))))
 
     def rows(scored: ScoredBlock) -> memoryview:
         block, corpus, scores, sums = scored
-        room = len(block.text) * (6 if as_json else 1) + len(corpus) * (96 + 4 * NUMBER_BYTES) + 64
+        size = len(block.text) * (6 if as_json else 1) + len(corpus) * (96 + 4 * NUMBER_BYTES) + 64
         spellings, nll = Spans(pieces.text, corpus.ids[:0]), sums.nll[:0]
         if per_token:
             spellings, nll = (
                 spell(block, model.tokenizer, corpus.vocabulary, text.framing),
                 factor * scores.log10_probs,
             )
-            room += 6 * len(spellings.text) + len(corpus.ids) * (64 + NUMBER_BYTES)
+            size += 6 * len(spellings.text) + len(corpus.ids) * (64 + NUMBER_BYTES)
         tokens = _Tokens(spellings, corpus.ids, corpus.offsets, nll, scores.orders)
         numbers = np.stack([sums.nll, sums.tokens, sums.oovs, perplexity_of(sums.nll, sums.tokens, factor)], axis=1)
-        out = np.empty(room, np.uint8)
+        out = np.empty(size, np.uint8)
         return out[: _format(as_bytes(block.text), numbers, tokens, pieces, as_json, per_token, out)].data
 
     return scored_blocks(model, text, factor, rows, per_token=per_token)
@@ -110,6 +115,7 @@ def _put_text(text: Bytes, start: int, end: int, as_json: int, out: Bytes, curso
 
 @helper
 def _put_tokens(tokens: _Tokens, sentence: int, pieces: _Pieces, out: Bytes, cursor: int) -> int:
+    """Write the JSON objects of one sentence's tokens, and return the new cursor."""
     text, bounds = tokens.spellings
     opening = _FIRST_TOKEN
     for i in range(tokens.offsets[sentence], tokens.offsets[sentence + 1]):
@@ -132,7 +138,10 @@ def _put_tokens(tokens: _Tokens, sentence: int, pieces: _Pieces, out: Bytes, cur
 def _format(
     text: Bytes, numbers: Float64s, tokens: _Tokens, pieces: _Pieces, as_json: bool, per_token: bool, out: Bytes
 ) -> int:
-    """`numbers` has a row for each line of `text`, and a column for each of the first four fields."""
+    """Write a row for each line of `text`, and return the output's length.
+
+    `numbers` has a row per line, and a column for each of the first four fields.
+    """
     cursor = start = 0
     for sentence in range(len(numbers)):
         for field in range(4):

@@ -26,7 +26,7 @@ _ROUNDING = 0.05  # In log10. It allows for a compact model.
 
 
 class Sums(NamedTuple):
-    """Statistics of each sentence. They add up to those of a text."""
+    """Statistics of each sentence, which add up to those of a text."""
 
     nll: Float64s
     #: The NLL without the terms of unknown words.
@@ -40,6 +40,8 @@ class Sums(NamedTuple):
 
 
 class ScoredBlock(NamedTuple):
+    """A block of lines, with its word ids, its tokens' scores and its sentences' sums."""
+
     block: Block
     corpus: Corpus
     scores: TokenScores
@@ -48,7 +50,7 @@ class ScoredBlock(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Arrays with one value for each sentence."""
+    """The result of `score`: arrays with one value per sentence."""
 
     nll: Float64s
     tokens: Int64s
@@ -66,6 +68,7 @@ class Scores:
 
 
 def perplexity_of(nll: Float64s | float, tokens: Int64s | int, factor: float) -> Float64s:
+    """Return the perplexity for an NLL over this many tokens. `factor` is the `nll_factor` of its base."""
     with np.errstate(all="ignore"):
         return np.power(10.0, np.divide(nll, -factor * tokens))
 
@@ -79,7 +82,10 @@ def scored_blocks(
     action: str | None = "scoring",
     per_token: bool = True,
 ) -> Iterator[R]:
-    """`finish` of each scored block, in order. It runs in the scoring threads."""
+    """Score a text, and yield the result of `finish` for each block, in order. `finish` runs in the scoring threads.
+
+    Without `per_token`, only the sentences' sums are sure to be right.
+    """
     require_scorer(model)
 
     def scored(block: Block) -> tuple[int, int, R]:
@@ -96,6 +102,7 @@ def scored_blocks(
 def score_block(
     model: Scorer, block: Block, framing: Framing, factor: float, name: str = "the model", per_token: bool = True
 ) -> ScoredBlock:
+    """Score one block in this thread. `name` is what a warning calls the model."""
     corpus = model.corpus_of(block, framing)
     scores = model.token_scores(corpus) if per_token else model.summands(corpus)
     if len(scores.orders) and scores.log10_probs.max(initial=0) > _ROUNDING:
@@ -104,6 +111,7 @@ def score_block(
 
 
 def warn_of_oovs(words: int, oovs: int, name: str = "the model") -> None:
+    """Warn if most of a text's words are unknown."""
     if 2 * oovs > words:
         warn(
             f"{oovs:,} of {words:,} words are unknown to {name}: "
@@ -123,7 +131,27 @@ def score(
     encoding: str = "utf-8",
     threads: int | None = None,
 ) -> Scores:
-    """Score each line of a file, or each element of an iterable. A blank one is an empty sentence."""
+    """Score each sentence of a text. A blank line is an empty sentence.
+
+    Args:
+        model: The model to score with.
+        text: A path, an iterable of sentences, or an iterable of `Path`s.
+        bos: Whether to start each sentence with `<s>`.
+        eos: Whether to end each sentence with `</s>`.
+        base: The base of the logarithm: "e", 2 or 10.
+        per_token: Whether to give each token's NLL, matched order and mark of an unknown word too.
+        skip_symbols: Whether to drop `<s>` and `</s>` inside a line, instead of refusing the line.
+        encoding: The encoding of a text file.
+        threads: The number of threads. The default is one per core.
+
+    Returns:
+        An object with the arrays `nll`, `tokens`, `oovs` and `perplexity`, and with `per_token` if it was asked for.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> ngramkit.score(model, ["the cat sat", "a bird"]).oovs.tolist()
+        [0, 2]
+    """
     framing, factor = Framing(True, skip_symbols, bool(bos), bool(eos)), nll_factor(base)
 
     def finish(scored: ScoredBlock) -> tuple[Sums, list[list[dict[str, object]]]]:
@@ -148,7 +176,21 @@ def score(
 
 
 def encode(model: LanguageModel, text: Text, *, encoding: str = "utf-8") -> Corpus:
-    """Every line of `text` as the model's word ids."""
+    """Turn a text into the model's word ids.
+
+    Args:
+        model: The model whose tokenizer and vocabulary to use.
+        text: A path, an iterable of sentences, or an iterable of `Path`s.
+        encoding: The encoding of a text file.
+
+    Returns:
+        A `Corpus` with a sentence for every line, markers included.
+
+    Example:
+        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
+        >>> [model.vocabulary[i] for i in ngramkit.encode(model, ["the bird"]).ids]
+        ['<s>', 'the', '<unk>', '</s>']
+    """
     require_model(model)
     source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines=True))
     corpus = collect_corpus(source.blocks("reading"), model.tokenizer, source.framing, spell_unknown=True)
@@ -158,7 +200,7 @@ def encode(model: LanguageModel, text: Text, *, encoding: str = "utf-8") -> Corp
 def token_details(
     scored: ScoredBlock, spellings: Spans, factor: float, sentences: Iterable[int], most: int = MAX_INDEX
 ) -> list[list[dict[str, object]]]:
-    """The first `most` tokens of some of a block's sentences."""
+    """Return a dict for each of the first `most` tokens of some of a block's sentences."""
     details = []
     for sentence in sentences:
         start, end = scored.corpus.offsets[sentence : sentence + 2].tolist()
@@ -178,6 +220,7 @@ def token_details(
 
 
 def with_log_probs(scored: ScoredBlock, log_probs: Float64s, factor: float) -> ScoredBlock:
+    """Return the block with other scores for its tokens, and the sums of those."""
     scores = scored.scores._replace(log10_probs=log_probs)
     return scored._replace(scores=scores, sums=_sums(scored.corpus, log_probs, factor))
 
@@ -190,6 +233,7 @@ def _sums(corpus: Corpus, log_probs: Float64s, factor: float) -> Sums:
 
 @kernel
 def _add_up(ids: Int32s, offsets: Int32s, log_probs: Float64s, factor: float, out: Sums) -> None:
+    """Fill in each sentence's sums from its tokens' scores."""
     for sentence in range(len(offsets) - 1):
         total = known = 0.0
         tokens = words = oovs = zeros = fingerprint = 0

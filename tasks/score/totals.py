@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Perplexity:
+    """The result of `perplexity`. docs/commands.md describes the fields."""
+
     sentences: int
     tokens: int
     oovs: int
@@ -44,6 +46,7 @@ class Totals(NamedTuple):
 
 
 def require_distribution(model: "Scorer | Smoother", name: str = "the model") -> None:
+    """Raise unless the model's scores are probabilities, without which it has no perplexity."""
     require_scorer(model)
     if not model.is_distribution:
         raise NgramkitError(
@@ -53,11 +56,13 @@ def require_distribution(model: "Scorer | Smoother", name: str = "the model") ->
 
 
 def vocabulary_mark(model: Scorer) -> str:
+    """Return the part of a signature that identifies the model's vocabulary."""
     words = model.vocabulary
     return f"{len(words)}-{words.digest[:8]}" if is_listed(words) else f"{model.describe()['vocabulary']}-unlisted"
 
 
 def totals_of(parts: Iterable[Sums]) -> Totals:
+    """Add up the sums of a text's blocks."""
     sentences, totals = 0, [0] * len(Sums._fields)
     for sums in parts:
         sentences += len(sums.nll)
@@ -67,6 +72,7 @@ def totals_of(parts: Iterable[Sums]) -> Totals:
 
 
 def summarize(model: Scorer, totals: Totals, text: TextSource, base: Base, model_name: str = "the model") -> Perplexity:
+    """Return a text's perplexity and signature, given its totals. Raise if it is empty."""
     factor = nll_factor(base)
     sentences, nll, known_nll, tokens, _, oovs, zeros, fingerprint = totals
     if not sentences:

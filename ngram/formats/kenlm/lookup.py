@@ -80,9 +80,9 @@ def score_window(orders: Orders, ids: Int32s, starts: Bools, for_states: bool) -
     """Return the scores of a stretch of tokens. Markers are scored like any other word.
 
     KenLM's state keeps words up to the longest n-gram that is marked as extending right. In a trie, some blanks lack
-    that mark although they do extend. Going up by orders cannot know in time whether a longer n-gram will have it, so it
-    follows every context, and the rare sentence where that found too much is scored again, one word at a time. That is
-    left out `for_states`: the words of a state are all known to matter.
+    that mark although they do extend. Going up by orders cannot know in time whether a longer n-gram will have it, so
+    it follows every context, and the rare sentence where that found too much is scored again, one word at a time. With
+    `for_states` that is left out, because the words of a state are all known to matter.
     """
     size, order = len(ids) + 1, len(orders.higher) + 1
     results = (np.zeros(size, np.float32), np.empty(size, np.uint8), np.zeros(size, np.uint8))

@@ -104,6 +104,7 @@ class KenlmStorage(Storage):
         )
 
     def _scored(self, ids: Int32s, starts: Bools, for_states: bool) -> Window:
+        """Score tokens that have the vocabulary's ids, and raise if that meets damage."""
         window = score_window(self._orders, self.file_ids.take(ids, mode="clip"), starts, for_states)
         if window.soundness[0] < 0:
             raise damaged(self.name, "an n-gram points outside the next order")
@@ -127,6 +128,7 @@ def _from_bytes(content: bytes, name: str, encoding: str | None) -> KenlmStorage
 
 
 def _reopened(path: str, encoding: str | None, fingerprint: tuple[int, int]) -> KenlmStorage:
+    """Unpickle a storage from its path, or raise if another file is there."""
     status = os.stat(path)
     storage = _opened_once(path, encoding, (status.st_ino, status.st_size, status.st_mtime_ns))
     if storage._fingerprint() != fingerprint:

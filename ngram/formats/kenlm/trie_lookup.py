@@ -221,6 +221,7 @@ def map_trie(data: Bytes, header: Header, layout: TrieLayout, name: str) -> tupl
 
 
 def _records(data: Bytes, header: Header, level: TrieLevel, next_size: int, name: str) -> TrieRecords:
+    """Map one order, and index its compressed pointers if it has them."""
     array = shortcuts = level.pointer_array.of(data).view(np.int64)
     shift = (level.entries // min(len(array) + 1, _MAX_SHORTCUTS)).bit_length()
     if len(array):

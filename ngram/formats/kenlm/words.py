@@ -22,6 +22,8 @@ _MAX_BYTES_WITH_NULS = 1 << 12
 
 
 class Words(NamedTuple):
+    """A binary's vocabulary, and how its ids relate to the file's."""
+
     vocabulary: Vocabulary
     #: The file's id for each of the vocabulary's. A marker that the file lacks has 0, as KenLM reads it as `<unk>`.
     file_ids: Int32s
@@ -89,6 +91,7 @@ def _spans_ending_at(text: Bytes, ends: Int32s) -> Spans:
 
 
 def _as_utf8(words: Spans, encoding: str | None) -> Spans:
+    """Return the words converted from `encoding`, if they are not UTF-8 and can be converted."""
     if encoding in (None, "utf-8") or not utf8_fault(words.text.tobytes()):
         return words
     lines = words.text[: words.bounds[-1] + 1].copy()
