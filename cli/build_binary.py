@@ -21,7 +21,7 @@ def _float32(context: click.Context, parameter: click.Parameter, value: float) -
 def _check(flags: dict[str, Any], structure: str | None) -> None:
     """Refuse the flags that do not go together. The `structure` is None if only sizes are asked for."""
     if flags["rest"] is not None:
-        raise click.UsageError("-r is not supported: it adds rest costs, which only KenLM's C++ interface uses")
+        raise click.UsageError("-r is not supported: it adds rest costs, for decoders that score parts of sentences")
     if flags["backoff_bits"] and not flags["prob_bits"]:
         raise click.UsageError("-b needs -q")
     if structure not in (None, *_STRUCTURES):
