@@ -24,7 +24,7 @@ from ..ngram.stream import NgramStream
 from ..runtime.arrays import Array, Float64s, Int32s
 from ..runtime.errors import NgramkitError
 from ..runtime.threads import pieces
-from .protocol import EmbeddingModel, State, TokenScores, check_batch, checked_corpus, checked_ids, checked_sequence
+from .protocol import EmbeddingModel, State, TokenScores, check_batch, checked_corpus, checked_sequence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,7 +113,7 @@ class NeuralModel(EmbeddingModel):
         rows = self._checked_states(states, ids)
         if not len(ids):
             return np.empty(0), rows
-        network, targets = self.network, torch.from_numpy(checked_ids(ids, self.vocabulary).astype(np.int64))
+        network, targets = self.network, torch.from_numpy(ids.astype(np.int64))
         has_context, features, *flat = torch.from_numpy(rows).split_with_sizes(self._sizes, 1)
         carry = [part.reshape(len(ids), *shape) for part, shape in zip(flat, network.body.carried, strict=True)]
         log_probs = network.log_probs(features, targets).where(has_context[:, 0] != 0, network.unigram[targets])

@@ -55,7 +55,8 @@ def own_settings(device: torch.device = CPU, gradients: bool = False) -> Iterato
     `device` is the one that the block computes on. Running out of memory raises `MemoryError`.
     """
     with ExitStack() as stack:
-        stack.enter_context(torch.inference_mode(False))
+        if torch.is_inference_mode_enabled():
+            stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(gradients))
         for kind in {"cpu", device.type}:
             if torch.is_autocast_enabled(kind):

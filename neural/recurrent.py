@@ -38,4 +38,5 @@ class Recurrent(Body, Stochastic):
             hidden = [part[:, chosen].transpose(0, 1).contiguous() for part in carry]
             x, *state = self.run_layers(x, hidden, [each for layer in all_weights[chosen] for each in layer])
             states.append(state)
-        return self.norm(x.transpose(0, 1)), [torch.cat(parts).transpose(0, 1) for parts in zip(*states, strict=True)]
+        after = states[0] if len(states) == 1 else map(torch.cat, zip(*states, strict=True))
+        return self.norm(x.transpose(0, 1)), [part.transpose(0, 1) for part in after]
