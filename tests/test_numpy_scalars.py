@@ -48,6 +48,7 @@ def calls():
         "ngramkit.convert": [(["model.ngk", "out/model.ngk"], {})],
         "ngramkit.count": [(["train.txt"], {"order": 4}), (["train.txt"], {"output": "out/counts"})],
         "ngramkit.crosscheck": [([ours, SENTENCES], {"tolerance": 2**-10})],
+        "ngramkit.edit": [([ours], {"order": 2}), ([ours], {"add_words": {"tram": 2**-7}})],
         "ngramkit.fill": [([ours, "the ___"], {}), ([ours, "the ___"], {"choices": ["bus", "train"]})],
         "ngramkit.filter": [
             (filtered, {"max_perplexity": 100, "min_perplexity": 1.5}),
@@ -158,6 +159,7 @@ def test_numpys_scalars_work_as_pythons_do(name, files):
     Path("out").mkdir()
     ngramkit.count(SENTENCES).save("counts.txt")
     function, tried = FUNCTIONS[name], set()
+    assert name in calls(), "give this function its arguments in `calls`"
     for arguments, given in calls()[name]:
         keywords = defaults(function) | given
         tried |= inspect.signature(function).bind(*arguments, **keywords).arguments.keys()
