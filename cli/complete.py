@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from . import options
-from .printing import print_suggestions
+from .output import print_suggestions
 
 
 @click.command("complete")

@@ -3,7 +3,7 @@
 import click
 
 from . import options
-from .printing import print_fields
+from .output import print_fields
 
 
 @click.command("info")

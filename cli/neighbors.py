@@ -3,7 +3,7 @@
 import click
 
 from . import options
-from .printing import print_suggestions
+from .output import print_suggestions
 
 
 @click.command("neighbors")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from . import options
-from .printing import print_fields
+from .output import print_fields
 
 
 @click.command("perplexity")

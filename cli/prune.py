@@ -6,7 +6,7 @@ import click
 
 from ..runtime.outputs import is_standard_output
 from . import options
-from .printing import print_fields
+from .output import print_fields
 
 
 @click.command("prune")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from . import options
-from .printing import deliver
+from .output import deliver
 
 
 @click.command("report")

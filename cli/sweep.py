@@ -9,7 +9,7 @@ from ..ngram.formats.table import model_destination
 from ..runtime.outputs import is_standard_output
 from ..smoothing.methods import NAMES, SWEPT
 from . import options
-from .printing import deliver
+from .output import deliver
 
 
 @click.command("sweep")

@@ -12,7 +12,7 @@ def command(portable: bool, threads: int | None) -> None:
     Run it while you build a container's image. The code goes to the folder that NGRAMKIT_CACHE_DIR names.
     """
     from ..compat.warmup import warm_up
-    from .printing import print_fields
+    from .output import print_fields
 
     cache = warm_up(portable, threads)
     fields = {

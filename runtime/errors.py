@@ -59,7 +59,7 @@ def warn(message: str) -> None:
     """Issue an `NgramkitWarning` that points at the first caller outside the package."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("ngramkit."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("ngramkit.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, NgramkitWarning, stacklevel=level)
 

@@ -112,7 +112,7 @@ def _warnings(measured: list[Measurement]) -> list[str]:
             warnings.append(
                 f"The vocabulary of {', '.join(others)} differs from that of {leader.fields['model']}, so their "
                 "perplexities cannot be compared: a model that knows fewer words has less to predict. "
-                "Train them with one --vocab."
+                "Train them with the same vocab setting."
             )
     if len(first.nll) < _FEW_SENTENCES:
         warnings.append(
