@@ -56,27 +56,30 @@ Step = Callable[[Path], None]
 ORDERS = (1, 2, 4)
 _WORDS = [f"w{rank}" for rank in range(60)]
 _EDITS: list[dict[str, Any]] = [{"keep_words": _WORDS[:2]}, {"add_words": {"a": "w0", "b": 0.01}}, {"order": 1}]
-#: An ARPA file as other toolkits write them: it has no `<unk>`, is not sorted, and lacks a trigram's suffix.
+#: An ARPA file as other toolkits write them: it has no `<unk>`, is not sorted, and lacks some n-grams' suffixes.
+#: In KenLM's trie, these gaps and these words' hashes make "w0 w0 w1" need a second scoring, word by word.
 _FOREIGN_ARPA = """\\data\\
 ngram 1=5
-ngram 2=3
-ngram 3=2
+ngram 2=2
+ngram 3=1
+ngram 4=1
 
 \\1-grams:
--0.7 w1 -0.3
--0.7 w0 -0.3
+-0.7 w1
+-0.7 w0
 -0.7 w2
 -99 <s> -0.3
 -0.4 </s>
 
 \\2-grams:
--0.3 w0 w1 -0.1
--0.3 <s> w0 -0.1
--0.3 w1 </s>
+-0.3 w2 w0
+-0.3 <s> w2 -0.1
 
 \\3-grams:
--0.2 w0 w1 w2
--0.2 <s> w0 w1
+-0.2 w2 w0 w0
+
+\\4-grams:
+-0.2 w2 w0 w0 w1
 
 \\end\\
 """
@@ -191,7 +194,8 @@ def _build_binaries(folder: Path) -> None:
 
     structures = (layout.QUANTISED_ARRAY_TRIE, layout.PROBING, layout.TRIE, layout.QUANTISED_TRIE, layout.ARRAY_TRIE)
     for structure in structures:
-        path = built(foreign, structure, multiplier=3.0)
+        path = built(foreign, structure, multiplier=9.0)
+        load(path).nll("w0 w0 w1")
         # NUL ends each of a binary's words, so one too many starts the search for a word that holds one.
         path.write_bytes(path.read_bytes() + b"\0")
         with suppress(NgramkitError):

@@ -56,6 +56,7 @@ WITH_EACH_MODEL = [
     "convert {} converted.arpa",
     "convert {} converted.ngk --compact",
     "prune {} --size 9000 -o pruned.ngk",
+    "edit {} --order 3 --renormalize -o edited.ngk",
     "mix {} other.ngk --dev test.txt -o mixed.ngk",
 ]
 
