@@ -11,6 +11,7 @@ import math
 import numbers
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -68,6 +69,8 @@ class NewWords:
                 self.add(word, float(number))
             case [word, value]:
                 self.add(word, self._number_or_word(word, value))
+            case _ if len(" ".join(fields).split()) > len(fields):
+                raise NgramkitError("the line has a no-break or other special space: use plain spaces or tabs")
             case _:
                 raise NgramkitError(f"cannot read {quoted(' '.join(fields))}: {_FORMS}")
 
@@ -86,6 +89,9 @@ class NewWords:
 
     def _source(self, known: str) -> int:
         token = self._token(known)
+        if token not in self.vocabulary and unicodedata.normalize("NFC", token) in self.vocabulary:
+            remedy = f"save the file with composed accents, or use {setting('normalize', 'nfc')}"
+            raise NgramkitError(f"{quoted(token)} has separate accents, unlike the model's word: {remedy}")
         if token not in self.vocabulary:
             raise NgramkitError(f"{quoted(token)} is neither a probability nor a word that the model knows")
         if self.vocabulary.id(token) in (BOS, EOS):

@@ -132,7 +132,7 @@ def test_a_test_set_is_split_as_the_model_splits_text(tokenizer):
 
 @pytest.fixture
 def numeric():
-    return ngramkit.train(["in 1990 it rose 0.5 to -3", "like = like"], 2, "witten-bell", lowercase=True)
+    return ngramkit.train(["in 1990 it rose 0.5 to -3", "like = like róse"], 2, "witten-bell", lowercase=True)
 
 
 def test_every_form_of_line(numeric):
@@ -168,6 +168,8 @@ def test_every_form_of_line(numeric):
         ("a = it", "not a probability"),
         ("a 0.95", "add up to 1 or more"),
         ("a", "cannot read"),
+        ("a\u00a0it", "special space"),
+        ("a ro\u0301se", "separate accents"),
         ("new york it", "cannot read"),
         ("It 0.1", "already has the word 'it'"),
         ("<unk> 0.1", "already has"),
@@ -176,7 +178,7 @@ def test_every_form_of_line(numeric):
     ],
 )
 def test_bad_lines_are_named(numeric, line, cause):
-    Path("new.txt").write_text(f"first 0.1\n\n{line}\n")
+    Path("new.txt").write_text(f"first 0.1\n\n{line}\n", "utf-8")
     with pytest.raises(NgramkitError, match=f"new.txt, line 3: .*{cause}"):
         ngramkit.edit(numeric, add_words="new.txt")
 

@@ -129,6 +129,14 @@ def test_odd_files_score_as_their_binaries_do():
     assert compared > 30
 
 
+@pytest.mark.parametrize("structure", ["probing", "trie"])
+def test_the_start_marker_keeps_the_value_that_lmplz_gives_it(structure):
+    Path("m.arpa").write_text(ARPA.replace("-99", "0"), "utf-8")
+    built(structure)
+    ngramkit.convert("m.bin", "back.arpa")
+    assert "\n0\t<s>\t-0.5\n" in Path("back.arpa").read_text("utf-8")
+
+
 def test_rest_costs_are_skipped(files):
     built("probing", "hand.arpa")
     data = np.fromfile("m.bin", np.uint8)

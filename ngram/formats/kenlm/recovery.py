@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ....corpora.wordtable import BOS, MARKERS, UNK
+from ....corpora.wordtable import MARKERS, UNK
 from ....runtime.arrays import MAX_INDEX, Bytes, Float32s, Int32s, gather
 from ....runtime.errors import NgramkitError, warn
 from ...records import MISSING
 from ...row_arithmetic import by_entry
 from ...table_edits import renumbered, without_entries
-from ...tables import LOG_ZERO, Table, unigram_table
+from ...tables import Table, unigram_table
 from ...trie_builder import arrange
 from ...word_copies import with_copied_words
 from .found_order import FoundOrder
@@ -33,7 +33,6 @@ def recovered_tables(data: Bytes, header: Header, file_ids: Int32s, name: str) -
     sources = np.where(file_ids == UNK, UNK, np.arange(len(file_ids))).astype(np.int32)
     if np.count_nonzero(sources == UNK) > 1:  # KenLM reads a marker that the file lacks as <unk>.
         tables = with_copied_words(tables, sources, np.zeros(len(sources), np.float32))
-    tables[0].log_probs[BOS] = LOG_ZERO
     if positive := sum(np.count_nonzero(table.log_probs > 0) for table in tables):
         warn(f"{name} has log probabilities above 0, which were read as 0 ({positive:,} of them)")
         tables = [table._replace(log_probs=table.log_probs.clip(max=0)) for table in tables]
