@@ -1,6 +1,7 @@
 """Get the n-grams back out of a KenLM binary: a trie by walking it, and a probing file by searching for its keys."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ...row_arithmetic import by_entry
 from ...table_edits import renumbered, without_entries
 from ...tables import Table, unigram_table
 from ...trie_builder import arrange
+from ...trie_index import suffixes_of
 from ...word_copies import with_copied_words
 from .found_order import FoundOrder
 from .key_search import searched_orders, stored_orders
@@ -28,8 +30,12 @@ def recovered_tables(data: Bytes, header: Header, file_ids: Int32s, name: str) -
         raise NgramkitError(f"{name} has an order that is over the limit of {MAX_INDEX:,} n-grams")
     if header.is_trie:
         tables = _forward_tables(walked_orders(data, header, name), header.order, file_ids, name)
+        _back_off_past_unused_blanks(tables)
     else:
         tables = _searched_tables(data, header, file_ids, name)
+    for table in tables:
+        _make_plain(table.log_probs, name)
+        _make_plain(table.backoffs, name)
     sources = np.where(file_ids == UNK, UNK, np.arange(len(file_ids))).astype(np.int32)
     if np.count_nonzero(sources == UNK) > 1:  # KenLM reads a marker that the file lacks as <unk>.
         tables = with_copied_words(tables, sources, np.zeros(len(sources), np.float32))
@@ -72,13 +78,26 @@ def _forward_tables(orders: Iterable[FoundOrder], order: int, file_ids: Int32s, 
             if n < order:
                 ids = np.empty(len(places), np.int32)
                 ids[places] = np.arange(len(places), dtype=np.int32)
-        log_probs, backoffs = _plain(table.log_probs, name), gather(found.backoffs, places[: len(places) * (n < order)])
-        tables.append(table._replace(log_probs=log_probs, backoffs=_plain(backoffs, name)))
+        tables.append(table._replace(backoffs=gather(found.backoffs, places if n < order else places[:0])))
     return tables
 
 
-def _plain(values: Float32s, name: str) -> Float32s:
+def _back_off_past_unused_blanks(tables: list[Table]) -> None:
+    """Give each n-gram whose context is not marked as extending right the probability of its suffix, in place.
+
+    KenLM leaves some blanks unmarked, and then backs off past the blanks that continue them, unless a longer context
+    is marked. That gives the same score, except where the stored one was quantised.
+    """
+    suffixes: list[Int32s] = []
+    for n, (lower, table) in enumerate(pairwise(tables), 1):
+        is_unmarked = (lower.backoffs == 0) & np.signbit(lower.backoffs)
+        if np.diff(table.offsets)[is_unmarked].any():
+            suffixes, unused = suffixes or suffixes_of(tables), by_entry(table, is_unmarked)
+            table.log_probs[unused] = lower.log_probs[suffixes[n][unused]]
+
+
+def _make_plain(values: Float32s, name: str) -> None:
     """Check the values, and turn minus zero, which is one of KenLM's flags, into zero."""
     if not values.max(initial=0) < np.inf:
         raise damaged(name, "a probability or a back-off weight is not a number")
-    return values + np.float32(0)
+    values += np.float32(0)
