@@ -70,7 +70,7 @@ def test_real_text_with_long_rows(to, real_text, caplog):
     assert ("which takes roughly" in caplog.text) == (to == "kenlm")
 
 
-@pytest.mark.parametrize("structure", ["probing", "trie", "both"])
+@pytest.mark.parametrize("structure", ["probing", "trie", "array"])
 @pytest.mark.parametrize("seed", range(4))
 def test_blanks_become_ngrams(structure, seed):
     sentences, rng = random_sentences(seed, 40, 12), random.Random(seed)
