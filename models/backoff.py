@@ -1,9 +1,10 @@
 """A back-off n-gram model, whatever smoother or file it came from."""
 
+import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +35,7 @@ from .protocol import (
     checked_sequence,
     require_model,
 )
+from .unpickling import opened_or_unusable
 
 _SCORED_AT_ONCE = 1 << 16
 
@@ -79,16 +81,18 @@ class BackoffModel(LanguageModel):
             ngrams.archive,
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle. A storage that is a whole file brings the vocabulary back with it."""
-        return self.__dict__ | ({"vocabulary": None} if self.vocabulary is self.storage.vocabulary else {})
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Pickle. A storage that is a whole file pickles as its path, and brings the vocabulary back with it."""
+        if self.vocabulary is not self.storage.vocabulary:
+            return super().__reduce_ex__(protocol)
+        return opened_or_unusable, (_with_pickled_storage, pickle.dumps(self.storage), self.tokenizer, self.path)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle. Version 1 held a bare list of levels in place of `storage`."""
         if levels := state.pop("levels", None):
             state["storage"] = (CompactStorage if isinstance(levels[0], Compact) else InterleavedStorage)(levels)
             state.pop("_unigrams", None)
-        self.__dict__.update(state, vocabulary=state["vocabulary"] or state["storage"].vocabulary)
+        self.__dict__.update(state)
 
     @cached_property
     def order(self) -> int:
@@ -165,6 +169,11 @@ class BackoffModel(LanguageModel):
 
         run_all(score, pieces(len(ids), _SCORED_AT_ONCE))
         return results
+
+
+def _with_pickled_storage(pickled: bytes, tokenizer: Tokenizer, path: str | None) -> BackoffModel:
+    storage = pickle.loads(pickled)
+    return BackoffModel(storage.vocabulary, tokenizer, storage, path=path)
 
 
 def require_backoff(model: Scorer, reason: str) -> BackoffModel:

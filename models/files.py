@@ -2,7 +2,6 @@
 
 import os
 from functools import lru_cache, partial
-from typing import NoReturn
 
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
 from ..ngram.archive import Archive
@@ -14,6 +13,7 @@ from ..runtime.outputs import PathName, check_output
 from ..runtime.threads import using_threads
 from .backoff import BackoffModel
 from .protocol import LanguageModel, require_model
+from .unpickling import opened_or_unusable
 
 
 def load(
@@ -59,7 +59,9 @@ def load(
         warn(f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
     if shared and model.archive:  # A KenLM binary always pickles as its path.
         changed = None if asked == model.tokenizer else asked
-        model.archive.reopen = partial(_unpickled_shared, os.path.abspath(path), model.archive.checksum, changed)
+        model.archive.reopen = partial(
+            opened_or_unusable, reopen_model, os.path.abspath(path), model.archive.checksum, changed
+        )
     return model.as_loaded(None if os.fspath(path) == "-" else os.path.abspath(path), asked)
 
 
@@ -135,31 +137,9 @@ def _reopened(path: str, checksum: int, tokenizer: Tokenizer | None, version: tu
         archive = Archive(source) if source.kind == MODEL else None
     if archive is None or archive.checksum != checksum:
         raise NgramkitError(f"{path} has changed since the shared model was loaded from it: it holds another model")
-    archive.reopen = partial(_unpickled_shared, path, checksum, tokenizer)
+    archive.reopen = partial(opened_or_unusable, reopen_model, path, checksum, tokenizer)
     model = _mapped(archive)
     return model.as_loaded(path, tokenizer or model.tokenizer)
-
-
-def _unpickled_shared(path: str, checksum: int, tokenizer: Tokenizer | None) -> object:
-    """Open a shared model. In a child process, a failure is put off until the model is used."""
-    import multiprocessing
-
-    try:
-        return reopen_model(path, checksum, tokenizer)
-    except NgramkitError as error:
-        if multiprocessing.parent_process() is None:
-            raise
-        return _UnusableModel(error)
-
-
-class _UnusableModel:
-    """Raises an error at its first use. A pool whose worker fails to unpickle a task would wait for it for ever."""
-
-    def __init__(self, error: NgramkitError) -> None:
-        self._error = error
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise self._error
 
 
 def _unpickled_binary(path: str, name: str, tokenizer: Tokenizer) -> LanguageModel:

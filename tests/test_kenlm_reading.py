@@ -4,6 +4,8 @@ import copy
 import gzip
 import itertools
 import json
+import multiprocessing
+import operator
 import pickle
 import random
 import shutil
@@ -209,6 +211,13 @@ def test_a_binary_pickles_as_its_path(name):
     loaded(Path(saved("rest")).read_bytes())
     with pytest.raises(NgramkitError, match="no longer the KenLM binary"):
         pickle.loads(pickled)
+
+
+def test_a_pools_worker_reports_a_binary_that_has_gone():
+    model = loaded(Path(saved("trie")).read_bytes())
+    model.storage.path += ".gone"  # Windows cannot remove a file that is mapped.
+    with multiprocessing.get_context("spawn").Pool(1) as pool, pytest.raises(NgramkitError, match="cannot be opened"):
+        pool.apply_async(operator.methodcaller("nll", "the bus"), [model]).get(60)
 
 
 def test_a_compressed_or_piped_binary(cli):

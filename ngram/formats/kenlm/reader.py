@@ -11,7 +11,7 @@ from ....corpora.tokenizers import Tokenizer
 from ....corpora.vocabulary import Vocabulary
 from ....corpora.wordtable import BOS
 from ....runtime.arrays import Bools, Bytes, Float32s, Float64s, Int32s
-from ....runtime.errors import NgramkitError
+from ....runtime.errors import NgramkitError, describe
 from ....runtime.inputs import InputFile, reading
 from ...archive import whole_content
 from ...storage.base import Matches, Steps, Storage
@@ -129,7 +129,10 @@ def _from_bytes(content: bytes, name: str, encoding: str | None) -> KenlmStorage
 
 def _reopened(path: str, encoding: str | None, fingerprint: tuple[int, int]) -> KenlmStorage:
     """Unpickle a storage from its path, or raise if another file is there."""
-    status = os.stat(path)
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise NgramkitError(f"the model's KenLM binary cannot be opened: {describe(error)}") from None
     storage = _opened_once(path, encoding, (status.st_ino, status.st_size, status.st_mtime_ns))
     if storage._fingerprint() != fingerprint:
         raise NgramkitError(f"{path} is no longer the KenLM binary that this model was loaded from")
