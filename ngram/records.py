@@ -37,7 +37,7 @@ class Queries(NamedTuple):
     hashes: Int64s
 
 
-def room_for_queries(count: int) -> Queries:
+def empty_queries(count: int) -> Queries:
     """Return empty arrays for this many queries."""
     return Queries(*np.empty((3, count + 1), np.int32), *np.empty((4, BATCH + 1), np.int64))
 

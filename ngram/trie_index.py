@@ -10,7 +10,7 @@ from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.threads import pieces, run_all
-from .records import BATCH, MISSING, Queries, Records, room_for_queries, slots_for
+from .records import BATCH, MISSING, Queries, Records, empty_queries, slots_for
 from .trie import Order
 
 
@@ -26,7 +26,7 @@ class Index:
         found = np.full(len(parents), MISSING, np.int32)
 
         def search(piece: slice) -> None:
-            _find(self._offsets, self._records, parents[piece], words[piece], found[piece], room_for_queries(BATCH))
+            _find(self._offsets, self._records, parents[piece], words[piece], found[piece], empty_queries(BATCH))
 
         run_all(search, pieces(len(parents) if self._records.size else 0))
         return found

@@ -15,7 +15,7 @@ from ...runtime.arrays import Bools, Bytes, Float64s, Int32s
 from ...runtime.blueprint import helper
 from ...runtime.kernels import kernel
 from ...runtime.primitives import i64
-from ..records import BATCH, Queries, room_for_queries
+from ..records import BATCH, Queries, empty_queries
 from .levels import Level
 
 
@@ -43,7 +43,7 @@ def climb(
     size = len(ids) + 1
     matched, kept = np.empty(size, np.uint8), np.zeros(size * for_states, np.uint8)
     window = Window(ids, starts, np.zeros(size), matched, kept, np.empty(size, np.int32), np.zeros(4))
-    queries, count = room_for_queries(len(ids)), len(ids)
+    queries, count = empty_queries(len(ids)), len(ids)
     for n in range(1, orders + 1):
         count = _climb(levels[n - 1], n, n == len(levels), window, queries, count)
         yield window

@@ -17,7 +17,7 @@ from ...runtime.arrays import Bools, Bytes, Float32s, Int32s, Int64s
 from ...runtime.blueprint import helper
 from ...runtime.kernels import builtin, kernel
 from ...runtime.primitives import i64
-from ..records import Queries, room_for_queries
+from ..records import Queries, empty_queries
 from ..trie import MAX_ORDER
 from .base import Steps
 from .levels import Level
@@ -69,7 +69,7 @@ class _Trie(NamedTuple):
 
 
 def _trie_of(levels: Sequence[Level]) -> _Trie:
-    return _Trie(levels[0], tuple(levels[1:] or levels), len(levels), room_for_queries(1))
+    return _Trie(levels[0], tuple(levels[1:] or levels), len(levels), empty_queries(1))
 
 
 class _TrieStepper(NamedTuple):
