@@ -61,11 +61,11 @@ class _Lanes(NamedTuple):
 
     tokens: Int64s
     ends: Int64s
-    #: The length of the n-gram that is being looked for, its key, how many buckets were tried, and the next one.
+    #: The length of the n-gram that is being looked for, its key, how many buckets were tried, and where the next one starts.
     lengths: Int64s
     keys: Int64s
     tries: Int64s
-    buckets: Int64s
+    lines: Int64s
 
 
 class _Stretch(NamedTuple):
@@ -75,7 +75,7 @@ class _Stretch(NamedTuple):
     prefixes: Int64s
     #: The length of the longest n-gram that could end at it.
     reaches: Bytes
-    #: The value and the place of its entry.
+    #: The value of its entry, and the place of that entry's key in `buckets`.
     values: Int32s
     places: Int64s
 
@@ -141,61 +141,56 @@ def _bucket(key: int, tries: int, count: int) -> int:
 
 
 @helper
-def _overflow_bit(key: int) -> int:
-    return 1 << (key >> 40 & 7)
-
-
-@helper
-def _first_match(buckets: Int32s, bucket: int, key: int) -> int:
+def _first_match(buckets: Int32s, line: int, key: int) -> int:
     """Return the first of a bucket's entries that has the key's low 32 bits, or `ENTRIES`."""
-    return trailing_zeros(ints_within(buckets, bucket * BUCKET_INTS, ENTRIES + 1, key, 1) | 1 << ENTRIES)
+    return trailing_zeros(ints_within(buckets, line, ENTRIES + 1, key, 1) | 1 << ENTRIES)
 
 
 @helper
-def _start_search(
-    lanes: _Lanes, lane: int, stretch: _Stretch, buckets: Int32s, token: int, length: int, tries: int
-) -> None:
-    shifted = np.uint64(stretch.prefixes[token + 1 - length]) * np.uint64(_POWERS[length])
-    key = i64(np.uint64(stretch.prefixes[token + 1]) - shifted)
-    bucket = _bucket(key, tries, len(buckets) // BUCKET_INTS)
-    prefetch(buckets, bucket * BUCKET_INTS)
-    lanes.tokens[lane], lanes.lengths[lane], lanes.tries[lane] = token, length, tries
-    lanes.keys[lane], lanes.buckets[lane] = key, bucket
+def _aim(lanes: _Lanes, lane: int, buckets: Int32s, key: int, tries: int) -> None:
+    """Choose the bucket in which a lane is to look for a key, and start fetching it."""
+    line = _bucket(key, tries, len(buckets) // BUCKET_INTS) * BUCKET_INTS
+    prefetch(buckets, line)
+    lanes.keys[lane], lanes.tries[lane], lanes.lines[lane] = key, tries, line
+
+
+@helper
+def _start_search(lanes: _Lanes, lane: int, stretch: _Stretch, buckets: Int32s, token: int, length: int) -> None:
+    shifted = np.uint64(stretch.prefixes[token + 1 - length]) * np.uint64(_POWERS[np.uint64(length)])
+    lanes.tokens[lane], lanes.lengths[lane] = token, length
+    _aim(lanes, lane, buckets, i64(np.uint64(stretch.prefixes[token + 1]) - shifted), 0)
 
 
 @helper
 def _find_entries(buckets: Int32s, checks: Bytes, size: int, lanes: _Lanes, stretch: _Stretch) -> None:
     """Find the longest n-gram that ends at each token, searching down from one more than the last token's length.
 
-    What a probe finds cannot be predicted, so its outcome goes into arithmetic and not into branches.
+    Whether a probe finds its key cannot be predicted, so that goes into arithmetic. Only rare events are branches.
     """
     active = _LANES if size >= 4 * _LANES else (size + 3) // 4
     for lane in range(active):
         token, lanes.ends[lane] = size * lane // active, size * (lane + 1) // active
-        _start_search(lanes, lane, stretch, buckets, token, i64(stretch.reaches[token]), 0)
+        _start_search(lanes, lane, stretch, buckets, token, i64(stretch.reaches[token]))
     while active:
         lane = 0
         while lane < active:
-            token, length, key, bucket = lanes.tokens[lane], lanes.lengths[lane], lanes.keys[lane], lanes.buckets[lane]
-            entry, line = _first_match(buckets, bucket, key), 4 * BUCKET_INTS * bucket
-            is_found = i64(entry < ENTRIES) & i64(checks[line + _CHECKS + entry] == (key >> 32 & 255))
-            goes_on = i64(checks[line + _OVERFLOWS] & _overflow_bit(key) != 0) & i64(
-                lanes.tries[lane] < _MOST_BUCKETS_TRIED
-            )
-            is_done = is_found | (i64(length == 1) & (goes_on ^ 1))  # Only a damaged table lacks a unigram.
-            goes_on &= is_found ^ 1
-            entry &= -is_found
-            stretch.values[token] = buckets[bucket * BUCKET_INTS + ENTRIES + entry]
-            stretch.places[token] = bucket * ENTRIES + entry
-            token += is_done
-            length += 2 * is_done + goes_on - 1
-            length = length if length < stretch.reaches[token] else i64(stretch.reaches[token])
-            tries = (lanes.tries[lane] + 1) & -goes_on
-            if token == lanes.ends[lane]:
-                active -= 1
-                token, length, tries = lanes.tokens[active], lanes.lengths[active], lanes.tries[active]
-                lanes.ends[lane] = lanes.ends[active]
-            _start_search(lanes, lane, stretch, buckets, token, length, tries)
+            token, key, line = lanes.tokens[lane], lanes.keys[lane], lanes.lines[lane]
+            entry = _first_match(buckets, line, key)
+            is_found = i64(entry < ENTRIES) & i64(checks[4 * line + _CHECKS + entry] == (key >> 32 & 255))
+            stretch.values[token], stretch.places[token] = buckets[line + ENTRIES + entry], line + entry
+            length = lanes.lengths[lane] + 2 * is_found - 1
+            has_moved = i64(checks[4 * line + _OVERFLOWS]) >> (key >> 40 & 7) & (is_found ^ 1)
+            if has_moved and lanes.tries[lane] < _MOST_BUCKETS_TRIED:
+                _aim(lanes, lane, buckets, key, lanes.tries[lane] + 1)
+            else:
+                if length == 0:  # Only a damaged table lacks a unigram.
+                    stretch.values[token], stretch.places[token], is_found, length = _NAN, 0, 1, 1
+                token += is_found
+                if token == lanes.ends[lane]:
+                    active -= 1
+                    token, length, lanes.ends[lane] = lanes.tokens[active], lanes.lengths[active], lanes.ends[active]
+                reach = i64(stretch.reaches[token])
+                _start_search(lanes, lane, stretch, buckets, token, length if length < reach else reach)
             lane += 1
 
 
@@ -222,7 +217,8 @@ def _score(
                     if (ids[i] == EOS and i + 1 < end) or (ids[i] == BOS and i > start):
                         value = np.nan  # The entries assume that markers stand only at a sentence's ends.
                     elif ids[i] == UNK or (ids[i + 1] == UNK if i + 1 < end else ids[i] != EOS):
-                        carried = float(np.float64(folded.rests[stretch.places[i - base]]))
+                        place = stretch.places[i - base]
+                        carried = float(np.float64(folded.rests[place // BUCKET_INTS * ENTRIES + place % BUCKET_INTS]))
                 out[i] = value - carried
                 has_nan |= out[i] != out[i]
         first = last
@@ -260,7 +256,11 @@ def _insert(folded: FoldedTable, checks: Bytes, filled: Bytes, keys: Int64s, val
         key, tries = keys[i], 0
         while True:
             bucket = _bucket(key, tries, count)
-            entry, free, line = _first_match(buckets, bucket, key), i64(filled[bucket]), 4 * BUCKET_INTS * bucket
+            entry, free, line = (
+                _first_match(buckets, bucket * BUCKET_INTS, key),
+                i64(filled[bucket]),
+                4 * BUCKET_INTS * bucket,
+            )
             if entry < free and checks[line + _CHECKS + entry] == (key >> 32 & 255):
                 buckets[bucket * BUCKET_INTS + ENTRIES + entry] = _NAN
                 break
@@ -270,7 +270,7 @@ def _insert(folded: FoldedTable, checks: Bytes, filled: Bytes, keys: Int64s, val
                 checks[line + _CHECKS + free], filled[bucket] = key >> 32 & 255, free + 1
                 folded.rests[bucket * ENTRIES + free] = rests[i]
                 break
-            checks[line + _OVERFLOWS] |= _overflow_bit(key)
+            checks[line + _OVERFLOWS] |= 1 << (key >> 40 & 7)
             tries += 1
             if tries > _MOST_BUCKETS_TRIED:
                 return False
