@@ -1,3 +1,5 @@
+"""`ngramkit warmup`: compile every kernel ahead of time."""
+
 import click
 
 from . import options
