@@ -144,7 +144,9 @@ def counts(rng):
 def ngk(rng):
     Path("in").unlink(missing_ok=True)  # The last case may still have it mapped.
     Path("in").write_bytes(
-        mutated_archive(rng, Path(rng.choice(["model.ngk", "compact.ngk", "mixture.ngk", "subword.ngk"])).read_bytes())
+        mutated_archive(
+            rng, Path(rng.choice(["model.ngk", "compact.ngk", "fast.ngk", "mixture.ngk", "subword.ngk"])).read_bytes()
+        )
     )
     if rng.random() < 0.3:
         with contextlib.suppress(OSError):
@@ -223,6 +225,7 @@ if __name__ == "__main__":
             for name in names:
                 saved.save(name)
         ngramkit.convert("model.ngk", "compact.ngk", compact=True)
+        ngramkit.convert("model.ngk", "fast.ngk", fast=True)
         ngramkit.mix(map(ngramkit.load, ["model.ngk", "compact.ngk"]), [0.5, 0.5]).save("mixture.ngk")
         Path("sentences.txt").write_text("\n".join([*SENTENCES, ""]), "utf-8")
         shutil.copy(SAVED / "v1-subword.ngk", "subword.ngk")

@@ -61,7 +61,7 @@ class _Lanes(NamedTuple):
 
     tokens: Int64s
     ends: Int64s
-    #: The length of the n-gram that is being looked for, its key, how many buckets were tried, and where the next one starts.
+    #: The length of the n-gram that is being looked for, its key, the buckets tried, and where the next starts.
     lengths: Int64s
     keys: Int64s
     tries: Int64s
