@@ -89,7 +89,7 @@ def _next_order(
 
     items = run_all(sort, shares)
     firsts = offsets_of([ends[share.ngrams][-1:].sum() for share in shares]).tolist()
-    words, suffixes = np.empty((2, firsts[-1]), np.int32)
+    words, suffixes = (np.empty(firsts[-1], np.int32) for _ in range(2))  # Smoothing frees the suffixes first.
     counted = CountedOrder(offsets, words, suffixes, np.zeros(firsts[-1], np.int64))
 
     def emit(i: int) -> _Share:

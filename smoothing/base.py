@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
 from ..ngram.backoff_weights import pruned_tables
@@ -20,7 +21,7 @@ from ..ngram.row_arithmetic import as_log10, by_entry
 from ..ngram.stream import Description, NgramStream, TableStream
 from ..ngram.table_edits import without_entries, without_rows
 from ..ngram.tables import LOG_ZERO, Table
-from ..runtime.arrays import Bools, Float64s
+from ..runtime.arrays import Bools, Float32s, Float64s
 from ..runtime.errors import NgramkitError
 from ..runtime.progress import progress
 from .evidence import Evidence
@@ -56,16 +57,20 @@ class Smoother(ABC):
         return self.estimates(counts)
 
     def tables(self, counts: Evidence, pruning: Pruning) -> tuple[list[Table], list[Bools]]:
-        """Return each order's kept n-grams, with a weight for every row of the next; and any masks of the kept."""
+        """Return each order's kept n-grams, with a weight for every row of the next; and any masks of the kept.
+
+        This uses `counts` up: each order is discarded as soon as it has been estimated.
+        """
         if not counts.orders[0].counts.any():
             raise NgramkitError("there is nothing to train on: every count is zero")
         if not pruning:
             return _tables(counts, self.estimates(counts)), []
         kept = pruning.kept(counts)
-        tables = _tables(counts, self.pruned_estimates(counts, kept))
+        estimates = self.pruned_estimates(counts, kept)
         if self.is_distribution and not self.redistributes:
-            return pruned_tables(tables, [order.suffixes for order in counts.orders], kept), kept
-        return without_entries(tables, kept), kept
+            suffixes = [order.suffixes for order in counts.orders]
+            return pruned_tables(_tables(counts, estimates), suffixes, kept), kept
+        return without_entries(_tables(counts, estimates), kept), kept
 
     def fit(
         self,
@@ -80,13 +85,25 @@ class Smoother(ABC):
         `prune` has, for each order, the count up to which n-grams are dropped. Words that are not `allowed` go too.
         The model records `notes` beside the smoother's own. With `trust_totals`, c(h) is h's own count.
         """
-        vocabulary = counts.vocabulary
+        evidence = Evidence(counts.orders, trust_totals)
+        return self.fit_evidence(evidence, counts.vocabulary, counts.tokenizer, prune, allowed, notes)
+
+    def fit_evidence(
+        self,
+        evidence: Evidence,
+        vocabulary: Vocabulary,
+        tokenizer: Tokenizer,
+        prune: Sequence[int],
+        allowed: Vocabulary | None,
+        notes: Mapping[str, Any] | None,
+    ) -> NgramStream:
+        """Do what `fit` does. Counts that only the `evidence` holds are freed one order at a time."""
         pruning = Pruning(prune, None if allowed is None else listed_in(vocabulary, allowed))
-        tables, kept = self.tables(Evidence(counts.orders, trust_totals), pruning)
+        tables, kept = self.tables(evidence, pruning)
         if kept:
             vocabulary, tables = without_rows(vocabulary, tables, kept)
-        training = {**self.notes(prune, trust_totals), **(notes or {})}
-        return TableStream(Description(vocabulary, counts.tokenizer, training, self.is_distribution), tables)
+        training = {**self.notes(prune, evidence.trusts_totals), **(notes or {})}
+        return TableStream(Description(vocabulary, tokenizer, training, self.is_distribution), tables)
 
     def notes(self, prune: Sequence[int], trust_totals: bool = False) -> dict[str, Any]:
         """Return what a model records of how it was estimated."""
@@ -96,11 +113,13 @@ class Smoother(ABC):
 
 def _tables(counts: Evidence, estimates: Iterator[Estimate]) -> list[Table]:
     """Return the estimates as log10 tables. A row's weight is stored with its context, in the order below."""
-    log_probs, log_weights = [], []
+    log_probs, log_weights = list[Float32s](), list[Float32s]()
     with progress("smoothing", counts.order, " orders") as advance:
         for estimate in estimates:
+            counts.discard(len(log_probs) + 1)
             log_probs.append(as_log10(estimate.probs))
             log_weights.append(as_log10(estimate.weights))
+            del estimate
             advance(1)
     log_probs[0][BOS] = LOG_ZERO
     columns = zip(counts.orders, log_probs, [*log_weights[1:], np.empty(0, np.float32)], strict=True)

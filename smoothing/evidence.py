@@ -24,7 +24,7 @@ class Evidence:
     """
 
     def __init__(self, orders: Sequence[CountedOrder], trusts_totals: bool = False) -> None:
-        self.orders, self.order, self.trusts_totals = orders, len(orders), trusts_totals
+        self.orders, self.order, self.trusts_totals = list(orders), len(orders), trusts_totals
         #: V: the number of words other than `<s>`.
         self.predictable_words = len(orders[0].words) - 1
 
@@ -80,6 +80,12 @@ class Evidence:
     def kept_contexts(self, kept: Sequence[Bools]) -> Bools:
         """Return, for each row of the order after those of `kept`, whether pruning spares its context."""
         return kept[-1]
+
+    def discard(self, n: int) -> None:
+        """Let go of the counts and suffixes that no order above `n` is estimated from."""
+        self.orders[n - 1] = self.orders[n - 1]._replace(suffixes=np.empty(0, np.int32))
+        if spent := n - self.trusts_totals:  # `cut_off` reads the counts of the order below.
+            self.orders[spent - 1] = self.orders[spent - 1]._replace(counts=np.empty(0, np.int64))
 
     def warn(self, message: str) -> None:
         """Give the user a warning about the counts."""

@@ -50,13 +50,17 @@ class Interpolated(Smoother):
         """Yield estimates in which a pruned n-gram's whole count is freed, as in `lmplz`. An empty mask keeps all."""
         words = int(np.count_nonzero(kept[0])) - 1 if len(kept[0]) else counts.predictable_words
         lower = np.array([self.uniform(words)])
-        for n, (mask, discounting) in enumerate(zip(kept, self.discountings(counts), strict=True), 1):
+        n = 0
+        for discounting in self.discountings(counts):  # `enumerate` would hold on to the last order's counts.
+            n += 1  # noqa: SIM113
             cut_off = np.array(counts.cut_off(n)) if counts.trusts_totals else np.empty(0)
-            estimate = _estimate(counts.orders[n - 1], mask, cut_off, discounting, lower)
+            estimate = _estimate(counts.orders[n - 1], kept[n - 1], cut_off, discounting, lower)
             if n == 1 and not lower[0]:
                 estimate.probs[UNK] += estimate.weights[0]
             lower = estimate.probs
+            del discounting, cut_off
             yield estimate
+            del estimate
 
     def uniform(self, words: int) -> float:
         """Return the probability that lies below the unigrams. With 0, all the mass that they free goes to `<unk>`."""

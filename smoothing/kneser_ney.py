@@ -22,12 +22,12 @@ class KneserNey(Interpolated):
     def discountings(self, counts: Evidence) -> Iterable[Discounting]:
         fallen_back, fallback = [], self.fallback()
         for n in range(1, counts.order + 1):
-            adjusted = counts.adjusted_counts(n)
-            spectrum = counts.spectrum(n, adjusted)
+            adjusted = [counts.adjusted_counts(n)]  # In a list, so that whoever takes them can also free them.
+            spectrum = counts.spectrum(n, adjusted[0])
             discounts = _discounts(spectrum)
             if any(spectrum) and not discounts:
                 fallen_back.append(n)
-            yield Discounting(adjusted, discounts or fallback)
+            yield Discounting(adjusted.pop(), discounts or fallback)
         warn_of_fallback(counts, fallen_back, "{:g}, {:g} and {:g}".format(*fallback))
 
     def fallback(self) -> tuple[float, float, float]:

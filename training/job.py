@@ -25,6 +25,7 @@ from ..runtime.outputs import PathName
 from ..runtime.scratch import DiskScratch
 from ..runtime.threads import thread_count
 from ..shards.recipe import CountsInfo, Recipe, bytes_for_text
+from ..smoothing.evidence import Evidence
 from ..smoothing.methods import smoother_named
 from . import memory_plan
 from .backend import Backend
@@ -111,7 +112,10 @@ class Job:
 
             k = best_k(smoother.name, counts, recipe.dev, recipe.thresholds, recipe.trust_totals)
             smoother = smoother_named(smoother.name, k)
-        return smoother.fit(counts, recipe.thresholds, recipe.allowed, recipe.selection.settings(), recipe.trust_totals)
+        evidence = Evidence(counts.orders, recipe.trust_totals)
+        vocabulary, tokenizer, notes = counts.vocabulary, counts.tokenizer, recipe.selection.settings()
+        del counts
+        return smoother.fit_evidence(evidence, vocabulary, tokenizer, recipe.thresholds, recipe.allowed, notes)
 
     def write(self, destination: Destination) -> None:
         """Write the model, or the counts if the recipe has no smoother."""
