@@ -36,12 +36,13 @@ def parents_of(offsets: Int32s, start: int, stop: int) -> Int32s:
 
 def ngram_words(orders: Sequence[Order], piece: slice) -> Int32s:
     """Return the word ids of a range of the last order's n-grams, with a column for each n-gram."""
-    ids = np.arange(piece.start, piece.stop, dtype=np.int32)
-    ngrams = np.empty((len(orders), len(ids)), np.int32)
+    ngrams = np.empty((len(orders), piece.stop - piece.start), np.int32)
+    ids = ngrams[0]
+    ids[:] = np.arange(piece.start, piece.stop, dtype=np.int32)
     for n in reversed(range(1, len(orders) if len(ids) else 0)):
-        np.take(orders[n].words, ids, out=ngrams[n], mode="clip")
-        ids = parents_of(orders[n].offsets, int(ids[0]), int(ids[-1]) + 1).take(ids - ids[0])
-    ngrams[0] = ids
+        first, end = int(ids[0]), int(ids[-1]) + 1
+        words = np.ascontiguousarray(orders[n].words[first:end], np.int32)
+        _step_down(ids, first, words, parents_of(orders[n].offsets, first, end), ngrams[n])
     return ngrams
 
 
@@ -61,6 +62,14 @@ def _number_rows(offsets: Int32s, row: int, start: int, parents: Int32s) -> None
         parents[offsets[row] - start] += 1
     for i in range(1, len(parents)):
         parents[i] += parents[i - 1]
+
+
+@kernel
+def _step_down(ids: Int32s, first: int, words: Int32s, parents: Int32s, last_words: Int32s) -> None:
+    """Write each n-gram's last word, and replace its id with its parent's. `words` and `parents` start at `first`."""
+    for i in range(len(ids)):
+        place = ids[i] - first
+        last_words[i], ids[i] = words[place], parents[place]
 
 
 def check_order(order: int) -> None:

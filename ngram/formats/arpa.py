@@ -20,7 +20,7 @@ from ..tables import LOG_ZERO
 from .arpa_syntax import UNKNOWN_WORD
 from .losses import warn_of_losses
 from .table import Destination
-from .text_lines import Section, formatted_lines, line_buffer, put_words, write_lines
+from .text_lines import Section, formatted_lines, line_buffer, padded_words, put_padded_words, write_lines
 
 
 def read(file: InputFile, encoding: str | None) -> NgramStream:
@@ -40,6 +40,7 @@ def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
     words = vocabulary.table
     if ngrams.description.training.get(UNKNOWN_WORD) == "<UNK>":  # The user's symbol table has that spelling.
         words = words._replace(text=np.concatenate([as_bytes(b"<UNK>"), words.text[len("<unk>") :]]))
+    padded = padded_words(words, ngrams.scratch.free_bytes // 4)
 
     def lines(batch: Batch) -> memoryview:
         nonlocal has_zeros
@@ -48,7 +49,7 @@ def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
         if not np.isfinite(values).all():
             has_zeros = True
             values[~np.isfinite(values)] = LOG_ZERO
-        return out[: _format(words, word_ids, values, float32_digits(values), out)].data
+        return out[: _format(words, padded, word_ids, values, float32_digits(values), out)].data
 
     yield from (formatted_lines(ngrams.batches(n), lines) for n in range(1, len(ngrams.sizes) + 1))
     if not quiet:
@@ -72,14 +73,14 @@ def _warn_of_losses(about: Description, has_zeros: bool) -> None:
 
 
 @kernel
-def _format(table: WordTable, ngrams: Int32s, values: Float32s, digits: Int64s, out: Bytes) -> int:
+def _format(table: WordTable, padded: Bytes, ngrams: Int32s, values: Float32s, digits: Int64s, out: Bytes) -> int:
     """Write a line for each n-gram. `values` has their log probabilities, and then any back-off weights."""
     lines = ngrams.shape[1]
     cursor = 0
     for line in range(lines):
         cursor = put_digits(out, cursor, values[line] < 0, digits[0, line], digits[1, line], digits[2, line])
         out[cursor] = 9
-        cursor = put_words(table, ngrams, line, out, cursor + 1)
+        cursor = put_padded_words(table, padded, ngrams, line, out, cursor + 1)
         if len(values) > lines:
             i = lines + line
             cursor = put_digits(out, cursor, values[i] < 0, digits[0, i], digits[1, i], digits[2, i]) + 1

@@ -12,11 +12,12 @@ from ...runtime.arrays import Bytes, Int32s
 from ...runtime.blueprint import helper
 from ...runtime.decimals import NUMBER_BYTES
 from ...runtime.kernels import kernel
-from ...runtime.primitives import copy_bytes, i64, prefetch
+from ...runtime.primitives import copy_bytes, i64, load8, prefetch, raw_load8, store8
 from ...runtime.threads import ordered_map
 from ..stream import Batch
 
 _BYTES_AT_ONCE = 1 << 23
+_PADDED_BYTES = 16
 
 #: Lines of text, in parts. Each part is its number of lines and their bytes.
 Section = Iterator[tuple[int, memoryview]]
@@ -67,6 +68,39 @@ def line_buffer(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
     return np.empty(size + 2 * NUMBER_BYTES * lines, np.uint8)
 
 
+def padded_words(table: WordTable, free_bytes: int) -> Bytes:
+    """Return the words in 16 bytes each, for `put_padded_words`; or an empty array if that takes over `free_bytes`.
+
+    A word is followed by a space, and the last byte is the length of the two. That is 0 for a word that does not fit.
+    """
+    size = _PADDED_BYTES * (len(table.offsets) - 1)
+    padded = np.empty(size if size <= free_bytes else 0, np.uint8)
+    _pad(table, padded)
+    return padded
+
+
+@helper
+def put_padded_words(table: WordTable, padded: Bytes, ngrams: Int32s, line: int, out: Bytes, cursor: int) -> int:
+    """Do what `put_words` does, with one read from memory for each word if `padded` holds them all."""
+    order, lines = ngrams.shape
+    if len(padded):
+        if line + 16 < lines:
+            prefetch(padded, _PADDED_BYTES * i64(ngrams[order - 1, line + 16]))
+            prefetch(padded, _PADDED_BYTES * i64(ngrams[order - 1 - (order > 1), line + 16]))
+        end, lengths = cursor, 0
+        for n in range(order):
+            start = _PADDED_BYTES * i64(ngrams[n, line])
+            tail = raw_load8(padded, start + 8)
+            store8(out, end, raw_load8(padded, start))
+            store8(out, end + 8, tail)
+            end += tail >> 56
+            lengths |= (tail >> 56) - 1
+        if lengths >= 0:
+            out[end - 1] = 9
+            return end
+    return put_words(table, ngrams, line, out, cursor)
+
+
 @helper
 def put_words(table: WordTable, ngrams: Int32s, line: int, out: Bytes, cursor: int) -> int:
     """Write an n-gram's words with a space between them and a tab after, and return the new cursor."""
@@ -79,6 +113,19 @@ def put_words(table: WordTable, ngrams: Int32s, line: int, out: Bytes, cursor: i
         out[cursor - 1] = 32
     out[cursor - 1] = 9
     return cursor
+
+
+@kernel
+def _pad(table: WordTable, padded: Bytes) -> None:
+    """Fill `padded` as `padded_words` describes."""
+    for word in range(len(padded) // _PADDED_BYTES):
+        start, cursor = i64(table.offsets[word]), _PADDED_BYTES * word
+        length = table.offsets[word + 1] - start
+        store8(padded, cursor, load8(table.text, start))
+        store8(padded, cursor + 8, load8(table.text, start + 8))
+        padded[cursor + _PADDED_BYTES - 1] = 0
+        if 0 < length < _PADDED_BYTES:
+            padded[cursor + length - 1], padded[cursor + _PADDED_BYTES - 1] = 32, length
 
 
 @kernel
