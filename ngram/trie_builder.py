@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import MAX_INDEX, Int32s, Int64s, gather
+from ..runtime import threads
+from ..runtime.arrays import MAX_INDEX, Int32s, Int64s, gather, offsets_of
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.radix_sort import PAYLOAD, sort_items, workspace
-from ..runtime.threads import run_all
+from ..runtime.threads import pieces, run_all
 from .records import MISSING
-from .trie import parents_of, row_pieces
+from .trie import parents_of
 from .trie_index import Index
+
+_MAX_BANDS = 1024
 
 
 class Arranged(NamedTuple):
@@ -32,22 +35,50 @@ def arrange(parents: Int32s, words: Int32s, rows: int) -> Arranged:
     """Sort n-grams, each given as its parent's id and its last word, into `rows` rows."""
     if len(words) > MAX_INDEX:
         raise NgramkitError(f"one order is over the limit of {MAX_INDEX:,} n-grams")
-    starts = np.zeros(rows + 2, np.int32)
-    items = np.empty(len(words), np.int64)
-    _group_by_parent(parents, words, starts, items)
-    starts = starts[:-1]
-    shares = row_pieces(starts)
+    items, starts, shares = _sorted_items(parents, words, rows)
+    firsts = offsets_of([distinct for _, distinct in shares])
+    own_words, sources = (np.empty(firsts[-1], np.int32) for _ in range(2))
+    if firsts[-1] == len(items):  # Nothing is repeated.
+        run_all(lambda piece: _split_items(items[piece], own_words[piece], sources[piece]), pieces(len(items)))
+        return Arranged(starts, own_words, sources)
+    result = Arranged(np.zeros(rows + 1, np.int32), own_words, sources)
 
-    def sort(piece: slice) -> int:
-        bounds = starts[piece.start : piece.stop + 1]
-        return _sort_rows(items, bounds, *workspace(int(bounds[-1] - bounds[0])))
+    def number(i: int) -> None:
+        _number_ngrams(items, starts, shares[i][0].start, shares[i][0].stop, firsts[i], result)
 
-    firsts = np.cumsum([0, *run_all(sort, shares)])
-    result = Arranged(np.zeros(rows + 1, np.int32), np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.int32))
-    run_all(
-        lambda i: _number_ngrams(items, starts, shares[i].start, shares[i].stop, firsts[i], result), range(len(shares))
-    )
+    run_all(number, range(len(shares)))
     return result
+
+
+def _sorted_items(parents: Int32s, words: Int32s, rows: int) -> tuple[Int64s, Int32s, list[tuple[slice, int]]]:
+    """Sort the n-grams as items, each of which holds a word above the n-gram's place.
+
+    They are first dealt into bands of rows, so that each band can be sorted within the cache by a thread of its own.
+    Returns the items, where each row starts, and each band's rows with its number of distinct n-grams.
+    """
+    most_bands = min(2 * len(words) // threads.PIECE + 1, _MAX_BANDS)
+    shift = (rows // most_bands).bit_length()
+    bands, parts = pieces(rows, 1 << shift), pieces(len(words), max(threads.PIECE, len(words) // _MAX_BANDS))
+    cursors = np.zeros((len(parts), len(bands)), np.int64)
+    run_all(lambda i: _count_by_band(parents[parts[i]], shift, cursors[i]), range(len(parts)))
+    band_starts = offsets_of(cursors.sum(axis=0))
+    cursors = cursors.cumsum(axis=0) - cursors + band_starts[:-1]
+    items, dealt_parents = np.empty(len(words), np.int64), np.empty(len(words), np.int32)
+
+    def deal(i: int) -> None:
+        _deal(parents, words, parts[i].start, parts[i].stop, shift, cursors[i], items, dealt_parents)
+
+    def sort(i: int) -> tuple[slice, int]:
+        band, own = bands[i], slice(band_starts[i], band_starts[i + 1])
+        spare, bins = workspace(own.stop - own.start)
+        bounds = np.zeros(band.stop - band.start + 2, np.int32)
+        _group_by_parent(dealt_parents[own], band.start, bounds, items[own], spare)
+        starts[band.start + 1 : band.stop + 1] = bounds[1:-1] + own.start
+        return band, _sort_rows(items[own], bounds[:-1], spare, bins)
+
+    run_all(deal, range(len(parts)))
+    starts = np.zeros(rows + 1, np.int32)
+    return items, starts, run_all(sort, range(len(bands)))
 
 
 class TrieBuilder:
@@ -93,23 +124,49 @@ class TrieBuilder:
 
 
 @kernel
-def _group_by_parent(parents: Int32s, words: Int32s, starts: Int32s, items: Int64s) -> None:
-    """Group the n-grams by parent with a counting sort, as items that hold a word above the n-gram's place.
+def _count_by_band(parents: Int32s, shift: int, counts: Int64s) -> None:
+    """Count the n-grams of each band of `1 << shift` rows."""
+    for i in range(len(parents)):
+        counts[parents[i] >> shift] += 1
+
+
+@kernel
+def _deal(
+    parents: Int32s, words: Int32s, start: int, stop: int, shift: int, cursors: Int64s, items: Int64s, dealt: Int32s
+) -> None:
+    """Write a range of the n-grams to `items`, and their parents to `dealt`, each at its band's cursor."""
+    for i in range(start, stop):
+        place = cursors[parents[i] >> shift]
+        cursors[parents[i] >> shift] = place + 1
+        items[place], dealt[place] = i64(words[i]) << 32 | i, parents[i]
+        prefetch(items, place + 8)
+        prefetch(dealt, place + 16)
+
+
+@kernel
+def _group_by_parent(parents: Int32s, first_row: int, starts: Int32s, items: Int64s, spare: Int64s) -> None:
+    """Group a band's items by their parents, with a counting sort.
 
     `starts` must be zeroed, and have two more elements than there are rows. It gets where each row starts.
     """
     for i in range(len(parents)):
-        if i + 64 < len(parents):
-            prefetch(starts, parents[i + 64] + 2)
-        starts[parents[i] + 2] += 1
+        starts[parents[i] - first_row + 2] += 1
+        spare[i] = items[i]
+    total = 0
     for row in range(2, len(starts)):
-        starts[row] += starts[row - 1]
+        total += starts[row]
+        starts[row] = total
     for i in range(len(parents)):
-        if i + 64 < len(parents):
-            prefetch(starts, parents[i + 64] + 1)
-            prefetch(items, starts[parents[i + 32] + 1])
-        items[starts[parents[i] + 1]] = i64(words[i]) << 32 | i
-        starts[parents[i] + 1] += 1
+        row = parents[i] - first_row + 1
+        items[starts[row]] = spare[i]
+        starts[row] += 1
+
+
+@kernel
+def _split_items(items: Int64s, words: Int32s, sources: Int32s) -> None:
+    """Write each item's word and place."""
+    for i in range(len(items)):
+        words[i], sources[i] = items[i] >> 32, items[i] & PAYLOAD
 
 
 @kernel
@@ -118,10 +175,11 @@ def _sort_rows(items: Int64s, starts: Int32s, spare: Int64s, bins: Int32s) -> in
     distinct = 0
     for row in range(len(starts) - 1):
         start, end = i64(starts[row]), i64(starts[row + 1])
-        sort_items(items, start, end, spare, bins)
         distinct += end > start
-        for i in range(start + 1, end):
-            distinct += items[i] >> 32 != items[i - 1] >> 32
+        if end - start > 1:
+            sort_items(items, start, end, spare, bins)
+            for i in range(start + 1, end):
+                distinct += items[i] >> 32 != items[i - 1] >> 32
     return distinct
 
 

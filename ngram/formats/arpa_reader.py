@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...corpora.blocks import Block
+from ...corpora.short_words import ShortWords
 from ...corpora.spans import Spans, split
 from ...corpora.tokenizers import Tokenizer
 from ...corpora.vocabulary import sorted_vocabulary
@@ -59,6 +60,7 @@ class _Reader:
         self._backoffs: list[Float32s] = []
         self._notes: dict[str, str] = {}
         self._read_unigrams()
+        self._words = ShortWords(self._vocabulary.table, self._unigram_order)
 
     def read(self) -> NgramStream:
         for n in range(2, len(self._file.promised) + 1):
@@ -134,7 +136,7 @@ class _Reader:
         """Parse a block of the next order, and find its n-grams' contexts and suffixes in the order below."""
         n = len(self._trie.orders) + 1
         words, log_probs, backoffs, lines = parse_entries(block, n)
-        ids = self._vocabulary.table.look_up(words, MISSING)
+        ids = self._words.look_up(words, MISSING)
         ngrams = ids.reshape(n, -1)
         if ids.min(initial=0) == MISSING:
             unknown = np.flatnonzero(ids == MISSING)

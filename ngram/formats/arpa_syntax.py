@@ -226,9 +226,10 @@ def _parse_values(
 
 @kernel
 def _gather_words(tokens: Int64s, offsets: Int32s, lines: Int64s, words: Int64s) -> None:
-    for n in range(words.shape[0]):
-        for i in range(len(lines)):
-            words[n, i] = tokens[offsets[lines[i]] + 1 + n]
+    for i in range(len(lines)):
+        first = offsets[lines[i]] + 1
+        for n in range(words.shape[0]):
+            words[n, i] = tokens[first + n]
 
 
 @kernel

@@ -1,0 +1,100 @@
+"""The shortcuts that make building fast, each against a plain way to the same result."""
+
+import random
+import weakref
+
+import numpy as np
+import pytest
+
+import ngramkit
+from ngramkit.corpora.short_words import ShortWords
+from ngramkit.corpora.spans import split
+from ngramkit.corpora.wordtable import WordCollector
+from ngramkit.ngram.counter import count_ngrams
+from ngramkit.ngram.formats.arpa import sections_of
+from ngramkit.ngram.row_arithmetic import as_log10
+from ngramkit.ngram.stream import Description, TableStream
+from ngramkit.ngram.tables import unigram_table
+from ngramkit.ngram.trie import parents_of
+from ngramkit.ngram.trie_builder import arrange
+from ngramkit.runtime import threads
+from ngramkit.runtime.scratch import DiskScratch
+from ngramkit.smoothing import base
+from ngramkit.training import job
+
+
+def text_of(ngrams):
+    return b"".join(text for section in sections_of(ngrams, quiet=True) for _, text in section).decode()
+
+
+def test_logarithms_round_as_numpys_do():
+    rng = np.random.default_rng(0)
+    logs = -rng.exponential(3, 100_000).astype(np.float32)
+    midpoints = (logs.astype(np.float64) + np.nextafter(logs, np.float32(0))) / 2
+    edges = [0.0, -0.0, 1.0, 0.1, 0.5, 0.5**0.5, 5e-324, 1e-310, 1e308, np.inf, np.nan, 1 - 2**-53, 1 + 2**-52]
+    values = np.concatenate([rng.random(100_000), 10**midpoints, 10 ** rng.uniform(-307, 307, 10_000), edges])
+    with np.errstate(divide="ignore"):
+        assert as_log10(values).tobytes() == np.log10(values).astype(np.float32).tobytes()
+
+
+def test_numbers_are_written_plainly_and_read_back():
+    spelt = ["0", "-1", "-0.1", "-0.5", "2.5", "-9.999999", "-10", "-99", "-0.001", "-0.0000001"]
+    spelt += ["-1.0000001", "-0.99999994", "-0.012345679", "-123.456", "-500000000e-17"]
+    rng = np.random.default_rng(0)
+    values = np.concatenate([np.array(spelt, np.float32), -(10 ** rng.uniform(-10, 3, 5000)).astype(np.float32)])
+    counts = ngramkit.count([" ".join(f"w{i}" for i in range(len(values) - 3))], order=1)
+    ngrams = TableStream(Description(counts.vocabulary, counts.tokenizer), [unigram_table(values, values[:0])])
+    numbers = [line.split("\t")[0] for line in text_of(ngrams).splitlines()]
+    assert numbers[: len(spelt)] == spelt
+    assert np.array_equal(np.array(numbers, np.float32), values)
+
+
+def test_lines_are_the_same_with_and_without_padded_words(tmp_path):
+    words, choose = [letter * size for letter in "aé" for size in range(1, 20)], random.Random(0).choices
+    ngrams = ngramkit.train([" ".join(choose(words, k=5)) for _ in range(200)], smoothing="witten-bell").ngram_stream()
+    padded = text_of(ngrams)
+    ngrams.scratch = DiskScratch(tmp_path, 0)
+    assert text_of(ngrams) == padded
+    assert all(f"\t{word}\t" in padded for word in words)
+
+
+@pytest.mark.parametrize("listed", [0, 40, None])
+def test_short_words_are_found_as_the_table_finds_them(listed):
+    words = [b"a" * size + end for size in range(1, 18) for end in (b"", b"\0", b"\0\0", b"b", b"\xff")]
+    collector = WordCollector()
+    ids = collector.add(split(b" ".join(words[::2]) + b"\n")[0])
+    tokens = split(b" ".join([*words, b"<s>"] * 5) + b"\n")[0]
+    found = ShortWords(collector.table(), ids[:listed]).look_up(tokens, -1)
+    assert found.tolist() == collector.table().look_up(tokens, -1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("size", "rows", "words"), [(0, 0, 1), (0, 5, 1), (900, 1, 50), (900, 70, 9), (900, 5000, 10**8)]
+)
+def test_arranging_in_bands_sorts_and_merges(monkeypatch, size, rows, words):
+    monkeypatch.setattr(threads, "PIECE", 50)
+    pairs = np.random.default_rng(0).integers(0, [max(rows, 1), words], (size, 2), dtype=np.int32)
+    arranged = arrange(pairs[:, 0].copy(), pairs[:, 1].copy(), rows)
+    distinct, firsts = np.unique(pairs, axis=0, return_index=True)
+    assert len(arranged.offsets) == rows + 1
+    assert parents_of(arranged.offsets, 0, int(arranged.offsets[-1])).tolist() == distinct[:, 0].tolist()
+    assert (arranged.words.tolist(), arranged.sources.tolist()) == (distinct[:, 1].tolist(), firsts.tolist())
+
+
+@pytest.mark.filterwarnings("ignore:the text is too small")
+def test_training_frees_each_orders_counts_once_it_is_smoothed(monkeypatch):
+    arrays, alive = [], []
+
+    def counting(*arguments):
+        counts = count_ngrams(*arguments)
+        arrays.extend(weakref.ref(order.counts) for order in counts.orders)
+        return counts
+
+    def watching(values):
+        alive.append(sum(each() is not None for each in arrays))
+        return as_log10(values)
+
+    monkeypatch.setattr(job, "count_ngrams", counting)
+    monkeypatch.setattr(base, "as_log10", watching)
+    ngramkit.train(["a b c", "a b d"], 3)
+    assert alive[::2] == [2, 1, 0]
