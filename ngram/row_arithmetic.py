@@ -6,7 +6,13 @@ import numpy as np
 
 from ..runtime.arrays import Array, Float32s, Float64s, Int32s
 from ..runtime.kernels import kernel
+from ..runtime.primitives import i64
 from ..runtime.threads import pieces, run_all
+
+_SQRT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
+_LOG10_2, _LOG10_E = 0.3010299956639812, 0.4342944819032518
+#: Far above the relative error of `_quick_log10`, and of NumPy's logarithm.
+_MARGIN = 1e-13
 
 
 class Rows(Protocol):
@@ -30,11 +36,13 @@ def by_entry(order: Rows, row_values: Array) -> Array:
 
 def as_log10(values: Float64s) -> Float32s:
     """Return the log10 of each value, rounded as a model stores it. Zero becomes minus infinity."""
-    logs = np.empty(len(values), np.float32)
+    values, logs = np.ascontiguousarray(values, np.float64), np.empty(len(values), np.float32)
 
     def convert(piece: slice) -> None:
-        with np.errstate(divide="ignore"):
-            np.log10(values[piece], out=logs[piece], casting="same_kind")
+        if _quick_log10(values[piece], logs[piece]):
+            unsure = piece.start + np.flatnonzero(np.isnan(logs[piece]))
+            with np.errstate(divide="ignore"):
+                logs[unsure] = np.log10(values[unsure])
 
     run_all(convert, pieces(len(values)))
     return logs
@@ -53,3 +61,27 @@ def _sum_rows(offsets: Int32s, values: Array, sums: Float64s) -> None:
         for i in range(offsets[row], offsets[row + 1]):
             total += values[i]
         sums[row] = total
+
+
+@kernel
+def _quick_log10(values: Float64s, logs: Float32s) -> int:
+    """Write each value's log10, or NaN where it might not round as the exact one does. Return the number of NaNs.
+
+    Unlike the C library's logarithm, this runs on several values at once. A value is m 2**e with m near 1, and
+    ln m = 2 (s + s**3 / 3 + s**5 / 5 + ...), where s = (m - 1) / (m + 1).
+    """
+    unsure = 0
+    for i in range(len(values)):
+        bits = i64(np.float64(values[i]).view(np.int64)) & 0x7FFFFFFFFFFFFFFF
+        exponent = (bits - _SQRT_HALF_BITS) & -1 << 52
+        m = float(np.int64(bits - exponent).view(np.float64))
+        s = (m - 1) / (m + 1)
+        t, u = s * s, (s * s) * (s * s)
+        even = 1 + u * (1 / 5 + u * (1 / 9 + u * (1 / 13 + u * (1 / 17))))
+        odd = 1 / 3 + u * (1 / 7 + u * (1 / 11 + u * (1 / 15)))
+        log = np.float64(np.int32(exponent >> 52)) * _LOG10_2 + s * (even + t * odd) * (2 * _LOG10_E)
+        rounded = np.float32(log * (1 - _MARGIN))
+        is_sure = (rounded == np.float32(log * (1 + _MARGIN))) & (values[i] > 1e-300) & (values[i] < 1e300)
+        logs[i] = rounded if is_sure else np.float32(np.nan)
+        unsure += not is_sure
+    return unsure

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Bytes, Float32s, Int64s
+from .arrays import Bytes, Float32s, Int32s
 from .blueprint import helper
 from .kernels import kernel
 from .primitives import bit_length, i64, load8, low_bytes, raw_load8, store8
@@ -15,6 +15,7 @@ _POWERS = np.array([float(f"1e{i}") for i in range(-_ONE, _ONE + 1)])
 _INTEGER_POWERS = 10 ** np.arange(19)
 _ZEROS = int.from_bytes(b"00000000", "little")
 _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
+_ZERO_POINT = int.from_bytes(b"0.000000", "little")
 _LOWER_CASE = 0x2020202020202020
 #: In units of a double's last place: half the step between two float32s, and more than `parse_number`'s error.
 _HALF_STEP, _NEAR = 1 << 28, 8
@@ -219,7 +220,7 @@ def _digits(size: float, mantissa: int, places: int) -> tuple[int, int, int]:
 
 
 @helper
-def put_digits(out: Bytes, cursor: int, negative: bool, whole: int, first: int, second: int) -> int:
+def _put_digits(out: Bytes, cursor: int, negative: bool, whole: int, first: int, second: int) -> int:
     """Write a number that `_digits` has split, without trailing zeros, and return the new cursor."""
     out[cursor] = _MINUS
     cursor = put_integer(out, cursor + (negative & (whole | first | second != 0)), whole)
@@ -246,31 +247,58 @@ def put_float(out: Bytes, cursor: int, value: float) -> int:
     """Write a finite number to 12 significant digits, and return the new cursor."""
     places = _places_for(abs(value), 12)
     whole, first, second = _digits(abs(value), i64(abs(value) * _POWERS[places + _ONE] + 0.5), places)
-    return put_digits(out, cursor, value < 0, whole, first, second)
+    return _put_digits(out, cursor, value < 0, whole, first, second)
 
 
-def float32_digits(values: Float32s) -> Int64s:
-    """Return the three arguments of `put_digits`, in a column for each finite value.
+@helper
+def put_float32(out: Bytes, cursor: int, value: float, mantissa: int, places: int) -> int:
+    """Write a value, given its column of `float32_digits`, and return the new cursor."""
+    if not (8 <= places <= 15 and 10**8 <= mantissa < 10**9):
+        if value == 0:
+            out[cursor] = _ZERO
+            return cursor + 1
+        whole, first, second = _digits(abs(float(np.float64(value))), mantissa, places)
+        return _put_digits(out, cursor, value < 0, whole, first, second)
+    # Nearly every number in a model is below 10. Its first digit comes before the point, or after "0." and zeros.
+    out[cursor] = _MINUS
+    cursor += value < 0
+    store8(out, cursor, _ZERO_POINT)
+    leading, is_below_one = mantissa * 1441151881 >> 57, places > 8
+    others = _eight_digits(mantissa - leading * 10**8)
+    out[cursor + (places - 7) * is_below_one] = _ZERO + leading
+    store8(out, cursor + places - 6, others | _ZEROS)
+    return cursor + places - 7 + (is_below_one | (others != 0)) + ((bit_length(others) + 7) >> 3)
 
-    A value gets 7, 8 or 9 significant digits: the fewest that are sure to be read back as the same float32.
+
+def float32_digits(values: Float32s) -> Int32s:
+    """Return a column for each finite value: its digits as an integer, and how many of them are decimal places.
+
+    A value gets 7, 8 or 9 significant digits: the fewest that are sure to be read back as the same float32. Zeros pad
+    them to 9.
     """
-    digits = np.empty((3, len(values)), np.int64)
+    digits = np.empty((2, len(values)), np.int32)
     _float32_digits(values, *digits)
     return digits
 
 
 @kernel
-def _float32_digits(values: Float32s, wholes: Int64s, firsts: Int64s, seconds: Int64s) -> None:
-    """Split each value into digits. The loop has no branches, so that it runs on several values at once."""
+def _float32_digits(values: Float32s, mantissas: Int32s, decimal_places: Int32s) -> None:
+    """Round each value to its digits. The loops have no branches, so that they run on several values at once."""
+    for i in range(len(values)):
+        decimal_places[i] = _places_for(abs(float(np.float64(values[i]))), 9)
     for i in range(len(values)):
         size = abs(float(np.float64(values[i])))
-        places = _places_for(size, 9)
-        scale = _POWERS[places + _ONE]
+        scale = _POWERS[decimal_places[i] + _ONE]
         scaled = size * scale
         # Just under half the gap to the next smaller float32, which is never wider than the gap above.
-        binade = (i64(np.float64(size).view(np.int64)) - (size > 0)) >> 52 << 52
-        slack = float(np.int64(binade).view(np.float64)) * scale * (0.999 * 2.0**-24) * (places >= 2)
-        nine, eight, seven = i64(scaled + 0.5), i64(scaled * 0.1 + 0.5) * 10, i64(scaled * 0.01 + 0.5) * 100
-        mantissa = nine + (eight - nine) * (abs(eight - scaled) < slack)
-        mantissa += (seven - mantissa) * (abs(seven - scaled) < slack)
-        wholes[i], firsts[i], seconds[i] = _digits(size, mantissa, places)
+        binade = (i64(np.float64(size).view(np.int64)) - (size > 0)) & 0x7FF << 52
+        slack = float(np.int64(binade).view(np.float64)) * scale * (0.999 * 2.0**-24) if decimal_places[i] >= 2 else 0.0
+        nine, eight, seven = _rounded(scaled), _rounded(scaled * 0.1) * 10, _rounded(scaled * 0.01) * 100
+        mantissa = eight if abs(eight - scaled) < slack else nine
+        mantissas[i] = np.int32(seven if abs(seven - scaled) < slack else mantissa)
+
+
+@helper
+def _rounded(value: float) -> float:
+    """Round a value from 0 to 2**30. Few processors convert several values at once to integers of more bits."""
+    return float(np.float64(np.int32(value + 0.5)))

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ...corpora.wordtable import WordTable
-from ...runtime.arrays import Bytes, Float32s, Int32s, Int64s, as_bytes
-from ...runtime.decimals import float32_digits, put_digits
+from ...runtime.arrays import Bytes, Float32s, Int32s, as_bytes
+from ...runtime.decimals import float32_digits, put_float32
 from ...runtime.errors import warn
 from ...runtime.inputs import InputFile
 from ...runtime.kernels import kernel
 from ...runtime.outputs import PathName, writing
+from ...runtime.primitives import i64
 from ...runtime.progress import progress
 from ..stream import Batch, Description, NgramStream
 from ..tables import LOG_ZERO
@@ -73,16 +74,16 @@ def _warn_of_losses(about: Description, has_zeros: bool) -> None:
 
 
 @kernel
-def _format(table: WordTable, padded: Bytes, ngrams: Int32s, values: Float32s, digits: Int64s, out: Bytes) -> int:
+def _format(table: WordTable, padded: Bytes, ngrams: Int32s, values: Float32s, digits: Int32s, out: Bytes) -> int:
     """Write a line for each n-gram. `values` has their log probabilities, and then any back-off weights."""
     lines = ngrams.shape[1]
     cursor = 0
     for line in range(lines):
-        cursor = put_digits(out, cursor, values[line] < 0, digits[0, line], digits[1, line], digits[2, line])
+        cursor = put_float32(out, cursor, values[line], i64(digits[0, line]), i64(digits[1, line]))
         out[cursor] = 9
         cursor = put_padded_words(table, padded, ngrams, line, out, cursor + 1)
         if len(values) > lines:
             i = lines + line
-            cursor = put_digits(out, cursor, values[i] < 0, digits[0, i], digits[1, i], digits[2, i]) + 1
+            cursor = put_float32(out, cursor, values[i], i64(digits[0, i]), i64(digits[1, i])) + 1
         out[cursor - 1] = 10
     return cursor
