@@ -51,7 +51,7 @@ def compare(
     """Print a row. `target` and `over_release` are the least ratios wanted, against the peer and the release."""
     ratio = median_seconds(runs.peer) / median_seconds(runs.ours)
     gain = median_seconds(runs.release) / median_seconds(runs.ours) if runs.release else 0
-    goals = [verdict(f"{target:.2g}×", ratio >= target)] if target else []
+    goals = [verdict(f"{round(target, 2):g}×", ratio >= target)] if target else []
     goals += [verdict(f"{over_release:g}× the release", gain >= over_release)] if over_release else []
     times = (spread(runs.ours, scale, unit), spread(runs.peer, scale, unit))
     row(work, peer, *times, _times(ratio), _times(gain) if gain else "", "; ".join(goals))
