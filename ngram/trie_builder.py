@@ -105,9 +105,13 @@ class TrieBuilder:
         arranged = arrange(contexts, words, len(self.orders[-1].words))
         self.orders.append(arranged._replace(sources=np.empty(0, np.int32)))
         if not is_last:
-            self._indexes.append(Index(arranged.offsets, arranged.words))
-            self.suffixes.append(gather(suffixes, arranged.sources))
+            self.index(gather(suffixes, arranged.sources))
         return arranged
+
+    def index(self, suffixes: Int32s) -> None:
+        """Let another order follow one that was added as the last, given its suffixes in sorted order."""
+        self._indexes.append(Index(self.orders[-1].offsets, self.orders[-1].words))
+        self.suffixes.append(suffixes)
 
     def pop(self) -> tuple[Int32s, Int32s, Int32s]:
         """Remove the newest order, and return its n-grams as `add` takes them."""

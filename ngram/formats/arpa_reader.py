@@ -1,7 +1,7 @@
 """Turn the entries of an ARPA file into a model, mending what other toolkits leave out."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from ...corpora.spans import Spans, split
 from ...corpora.tokenizers import Tokenizer
 from ...corpora.vocabulary import sorted_vocabulary
 from ...corpora.wordtable import BOS, EOS, MARKERS, UNK, WordCollector
-from ...runtime.arrays import Array, Bools, Float32s, Int32s, gather
+from ...runtime.arrays import Array, Bools, Float32s, Int32s
 from ...runtime.errors import NgramkitError, error_at, quoted, warn
 from ...runtime.inputs import InputFile
-from ...runtime.threads import ordered_map, run_all
+from ...runtime.kernels import kernel
+from ...runtime.primitives import i64, prefetch
+from ...runtime.threads import ordered_map, pieces, run_all
 from ..records import MISSING
 from ..stream import Description, NgramStream, TableStream
 from ..tables import LOG_ZERO, Table
@@ -23,22 +25,25 @@ from ..trie_builder import TrieBuilder
 from .arpa_syntax import ROUNDING, UNKNOWN_WORD, ArpaFile, Entries, parse_entries
 
 _ABSENT_WORD = -100.0
+_LOG_PROB, _BACKOFF, _SUFFIX = range(3)
+#: The most n-grams that get space on the header's word alone. The columns grow if there really are more.
+_MAX_RESERVED = 1 << 24
 
 
 class _Part(NamedTuple):
-    """Some n-grams of one order, as the ids of their contexts, last words and suffixes."""
+    """Some n-grams of one order."""
 
+    #: The id of each n-gram's context, or MISSING if the order below lacks its context or its suffix.
     contexts: Int32s
+    #: Each n-gram's last word.
     words: Int32s
-    suffixes: Int32s
-    log_probs: Float32s
-    backoffs: Float32s
-    lines: Sequence[int]
-    #: The words, a column each, of the n-grams whose context or suffix is MISSING.
+    #: A row for each n-gram, so that sorting moves it in one read: the bits of its log probability and, below the
+    #: highest order, those of its back-off weight and the id of its suffix.
+    values: Int32s
+    #: The n-grams' line numbers, in runs. Those that no line lists come last, and have none.
+    lines: list[Sequence[int]]
+    #: The words, a column each, of the n-grams whose context is MISSING.
     unplaced: Int32s
-
-    def is_unplaced(self) -> Bools:
-        return np.minimum(self.contexts, self.suffixes) < 0
 
 
 def read_arpa(source: InputFile, encoding: str | None) -> NgramStream:
@@ -46,9 +51,51 @@ def read_arpa(source: InputFile, encoding: str | None) -> NgramStream:
     return _Reader(ArpaFile(source, encoding)).read()
 
 
-def _column(parts: Sequence[Any], field: str, dtype: type) -> Array:
-    """Join one field of all the parts."""
-    return np.concatenate([np.empty(0, dtype), *(getattr(part, field) for part in parts)])
+def _joined(parts: Iterable[_Part], expected: int, empty: _Part) -> _Part:
+    """Join the parts as they arrive, so that their memory is used again. There should be `expected` n-grams."""
+
+    def with_space(capacity: int) -> list[Int32s]:
+        larger = [np.empty((capacity, *column.shape[1:]), np.int32) for column in columns]
+        for new, old in zip(larger, columns, strict=True):
+            new[:size] = old[:size]
+        return larger
+
+    columns, size, lines, unplaced = [empty.contexts, empty.words, empty.values], 0, [], [empty.unplaced]
+    for part in parts:
+        end = size + len(part.words)
+        if end > len(columns[0]):
+            columns = with_space(max(end, min(expected, max(4 * end, _MAX_RESERVED))) if end <= expected else 2 * end)
+        for column, new in zip(columns, (part.contexts, part.words, part.values), strict=True):
+            column[size:end] = new
+        size = end
+        lines += part.lines
+        unplaced.append(part.unplaced)
+    contexts, words, values = (column[:size] for column in columns)
+    return _Part(contexts, words, values, lines, np.concatenate(unplaced, axis=1))
+
+
+def _rows_of(*columns: Array) -> Int32s:
+    """Return the bits of 32-bit columns, side by side."""
+    return np.stack([column.view(np.int32) for column in columns], axis=1)
+
+
+def _sorted_columns(values: Int32s, sources: Int32s) -> list[Int32s]:
+    """Return each column of `values[sources]`."""
+    columns = [np.empty(len(sources), np.int32) for _ in range(values.shape[1])]
+    first, second, third = (columns * 3)[:3]
+    run_all(lambda own: _gather_rows(values, sources[own], first[own], second[own], third[own]), pieces(len(sources)))
+    return columns
+
+
+@kernel
+def _gather_rows(values: Int32s, sources: Int32s, log_probs: Int32s, backoffs: Int32s, suffixes: Int32s) -> None:
+    """Copy the rows at `sources` into the columns. If the rows have one value, only `log_probs` is written."""
+    for i in range(len(sources)):
+        if i + 32 < len(sources):
+            prefetch(values, i64(sources[i + 32]) * values.shape[1])
+        log_probs[i] = values[sources[i], _LOG_PROB]
+        if values.shape[1] > 1:
+            backoffs[i], suffixes[i] = values[sources[i], _BACKOFF], values[sources[i], _SUFFIX]
 
 
 class _Reader:
@@ -64,10 +111,10 @@ class _Reader:
 
     def read(self) -> NgramStream:
         for n in range(2, len(self._file.promised) + 1):
-            parts = list(ordered_map(self._read_part, self._file.section(n)))
-            self._file.check_count(n, sum(len(part.lines) for part in parts))
-            self._add_order(parts)
-            del parts
+            parts = ordered_map(self._read_part, self._file.section(n))
+            whole = [_joined(parts, self._file.promised[n - 1][0], self._no_ngrams())]
+            self._file.check_count(n, len(whole[0].words))
+            self._add_order(whole.pop())
         self._file.finish()
         if rounded := sum(np.count_nonzero(values > 0) for values in self._log_probs):
             warn(f"{self._file.name}: log probabilities just above 0 were read as 0 ({rounded:,} of them)")
@@ -127,7 +174,7 @@ class _Reader:
         counted, distinct = np.ones(len(ids), np.bool_), ids.copy()
         counted[repeats], distinct[repeats] = False, len(self._vocabulary) + np.arange(len(repeats))
         if len(ids) > np.count_nonzero(np.bincount(distinct)):
-            raise self._duplicate(distinct, parts)
+            raise self._duplicate(distinct, [part.lines for part in parts])
         if len(repeats):
             warn(f"{self._file.name} lists </s> more than once: the first entry counts, as in KenLM")
         return counted
@@ -145,47 +192,67 @@ class _Reader:
                 raise self._unlisted(ngrams, words, lines)
         return self._placed(ngrams, log_probs, backoffs, lines)
 
-    def _placed(self, ngrams: Int32s, log_probs: Float32s, backoffs: Float32s, lines: Sequence[int]) -> _Part:
-        contexts, suffixes = self._trie.place(ngrams)
-        part = _Part(contexts, ngrams[-1].copy(), suffixes, log_probs, backoffs, lines, ngrams)
-        return part._replace(unplaced=ngrams[:, np.flatnonzero(part.is_unplaced())])
+    def _is_next_highest(self) -> bool:
+        return len(self._trie.orders) + 1 == len(self._file.promised)
 
-    def _add_order(self, parts: list[_Part]) -> Int32s:
-        """Add the next order, and return its n-grams' places among those of `parts`."""
-        if any(part.unplaced.size for part in parts):
-            self._fill_gaps(parts)
-        is_last = len(self._trie.orders) + 1 == len(self._file.promised)
-        columns = [(parts, "contexts"), (parts, "words"), ([] if is_last else parts, "suffixes")]
-        contexts, words, suffixes = run_all(lambda column: _column(*column, np.int32), columns)
-        arranged = self._trie.add(contexts, words, suffixes, is_last)
-        listed = sum(len(part.lines) for part in parts)
+    def _placed(self, ngrams: Int32s, log_probs: Float32s, backoffs: Float32s, lines: Sequence[int]) -> _Part:
+        """Return n-grams of the next order, one per column, as a part."""
+        contexts, suffixes = self._trie.place(ngrams)
+        gaps = np.flatnonzero(np.minimum(contexts, suffixes) < 0)
+        unplaced = ngrams[:, gaps]
+        contexts[gaps] = MISSING
+        values = _rows_of(log_probs) if self._is_next_highest() else _rows_of(log_probs, backoffs, suffixes)
+        return _Part(contexts, ngrams[-1], values, [lines], unplaced)
+
+    def _no_ngrams(self) -> _Part:
+        """Return an empty part of the next order."""
+        ids, values = np.empty(0, np.int32), np.empty((0, 1 if self._is_next_highest() else 3), np.int32)
+        return _Part(ids, ids, values, [], np.empty((len(self._trie.orders) + 1, 0), np.int32))
+
+    def _add_order(self, part: _Part) -> Int32s:
+        """Add the next order, and return its n-grams' places in `part`."""
+        if part.unplaced.size:
+            self._fill_gaps(part)
+        contexts, words, values, lines, _ = part
+        arranged = self._trie.add(contexts, words, words[:0], is_last=True)
+        listed = sum(map(len, lines))
         if len(arranged.sources) < listed:
-            raise self._duplicate(arranged.ids_of(contexts, words), parts)
-        del contexts, words, suffixes
-        log_probs = gather(_column(parts, "log_probs", np.float32), arranged.sources)
+            raise self._duplicate(arranged.ids_of(contexts, words), lines)
+        del part, contexts, words
+        columns = _sorted_columns(values, arranged.sources)
+        del values
+        if len(columns) > _SUFFIX:
+            self._trie.index(columns[_SUFFIX])
+        log_probs = columns[_LOG_PROB].view(np.float32)
         if len(log_probs) > listed:
             log_probs = np.where(np.isnan(log_probs), self._backed_off(), log_probs)
             if log_probs[worst := int(log_probs.argmax())] > np.float32(ROUNDING):
                 cause = f"the back-off weights give {self._spelt(worst)} a probability above 1"
                 raise NgramkitError(f"{self._file.name}: {cause}")
         self._log_probs.append(log_probs)
-        if not is_last:
-            self._backoffs.append(gather(_column(parts, "backoffs", np.float32), arranged.sources))
+        if len(columns) > _BACKOFF:
+            self._backoffs.append(columns[_BACKOFF].view(np.float32))
         return arranged.sources
 
-    def _fill_gaps(self, parts: list[_Part]) -> None:
-        """Rebuild the order below with the contexts and suffixes that it lacks, as pruned models often do."""
-        unplaced = np.concatenate([part.unplaced for part in parts], axis=1)
-        implied = np.ascontiguousarray(np.concatenate([unplaced[:-1], unplaced[1:]], axis=1))
-        size = len(self._log_probs[-1])
-        present = _Part(*self._trie.pop(), self._log_probs.pop(), self._backoffs.pop(), range(size), implied[:, :0])
+    def _fill_gaps(self, part: _Part) -> None:
+        """Rebuild the order below with the contexts and suffixes that it lacks, as pruned models often do.
+
+        The ids in `part` are renumbered and completed, in place.
+        """
+        implied = np.ascontiguousarray(np.concatenate([part.unplaced[:-1], part.unplaced[1:]], axis=1))
+        contexts, words, suffixes = self._trie.pop()
+        size, values = len(words), _rows_of(self._log_probs.pop(), self._backoffs.pop(), suffixes)
+        present = _Part(contexts, words, values, [range(size)], implied[:, :0])
         unknown = np.full(implied.shape[1], np.nan, np.float32)
-        sources = self._add_order([present, self._placed(implied, unknown, np.zeros_like(unknown), [])])
+        added = self._placed(implied, unknown, np.zeros_like(unknown), [])
+        sources = self._add_order(_joined([present, added], size + len(unknown), self._no_ngrams()))
         new_ids = np.append(np.flatnonzero(sources < size), MISSING).astype(np.int32)
-        for i, part in enumerate(parts):
-            contexts, suffixes, gaps = new_ids[part.contexts], new_ids[part.suffixes], part.is_unplaced()
-            contexts[gaps], suffixes[gaps] = self._trie.place(np.ascontiguousarray(part.unplaced))
-            parts[i] = part._replace(contexts=contexts, suffixes=suffixes)
+        gaps, (contexts, suffixes) = part.contexts == MISSING, self._trie.place(np.ascontiguousarray(part.unplaced))
+        part.contexts[:] = new_ids[part.contexts]
+        part.contexts[gaps] = contexts
+        if not self._is_next_highest():
+            part.values[:, _SUFFIX] = new_ids[part.values[:, _SUFFIX]]
+            part.values[gaps, _SUFFIX] = suffixes
 
     def _backed_off(self) -> Float32s:
         """Return what the back-off rule gives each n-gram of the newest order. Storing that changes no score."""
@@ -199,12 +266,12 @@ class _Reader:
         words = ngram_words(self._trie.orders, slice(ngram, ngram + 1))[:, 0]
         return quoted(" ".join(self._vocabulary[word] for word in words))
 
-    def _duplicate(self, ids: Int32s, parts: Sequence[_Part | Entries]) -> NgramkitError:
+    def _duplicate(self, ids: Int32s, lines: Sequence[Sequence[int]]) -> NgramkitError:
         """Return the error for the first entry whose id an earlier entry has."""
         is_first = np.zeros(len(ids), np.bool_)
         is_first[np.unique(ids, return_index=True)[1]] = True
         ngram = int(ids[is_first.argmin()])
-        first, repeat = np.concatenate([np.asarray(part.lines, np.int64) for part in parts])[ids == ngram][:2]
+        first, repeat = np.concatenate([np.asarray(run, np.int64) for run in lines])[ids == ngram][:2]
         return error_at(self._file.name, repeat, f"{self._spelt(ngram)} is a duplicate of the n-gram on line {first}")
 
     def _unlisted(self, ngrams: Int32s, words: Spans, lines: Sequence[int]) -> NgramkitError:
