@@ -2,8 +2,9 @@
 
 import hashlib
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, load8, low_bytes, prefetch
 from ..runtime.radix_sort import PAYLOAD, sort_items, workspace
 from .spans import Spans
+from .word_finder import word_finder
 from .wordtable import BOS, EOS, MARKERS, UNK, WordCollector, WordTable
 
 
@@ -41,6 +43,10 @@ class Vocabulary:
         if forms != [("uint8", 1), ("int32", 1), ("int32", 1)] or not (len(table.offsets) and len(table.slots)):
             raise TypeError("a Vocabulary cannot be built by hand: take that of a model, of counts or of a Corpus")
         self.table = WordTable(frozen(table.text), frozen(table.offsets), frozen(table.slots))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle, without the built-in function, which holds this process's addresses."""
+        return {name: value for name, value in self.__dict__.items() if name != "_find"}
 
     def __len__(self) -> int:
         return len(self.table.offsets) - 1
@@ -79,6 +85,8 @@ class Vocabulary:
             >>> vocabulary.id("rain"), vocabulary.id("hail")
             (4, 0)
         """
+        if (found := self._find(word)) is not None:
+            return found
         if not isinstance(word, str):
             raise TypeError(f"a word must be a string, not {word!r:.40}")
         text = np.frombuffer(word.encode(errors="surrogatepass"), np.uint8)
@@ -92,6 +100,11 @@ class Vocabulary:
     def digest(self) -> str:
         """A hash of the words, which is equal for equal vocabularies."""
         return hashlib.sha256(self.table.text.data).hexdigest()
+
+    @cached_property
+    def _find(self) -> Callable[[object], int | None]:
+        """The quick way to a word's id, which gives None where it does not apply."""
+        return word_finder(self.table) if isinstance(self.table, WordTable) else lambda _: None
 
 
 def bytes_to_sort(words: int, size: int) -> int:

@@ -23,6 +23,10 @@ class Buffer:
     dtype: str
 
 
+#: A placeholder like `Buffer`, for any Python object. The kernel gets its address.
+OBJECT = Buffer("O")
+
+
 def flatten(values: tuple[Any, ...], words: list[int]) -> Signature:
     """Append `values` to `words` as the 64-bit words that compiled code reads, and return their signature."""
     signature: list[Any] = []

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from . import internals
-from .arguments import OUT_OF_BOUNDS, Buffer, Signature, flatten
+from .arguments import OBJECT, OUT_OF_BOUNDS, Buffer, Signature, flatten
 from .blueprint import Blueprint, describe, helper, is_helper, rebuild
 from .internals import Emitter
 from .lowering import I64, register_helper
@@ -98,7 +98,7 @@ def _builtin_body(
 ) -> Any:
     """Emit code that borrows the buffers of the `number` objects in `given` and runs the kernel.
 
-    `own` is the bytes object that holds the fixed words. The code's value is a Python float, or NULL after an error.
+    `own` is the bytes object that holds the fixed words. The code's value is a Python object, or NULL after an error.
     """
     builder = emit.builder
     words = Words(builder, builder.inttoptr(own, I64.as_pointer()), internals.BYTES_CONTENT)
@@ -119,18 +119,22 @@ def _builtin_body(
             if not isinstance(each, Buffer):
                 values.append(unpack(emit, numba_type(each), words))
                 continue
+            if each == OBJECT:
+                values.append(objects.take())
+                continue
             view = emit.stack_space(I64, internals.BUFFER_WORDS)
             refused = call(get_buffer, status, objects.take(), view, status(0))
             blocks.enter_context(builder.if_then(builder.icmp_signed("==", refused, status(0)), likely=True))
             blocks.callback(call, release, ir.VoidType(), view)
             length = builder.udiv(word_at(builder, view, internals.BUFFER_LENGTH), I64(np.dtype(each.dtype).itemsize))
             values.append(emit.new_array(numba_type(each), word_at(builder, view, internals.BUFFER_DATA), [length]))
-        failed, value = call_kernel(emit.context, builder, values, types.float64)
+        makes_object = OBJECT in signature
+        failed, value = call_kernel(emit.context, builder, values, types.int64 if makes_object else types.float64)
         with builder.if_else(failed, likely=False) as (out_of_bounds, otherwise):
             with out_of_bounds:
                 call(bad_argument, status)
             with otherwise:
-                builder.store(call(new_float, I64, value), answer)
+                builder.store(value if makes_object else call(new_float, I64, value), answer)
     return builder.load(answer)
 
 

@@ -25,6 +25,8 @@ from .errors import NgramkitError
 
 #: The address of an object.
 object_address = id
+#: The place, in words, of the address of an object's type.
+OBJECT_TYPE = object.__basicsize__ // 8 - 1
 #: The places, in words, of an ndarray's data pointer, its number of axes and its pointer to its shape.
 ARRAY_DATA, ARRAY_AXES, ARRAY_SHAPE = (object.__basicsize__ // 8 + i for i in range(3))
 #: The bits of `array.flags.num` that a kernel's arrays must have.
@@ -64,7 +66,7 @@ def check_layouts() -> None:
     get_buffer(ctypes.py_object(content), view, 0)
     found = word(start, 0), view[BUFFER_DATA], view[BUFFER_LENGTH], view[BUFFER_WORDS]
     release(view)
-    if found != (101, start, len(content), 7):
+    if found != (101, start, len(content), 7) or word(object_address(content), OBJECT_TYPE) != object_address(bytes):
         raise unsupported(python, "its bytes or buffers have an unknown layout")
 
     array = np.frombuffer(content, np.int64).reshape(2, 3)
@@ -87,9 +89,9 @@ class _MethodDefinition(ctypes.Structure):
     )
 
 
-def python_function_addresses() -> list[int]:
-    """Return the address of each of `PYTHON_FUNCTIONS`."""
-    return [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0 for name in PYTHON_FUNCTIONS]
+def python_function_addresses(names: tuple[str, ...] = PYTHON_FUNCTIONS) -> list[int]:
+    """Return the address of each of these functions of Python's C API."""
+    return [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0 for name in names]
 
 
 def builtin_factory(name: str, address: int) -> Callable[[bytes, object], Callable[..., Any]]:

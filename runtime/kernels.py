@@ -14,13 +14,13 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .arguments import OUT_OF_BOUNDS, Buffer, Signature, flatten
+from .arguments import OBJECT, OUT_OF_BOUNDS, Buffer, Signature, flatten
 from .blueprint import describe, helper
 from .internals import builtin_factory, python_function_addresses
 from .object_files import find_or_compile
 from .target import load_object
 
-__all__ = ["Buffer", "builtin", "helper", "kernel"]
+__all__ = ["OBJECT", "Buffer", "builtin", "helper", "kernel"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,11 +52,12 @@ def kernel(function: F) -> F:
     return cast(F, call)
 
 
-def builtin(kernel: Any, *arguments: Any) -> Callable[..., float]:
+def builtin(kernel: Any, *arguments: Any) -> Callable[..., Any]:
     """Make a kernel into a built-in function, for work so small that a call through ctypes would dwarf it.
 
     The `arguments` are fixed, except that the new function takes a bytes-like object for each `Buffer` among them.
-    The kernel returns a float. It holds the GIL, so threads may share its scratch arrays.
+    The kernel returns a float. If `OBJECT` is among the arguments, the function takes any object there, and the kernel
+    returns a new reference to its result: python_objects.py has the means. The function holds the GIL, if there is one.
     """
     words = python_function_addresses()
     new_function = _builtin_factory(kernel.__wrapped__, flatten(arguments, words))
@@ -65,7 +66,7 @@ def builtin(kernel: Any, *arguments: Any) -> Callable[..., float]:
 
 
 @functools.cache
-def _builtin_factory(function: Callable[..., Any], signature: Signature) -> Callable[..., Callable[..., float]]:
+def _builtin_factory(function: Callable[..., Any], signature: Signature) -> Callable[..., Callable[..., Any]]:
     return builtin_factory(function.__name__, _address_of(function, signature))
 
 

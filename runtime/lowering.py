@@ -160,6 +160,70 @@ def _bit_length(emit: Emitter, builder: Any, value: Any) -> Any:
     return builder.sub(I64(64), builder.ctlz(value, _DEFINED_AT_ZERO))
 
 
+def _typed_primitive(function: Callable[..., Any], typer: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
+    """Return a decorator like that of `_primitive`, for a function that needs its arguments' types and its result's."""
+
+    def register(emit_primitive: Callable[..., Any]) -> None:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            typed = map(_Typed, arguments, signature.args)
+            return emit_primitive(Emitter(context, builder), signature.return_type, *typed)
+
+        type_callable(function)(lambda _: typer)
+        lower_builtin(function, types.VarArg(types.Any))(lower)
+
+    return register
+
+
+class _Typed(NamedTuple):
+    """A value and its numba type."""
+
+    value: Any
+    kind: Any
+
+    def integer(self, emit: Emitter) -> Any:
+        return emit.cast(self.value, self.kind, types.int64)
+
+    def items(self, emit: Emitter) -> list["_Typed"]:
+        """Return a tuple's items, or else the value alone."""
+        is_tuple = isinstance(self.kind, types.BaseTuple)
+        return list(map(_Typed, emit.tuple_items(self.value), self.kind)) if is_tuple else [self]
+
+
+def _axes(shape: Any) -> int:
+    return len(shape) if isinstance(shape, types.BaseTuple) else 1
+
+
+@_typed_primitive(primitives.stack_array, lambda dtype, shape: KernelArray(dtype.dtype, _axes(shape)))
+def _stack_array(emit: Emitter, result: Any, dtype: _Typed, shape: _Typed) -> Any:
+    builder, lengths = emit.builder, [each.integer(emit) for each in shape.items(emit)]
+    space = builder.alloca(emit.context.get_data_type(result.dtype), functools.reduce(builder.mul, lengths))
+    return emit.new_array(result, builder.ptrtoint(space, I64), lengths)
+
+
+@_typed_primitive(primitives.subarray, lambda array, start, end: array)
+def _subarray(emit: Emitter, result: Any, array: _Typed, start: _Typed, end: _Typed) -> Any:
+    builder, first, elements = emit.builder, start.integer(emit), _Elements(*emit.data_and_size(result, array.value))
+    count = builder.sub(end.integer(emit), first)
+    return emit.new_array(result, builder.ptrtoint(_address(emit, builder, elements, first, _I8, count), I64), [count])
+
+
+@_typed_primitive(primitives.array_at, lambda dtype, address, count: KernelArray(dtype.dtype, 1))
+def _array_at(emit: Emitter, result: Any, dtype: _Typed, address: _Typed, count: _Typed) -> Any:
+    return emit.new_array(result, address.integer(emit), [count.integer(emit)])
+
+
+@_typed_primitive(primitives.call_function, lambda address, arguments: types.int64)
+def _call_function(emit: Emitter, result: Any, address: _Typed, arguments: _Typed) -> Any:
+    def passed(argument: _Typed) -> Any:
+        if isinstance(argument.kind, types.Array):
+            return emit.data_and_size(argument.kind, argument.value)[0]
+        return emit.cast(*argument, types.float64 if isinstance(argument.kind, types.Float) else types.int64)
+
+    values = [passed(each) for each in arguments.items(emit)]
+    kind = ir.FunctionType(I64, [value.type for value in values])
+    return emit.builder.call(emit.builder.inttoptr(address.integer(emit), kind.as_pointer()), values)
+
+
 def _dispatch(function: Callable[..., Any], on_array: Callable[..., Any]) -> None:
     """Compile `function(column, index)` as `on_array`, or as the column's method of the same name."""
 

@@ -4,6 +4,7 @@ The body of a plain function here only defines its result: in a kernel, lowering
 The helpers that follow are built from those.
 """
 
+import ctypes
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -58,6 +59,31 @@ def at(column: Any, index: int) -> Any:
 
 def prefetch_at(column: Any, index: int) -> None:
     """Prefetch an element of an array, or of a named tuple with a `prefetch_at` method. The index must be valid."""
+
+
+def stack_array(dtype: Any, shape: int | tuple[int, ...]) -> Array:
+    """Return a small array on the thread's stack, with no initial values. It lasts until the calling function returns.
+
+    Each call takes more of the stack, so a loop must not make one, except through a helper.
+    """
+    return np.empty(shape, dtype)
+
+
+def subarray(array: Array, start: int, end: int) -> Array:
+    """Return a view of a part of a flat array."""
+    return array[start:end]
+
+
+def array_at(dtype: Any, address: int, count: int) -> Array:
+    """Return a view of `count` values that lie at an address."""
+    return np.frombuffer((ctypes.c_char * (count * np.dtype(dtype).itemsize)).from_address(address), dtype)
+
+
+def call_function(address: int, arguments: tuple[Any, ...]) -> int:
+    """Call the C function at an address, and return its result as 64 bits. An array is passed as its address."""
+    values = [each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments]
+    kinds = [ctypes.c_double if isinstance(each, float) else ctypes.c_int64 for each in values]
+    return int(ctypes.PYFUNCTYPE(ctypes.c_int64, *kinds)(address)(*values))
 
 
 @helper

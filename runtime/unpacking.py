@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from . import internals
-from .arguments import Buffer
+from .arguments import OBJECT, Buffer
 from .internals import Emitter
 from .lowering import CHECKED, I64, KernelArray
 
@@ -60,7 +60,7 @@ def word_at(builder: Any, pointer: Any, index: int) -> Any:
 
 def numba_type(kind: Any) -> Any:
     """Return numba's type for one item of a signature."""
-    if kind is int:
+    if kind is int or kind == OBJECT:
         return types.int64
     if kind is float:
         return types.float64
