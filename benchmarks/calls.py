@@ -1,6 +1,6 @@
 """The part of `make bench` that times single calls from Python. As a program, it runs one job: `JOB ARGUMENTS...`.
 
-A job times one loop over the short sentences of the held-out text, in a new process.
+A job times one loop over short sentences from the held-out text, in a new process.
 """
 
 import math
@@ -18,8 +18,10 @@ from .measurement import Run, fresh, require_same
 from .texts import FOLDER
 
 _LONGEST_SENTENCE = 15
-_SENTENCES = 4000
-_MIXED_SENTENCES = 300
+_SENTENCES = 12_000
+#: This many of the sentences go first, untimed. They load the kernels, and leave the processor's caches as they are in
+#: a program that has been running for a while.
+_WARM_UP = 2000
 
 
 def compare_calls(setup: Setup) -> None:
@@ -46,17 +48,18 @@ def compare_calls(setup: Setup) -> None:
     mixture.unlink()
 
 
-def _sentences(text: str, count: int = _SENTENCES) -> list[str]:
+def _sentences(text: str) -> list[str]:
+    """Return the start of each line. Lines that are short as they stand are too few to time."""
     lines = Path(text).read_text("utf-8").split("\n")[:-1]
-    return [line for line in lines if line.count(" ") < _LONGEST_SENTENCE][:count]
+    return [" ".join(line.split(" ")[:_LONGEST_SENTENCE]) for line in lines[:_SENTENCES]]
 
 
 def _report(loop: Callable[[list[Any]], float], items: list[Any], calls: int) -> None:
-    """Print the time per call. A first loop over a few other items loads the kernels."""
-    loop(items[:20])
-    start = time.perf_counter()
-    result = loop(items[20:])
-    print(f"seconds: {(time.perf_counter() - start) / calls:.12f}\nresult: {result}")
+    """Print the processor time per call."""
+    loop(items[:_WARM_UP])
+    start = time.thread_time()
+    result = loop(items[_WARM_UP:])
+    print(f"seconds: {(time.thread_time() - start) / calls:.12f}\nresult: {result}")
 
 
 def _mapped(path: str) -> Any:
@@ -76,14 +79,12 @@ def _drop_in(module: str, path: str) -> Any:
 
 def _per_sentence(text: str, loop: Callable[[list[str]], float]) -> None:
     lines = _sentences(text)
-    _report(loop, lines, len(lines) - 20)
+    _report(loop, lines, len(lines) - _WARM_UP)
 
 
-def _per_word(
-    text: str, loop: Callable[[list[Any]], float], encode: Callable[[str], Any] = str, count: int = _SENTENCES
-) -> None:
-    lines = [[encode(word) for word in line.split(" ")] for line in _sentences(text, count)]
-    _report(loop, lines, sum(map(len, lines[20:])))
+def _per_word(text: str, loop: Callable[[list[Any]], float], encode: Callable[[str], Any] = str) -> None:
+    lines = [[encode(word) for word in line.split(" ")] for line in _sentences(text)]
+    _report(loop, lines, sum(map(len, lines[_WARM_UP:])))
 
 
 def nll(text: str, path: str) -> None:
@@ -140,14 +141,14 @@ def base_score(text: str, module: str, path: str) -> None:
 
 
 def mixture_step(text: str, path: str) -> None:
-    _per_word(text, _stepping("ngramkit.kenlm", _drop_in("ngramkit.kenlm", path)), count=_MIXED_SENTENCES)
+    _per_word(text, _stepping("ngramkit.kenlm", _drop_in("ngramkit.kenlm", path)))
 
 
 def member_steps(text: str, path: str) -> None:
     """The second member is a copy of the file, so that it finds nothing in the cache, as in the mixture."""
     with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
         models = [_drop_in("ngramkit.kenlm", each) for each in (path, shutil.copy(path, folder))]
-        _per_word(text, _stepping("ngramkit.kenlm", *models), count=_MIXED_SENTENCES)
+        _per_word(text, _stepping("ngramkit.kenlm", *models))
 
 
 def _look_ups(text: str, call: Callable[[str], int]) -> None:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from ..models.backoff import BackoffModel
 from ..models.files import read_model
-from ..ngram.storage.stepper import HISTORY, STATE_BYTES
+from ..ngram.storage.single_calls import kenlm_scores
+from ..ngram.storage.stepper import HISTORY, STATE_BYTES, steps_of
 from ..runtime.arrays import MAX_INDEX
 from ..runtime.errors import NgramkitError, describe
 from ..runtime.inputs import reading
-from .replayer import Replayer
+from .mixture_steps import MixtureSteps
 
 _last_word = struct.Struct("ii").unpack_from
 
@@ -94,10 +95,16 @@ class Model:
             cause = describe(error) if isinstance(error, OSError) else error
             raise OSError(f"Cannot read model '{os.fsdecode(path)}' ({cause})") from None
         self.order: int = model.describe()["order"] or 0
-        steps = (isinstance(model, BackoffModel) and model.storage.steps(model.vocabulary)) or Replayer(model)
-        self._word, self._words = steps.word, steps.words
+        # `_total` and `_token_scores` take a whole sentence. Where they give None, it is scored word by word.
+        stepper = model.storage.stepper(model.vocabulary) if isinstance(model, BackoffModel) else None
+        if stepper and (steps := steps_of(stepper)):
+            self._total, self._token_scores = kenlm_scores(stepper, False), kenlm_scores(stepper, True)
+        else:
+            mixture = MixtureSteps(model)
+            steps, self._total, self._token_scores = mixture.steps(), mixture.total, lambda *_: None
+        self._word, self._encoded_word, self._words = steps
         self._null, self._begin = bytearray(STATE_BYTES), bytearray(STATE_BYTES)
-        self._word(self._null, b"<s>", self._begin)
+        self._word(self._null, "<s>", self._begin)
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         """Score a sentence.
@@ -117,8 +124,11 @@ class Model:
             >>> model.score("the cat sat") > model.score("sat cat the")
             True
         """
-        text = _as_bytes(sentence) + b" </s>" if eos else _as_bytes(sentence)
-        return self._words(self._begin if bos else self._null, text, bytearray(STATE_BYTES))
+        total: float = self._total(sentence, bos, eos)
+        if total is None:
+            text = _as_bytes(sentence) + b" </s>" if eos else _as_bytes(sentence)
+            total = self._words(self._begin if bos else self._null, text, bytearray(STATE_BYTES))
+        return total
 
     def perplexity(self, sentence: str | bytes) -> float:
         """Return the perplexity of one sentence, with both markers.
@@ -152,9 +162,12 @@ class Model:
             >>> [(length, oov) for _, length, oov in model.full_scores("the bird")]
             [(2, False), (1, True), (1, False)]
         """
+        if (scores := self._token_scores(sentence, bos, eos)) is not None:
+            yield from scores
+            return
         state = bytearray(self._begin if bos else self._null)
         for word in _as_bytes(sentence).split() + [b"</s>"] * bool(eos):
-            log_prob = self._word(state, word, state)
+            log_prob = self._encoded_word(state, word, state)
             length, oov = _last_word(state)
             yield log_prob, length, oov != 0
 
@@ -187,9 +200,14 @@ class Model:
             True
         """
         try:
-            return self._word(in_state._data, word.encode(), out_state._data)
+            log_prob: float | None = self._word(in_state._data, word, out_state._data)
         except AttributeError:
-            raise TypeError("this takes a State, a str and a State") from None
+            log_prob = None
+        if log_prob is None:
+            if isinstance(word, str):
+                _as_bytes(word)  # This raises for a string that is not valid text.
+            raise TypeError("this takes a State, a str and a State")
+        return log_prob
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
         """Score one word after a state, as `BaseScore` does, and say how it matched.
@@ -215,7 +233,7 @@ class Model:
 
     def __contains__(self, word: str | bytes) -> bool:
         state = bytearray(STATE_BYTES)
-        self._word(state, _as_bytes(word), state)
+        self._encoded_word(state, _as_bytes(word), state)
         return not _last_word(state)[1]
 
     def __repr__(self) -> str:

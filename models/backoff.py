@@ -1,7 +1,7 @@
 """A back-off n-gram model, whatever smoother or file it came from."""
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, SupportsIndex, cast
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..corpora.corpus import Corpus
+from ..corpora.readers.sentences import sentence_block
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
@@ -20,11 +21,13 @@ from ..ngram.storage.base import Storage
 from ..ngram.storage.compact import CompactStorage
 from ..ngram.storage.interleaved import InterleavedStorage
 from ..ngram.storage.levels import Compact
+from ..ngram.storage.single_calls import SentenceCall, sentence_total, tuple_step
 from ..ngram.stream import Description, NgramStream, StorageStream
 from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
 from ..runtime.errors import NgramkitError
 from ..runtime.threads import pieces, run_all
 from .protocol import (
+    Base,
     LanguageModel,
     Scorer,
     State,
@@ -33,11 +36,15 @@ from .protocol import (
     checked_corpus,
     checked_ids,
     checked_sequence,
+    nll_factor,
     require_model,
 )
 from .unpickling import opened_or_unusable
 
 _SCORED_AT_ONCE = 1 << 16
+_TO_NATS = nll_factor("e")
+#: The cached attributes that hold this process's addresses, and so stay out of pickles.
+_BUILT_IN_FUNCTIONS = ("_quick_total", "_quick_step")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,6 +94,9 @@ class BackoffModel(LanguageModel):
             return super().__reduce_ex__(protocol)
         return opened_or_unusable, (_with_pickled_storage, pickle.dumps(self.storage), self.tokenizer, self.path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in _BUILT_IN_FUNCTIONS}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle. Version 1 held a bare list of levels in place of `storage`."""
         if levels := state.pop("levels", None):
@@ -134,6 +144,16 @@ class BackoffModel(LanguageModel):
             return TokenScores(*self._score(corpus.ids, corpus.offsets, for_states=False))
         return TokenScores(values, np.empty(0, np.uint8))
 
+    def nll(self, sentence: str, *, bos: bool = True, eos: bool = True, base: Base = "e") -> float:
+        total: float | None = self._quick_total(sentence, bos, eos)
+        if total is None:
+            return super().nll(sentence, bos=bos, eos=eos, base=base)
+        return (_TO_NATS if base == "e" else nll_factor(base)) * total + 0.0
+
+    def step(self, state: State, word: int | None = None, *, word_id: int | None = None) -> tuple[float, State]:
+        given = word if word_id is None else word_id if word is None else None
+        return self._quick_step(state, given) or super().step(state, word, word_id=word_id)
+
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
         given = checked_sequence(words, self.vocabulary)
         ids = np.append(np.full(1 if bos else 0, BOS, np.int32), given[-self.order :])[-self.order :]
@@ -154,6 +174,22 @@ class BackoffModel(LanguageModel):
         log_probs = self.storage.distribution(ids[ids != MISSING][-self.order :])
         log_probs[BOS] = -np.inf
         return log_probs
+
+    @cached_property
+    def _quick_total(self) -> SentenceCall:
+        """The quick way to a sentence's log10 probability, which gives None where it does not apply."""
+        stepper, prepare = self.storage.stepper(self.vocabulary), self.tokenizer.prepare
+        if not stepper.spells_as_vocabulary:
+            return lambda sentence, bos, eos: None
+        if self.tokenizer == Tokenizer():
+            return sentence_total(stepper, takes_bytes=False)
+        total = sentence_total(stepper, takes_bytes=True)
+        return lambda sentence, bos, eos: total(prepare(sentence_block([sentence]).text), bos, eos)
+
+    @cached_property
+    def _quick_step(self) -> Callable[[Any, Any], tuple[float, State] | None]:
+        """The quick way to the result of `step`, which gives None where it does not apply."""
+        return tuple_step(self.storage.stepper(self.vocabulary))
 
     def _score(self, ids: Int32s, offsets: Array, for_states: bool) -> list[Array]:
         """Return each token's log10 probability, its matched order and, for states, how many words still matter."""

@@ -139,16 +139,16 @@ class MixtureModel(LanguageModel):
     def ngram_stream(self) -> NgramStream:
         from .merged_mixture import merged
 
-        return merged(self, list(self._parts()))
+        return merged(self, [part for part in self.weighted_parts() if part.weight])
 
-    def _parts(self) -> Iterator[Part]:
-        """Yield each of the `leaves`, with its weight and its words as seen from this mixture."""
+    def weighted_parts(self) -> Iterator[Part]:
+        """Yield each model inside that is no mixture, with its weight, even if 0, and its words as seen from here."""
         for member, weight, ids in zip(self.members, self.weights, self._word_ids, strict=True):
             shares = self._shared(member, ids, np.zeros(len(ids)))
-            if weight and isinstance(member, MixtureModel):
-                for leaf, inner_weight, inner_ids, inner_shares in member._parts():
+            if isinstance(member, MixtureModel):
+                for leaf, inner_weight, inner_ids, inner_shares in member.weighted_parts():
                     yield Part(leaf, weight * inner_weight, inner_ids[ids], inner_shares[ids] + shares)
-            elif weight:
+            else:
                 yield Part(member, weight, ids, shares)
 
     @cached_property

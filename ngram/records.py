@@ -12,7 +12,7 @@ import numpy as np
 from ..runtime.arrays import Int32s, Int64s
 from ..runtime.blueprint import helper
 from ..runtime.kernels import kernel
-from ..runtime.primitives import bit_length, i64, ints_within, mix, prefetch, slot_of, trailing_zeros
+from ..runtime.primitives import bit_length, i64, ints_within, mix, prefetch, slot_of, subarray, trailing_zeros
 from ..runtime.scratch import IN_MEMORY, Scratch
 from ..runtime.threads import pieces
 from .trie import row_pieces
@@ -40,6 +40,21 @@ class Queries(NamedTuple):
 def empty_queries(count: int) -> Queries:
     """Return empty arrays for this many queries."""
     return Queries(*np.empty((3, count + 1), np.int32), *np.empty((4, BATCH + 1), np.int64))
+
+
+@helper
+def queries_in(ints: Int32s, work: Int64s) -> Queries:
+    """Lay queries out in a kernel's own space: 3 of `ints` and 4 of `work` for each query, and for a spare one."""
+    size = len(work) >> 2
+    return Queries(
+        subarray(ints, 0, size),
+        subarray(ints, size, 2 * size),
+        subarray(ints, 2 * size, 3 * size),
+        subarray(work, 0, size),
+        subarray(work, size, 2 * size),
+        subarray(work, 2 * size, 3 * size),
+        subarray(work, 3 * size, 4 * size),
+    )
 
 
 class Records(NamedTuple):

@@ -55,7 +55,8 @@ class Python(NamedTuple):
         """Return the UTF-8 of a string or the content of a bytes object, and whether the object has any such text."""
         size = stack_array(np.int64, 1)
         if takes_bytes and type_of(value) == self.bytes_type:
-            address, size[0] = call_function(self.PyBytes_AsString, (value,)), call_function(self.PyBytes_Size, (value,))
+            address = call_function(self.PyBytes_AsString, (value,))
+            size[0] = call_function(self.PyBytes_Size, (value,))
         else:
             address = call_function(self.PyUnicode_AsUTF8AndSize, (value, size))
         if not address:
@@ -64,12 +65,12 @@ class Python(NamedTuple):
         return array_at(np.uint8, address, size[0] if is_text else 0), is_text
 
     @helper
-    def int32s(self, value: int) -> Int32s:
-        """Return the content of a bytearray as int32, or an empty array for any other object."""
+    def int32s(self, value: int) -> tuple[Int32s, bool]:
+        """Return the content of a bytearray as int32, and whether the object is one. If not, the array is empty."""
         if type_of(value) != self.bytearray_type:
-            return array_at(np.int32, 0, 0)
+            return array_at(np.int32, 0, 0), False
         size = call_function(self.PyByteArray_Size, (value,))
-        return array_at(np.int32, call_function(self.PyByteArray_AsString, (value,)), size >> 2)
+        return array_at(np.int32, call_function(self.PyByteArray_AsString, (value,)), size >> 2), True
 
     @helper
     def integer(self, value: int) -> int:

@@ -1,16 +1,12 @@
 """What every form of a back-off model's n-grams offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 from ...corpora.vocabulary import Vocabulary
 from ...runtime.arrays import Bools, Bytes, Float32s, Float64s, Int32s
 from ..archive import Archive
 from ..tables import Table
-
-#: Takes a state, UTF-8 text, and the state to overwrite, which may be the same. Returns a log10 probability.
-Step = Callable[[bytearray, bytes, bytearray], float]
 
 
 class Matches(NamedTuple):
@@ -21,15 +17,6 @@ class Matches(NamedTuple):
     orders: Bytes
     #: How many words up to the token can still matter. Empty unless states were asked for.
     kept: Bytes
-
-
-class Steps(NamedTuple):
-    """Built-in functions that score text after a decoder's state. `stepper.py` describes the state."""
-
-    #: Takes all its text as one word.
-    word: Step
-    #: Splits its text at white space.
-    words: Step
 
 
 class Storage(ABC):
@@ -76,8 +63,22 @@ class Storage(ABC):
         """Return the log10 probability of every word after these, in a new array."""
 
     @abstractmethod
-    def steps(self, vocabulary: Vocabulary) -> Steps | None:
-        """Return the functions that score one word or one sentence per call. None if a state cannot hold the order."""
+    def stepper(self, vocabulary: Vocabulary) -> Any:
+        """Return the model as the kernels for single calls take it (`stepper.py`, `single_calls.py`).
+
+        That is a named tuple, whose own word ids need not be the vocabulary's, except that an unknown word's is 0:
+
+            order, size                  the order, and the number of words in the vocabulary
+            bos, eos                     the own ids of the markers
+            history_fields               how many fields of a decoder's state `step` uses
+            spells_as_vocabulary         whether `look_up` knows exactly the words that the vocabulary does
+            own_id(word)                 the own id for one of the vocabulary's
+            look_up(spans, ids)          fill `ids` with the own ids of the first spans
+            step(word, state)            return a word's log10 probability, and move a decoder's state past it
+            match(ids, log_probs, orders, kept)
+                                         fill the arrays of `Matches`, which have a spare place, for one short run of
+                                         tokens; return False if only `Storage.match` can score it
+        """
 
     def summands(self, ids: Int32s, offsets: Int32s) -> Float64s | None:
         """Return `Scorer.summands` for these sentences, or None if the form has no quicker way than `match`."""

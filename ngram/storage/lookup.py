@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...corpora.wordtable import BOS
-from ...runtime.arrays import Bools, Bytes, Float64s, Int32s
+from ...runtime.arrays import Array, Bools, Bytes, Float64s, Int32s
 from ...runtime.blueprint import helper
 from ...runtime.kernels import kernel
-from ...runtime.primitives import i64
-from ..records import BATCH, Queries, empty_queries
+from ...runtime.primitives import i64, stack_array
+from ..records import BATCH, Queries, empty_queries, queries_in
 from .levels import Level
 
 
@@ -97,3 +97,29 @@ def _climb(level: Any, n: int, is_highest: bool, window: Window, queries: Querie
                     window.log_probs[i] = 0.0
     window.last[0], window.last[1], window.last[2], window.last[3] = token, weight, row_start, row_size
     return queued
+
+
+_climb_in_kernel = helper(_climb.__wrapped__)  # type: ignore[attr-defined]
+
+
+@helper
+def climb_short_window(
+    unigrams: Any, higher: Any, order: int, ids: Int32s, log_probs: Array, orders: Bytes, kept: Bytes
+) -> None:
+    """Do the work of `climb` inside a kernel, for one run of tokens that is short enough for scratch on the stack.
+
+    With float32 `log_probs`, the sums are rounded as KenLM's are.
+    """
+    size = len(ids) + 1
+    starts, tokens = stack_array(np.uint8, size), stack_array(np.int32, size)
+    for i in range(size):
+        starts[i], log_probs[i] = False, 0
+        if len(kept):
+            kept[i] = 0
+    window = Window(ids, starts, log_probs, orders, kept, tokens, stack_array(np.float64, 4))
+    queries = queries_in(stack_array(np.int32, 3 * size), stack_array(np.int64, 4 * size))
+    count = _climb_in_kernel(unigrams, 1, order == 1, window, queries, len(ids))
+    for n in range(2, order + 1):
+        if not count:
+            break
+        count = _climb_in_kernel(higher[n - 2], n, n == order, window, queries, count)

@@ -5,100 +5,124 @@ tries the history has, for n from 1, one more than the id of the n-gram that end
 matter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...corpora.spans import Spans, is_space
-from ...corpora.wordtable import UNK, WordTable, find_words
-from ...runtime.arguments import Buffer
-from ...runtime.arrays import Bools, Bytes, Float32s, Int32s, Int64s
+from ...corpora.word_finder import find_few_words
+from ...corpora.wordtable import BOS, EOS, UNK, WordTable
+from ...runtime.arrays import Array, Bools, Bytes, Float32s, Int32s
 from ...runtime.blueprint import helper
-from ...runtime.kernels import builtin, kernel
-from ...runtime.primitives import i64
-from ..records import Queries, empty_queries
+from ...runtime.kernels import OBJECT, builtin, kernel
+from ...runtime.primitives import i64, stack_array
+from ...runtime.python_objects import Python, this_python
+from ..records import queries_in
 from ..trie import MAX_ORDER
-from .base import Steps
 from .levels import Level
+from .lookup import climb_short_window
 
 #: The places in a state of the matched n-gram's length, the mark of an unknown word, and the history.
 LENGTH, OOV, HISTORY = range(3)
 HISTORY_FIELDS = MAX_ORDER
 STATE_BYTES = 4 * (HISTORY + HISTORY_FIELDS)
 
-_RECENT_WORDS = 1 << 12
-_look_up = helper(find_words.__wrapped__)  # type: ignore[attr-defined]
+
+#: Takes a state, some text, and the state to overwrite, which may be the same. Returns a log10 probability, or None
+#: for an argument that it cannot take.
+Step = Callable[[bytearray, Any, bytearray], Any]
 
 
-def steps_of(model: Any, history_fields: int) -> Steps:
-    """Return the built-in functions for a model that uses this many fields of a state's history.
+class Steps(NamedTuple):
+    """Functions that score text after a decoder's state. Threads may share them."""
 
-    `model` is a named tuple with two helper methods. `word_id(text, start, end)` looks a word up, and
-    `step(word, state)` returns the word's log10 probability and moves the state past it. The functions hold the GIL,
-    so threads may share any scratch arrays in `model`.
-    """
-    given = (Buffer("i"), Buffer("B"), Buffer("i"))
-    return Steps(*(builtin(_score_text, model, history_fields, splits, *given) for splits in (False, True)))
+    #: Takes a string as one word.
+    word: Step
+    #: Takes bytes as one word.
+    encoded_word: Step
+    #: Splits bytes at white space.
+    words: Step
+
+
+def steps_of(model: Any) -> Steps | None:
+    """Return the built-in functions for a `Storage.stepper`, or None if a state cannot hold its history."""
+    if model.history_fields > HISTORY_FIELDS:
+        return None
+    python, given = this_python(), (OBJECT, OBJECT, OBJECT)
+    kinds = ((False, False), (True, False), (True, True))
+    return Steps(*(builtin(_score_text, python, model, takes_bytes, splits, *given) for takes_bytes, splits in kinds))
 
 
 @kernel
-def _score_text(model: Any, history_fields: int, splits: bool, before: Int32s, text: Bytes, after: Int32s) -> float:
+def _score_text(python: Python, model: Any, takes_bytes: bool, splits: bool, old: int, words: int, new: int) -> int:
     """Return the log10 probability of the text, as one word or split at white space, and write the state after it."""
+    text, is_text = python.text(words, takes_bytes != 0)
+    (before, _), (after, _) = python.int32s(old), python.int32s(new)
+    if not is_text or len(before) < HISTORY + HISTORY_FIELDS or len(after) < HISTORY + HISTORY_FIELDS:
+        return python.new_none()
     for i in range(HISTORY, HISTORY + HISTORY_FIELDS):
-        after[i] = before[i] * (i < HISTORY + history_fields)
+        after[i] = before[i] * (i < HISTORY + model.history_fields)
+    bounds, word = stack_array(np.int32, 2), stack_array(np.int32, 1)
     total, start = np.float32(0), 0
     while start <= len(text):
         end = start if splits else len(text)
         while end < len(text) and not is_space(text[end]):
             end += 1
         if end > start or not splits:
-            total += model.step(model.word_id(text, start, end), after)
+            bounds[0], bounds[1] = start, end
+            model.look_up(Spans(text, bounds), word)
+            total += model.step(i64(word[0]), after)
         start = end + 1
-    return float(np.float64(total))
+    return python.new_float(float(np.float64(total)))
 
 
 class _Trie(NamedTuple):
-    """The levels of one of our own tries, and the scratch arrays for one search."""
+    """The levels of one of our own tries."""
 
     unigrams: Any
     #: Orders 2 and up. A compact model's unigrams have a type of their own, and a kernel's tuple has only one.
     higher: Any
     order: int
-    queries: Queries
 
 
 def _trie_of(levels: Sequence[Level]) -> _Trie:
-    return _Trie(levels[0], tuple(levels[1:] or levels), len(levels), empty_queries(1))
+    return _Trie(levels[0], tuple(levels[1:] or levels), len(levels))
 
 
 class _TrieStepper(NamedTuple):
-    """One of our own tries as `steps_of` takes it. The fields after `table` are scratch arrays for `find_words`."""
+    """One of our own tries as the kernels for single calls take it. `Storage.stepper` describes it."""
 
     trie: _Trie
     table: WordTable
-    bounds: Int32s
-    no_count: Int32s
-    word: Int32s
-    recent: Int64s
-    queue: Int64s
+    order: int
+    size: int
+    history_fields: int
+    bos: int = BOS
+    eos: int = EOS
+    spells_as_vocabulary: bool = True
 
     @helper
-    def word_id(self, text: Bytes, start: int, end: int) -> int:
-        self.bounds[0], self.bounds[1] = start, end
-        _look_up(self.table, self.no_count, Spans(text, self.bounds), UNK, self.word, self.recent, self.queue)
-        return i64(self.word[0])
+    def own_id(self, word: int) -> int:
+        return word
+
+    @helper
+    def look_up(self, spans: Spans, ids: Int32s) -> None:
+        find_few_words(self.table, spans, ids)
+
+    @helper
+    def match(self, ids: Int32s, log_probs: Array, orders: Bytes, kept: Bytes) -> bool:
+        climb_short_window(self.trie.unigrams, self.trie.higher, self.order, ids, log_probs, orders, kept)
+        return True
 
     @helper
     def step(self, word: int, state: Int32s) -> Any:
         return _step(self.trie, word, state)
 
 
-def trie_steps(table: WordTable, levels: Sequence[Level]) -> Steps:
-    """Return the built-in functions for one of our own tries."""
-    bounds, no_count, word = (np.zeros(size, np.int32) for size in (2, 0, 1))
-    recent, queue = np.zeros((_RECENT_WORDS, 3), np.int64), np.zeros((2, 5), np.int64)
-    return steps_of(_TrieStepper(_trie_of(levels), table, bounds, no_count, word, recent, queue), len(levels) - 1)
+def trie_stepper(table: WordTable, levels: Sequence[Level]) -> Any:
+    """Return the `Storage.stepper` of one of our own tries."""
+    return _TrieStepper(_trie_of(levels), table, len(levels), levels[0].size, len(levels) - 1)
 
 
 def step_through(levels: Sequence[Level], ids: Int32s, starts: Bools) -> tuple[Float32s, Bytes]:
@@ -136,7 +160,8 @@ def _signed(log_prob: float) -> Any:
 @helper
 def _step(trie: _Trie, word: int, state: Int32s) -> Any:
     """Return a word's log10 probability, and move `state` past it."""
-    log_prob, ngram, kept, queries = _signed(trie.unigrams.log_prob(word)), word, 0, trie.queries
+    log_prob, ngram, kept = _signed(trie.unigrams.log_prob(word)), word, 0
+    queries = queries_in(stack_array(np.int32, 3 * 2), stack_array(np.int64, 4 * 2))
     state[LENGTH], state[OOV] = 1, word == UNK
     for n in range(1, trie.order):
         context, state[HISTORY + n - 1] = i64(state[HISTORY + n - 1]) - 1, ngram + 1

@@ -14,7 +14,7 @@ from ...runtime.scratch import IN_MEMORY, Scratch
 from ...runtime.threads import run_all
 from ..archive import Archive
 from ..tables import Table, unigram_table
-from .base import Matches, Steps, Storage
+from .base import Matches, Storage
 from .levels import Compact, Level
 from .lookup import climb
 from .packed_columns import decode
@@ -94,10 +94,10 @@ class TrieStorage(Storage):
             log_probs.put(words, values.astype(np.float64) + sum(weights[n:]), mode="clip")
         return log_probs
 
-    def steps(self, vocabulary: Vocabulary) -> Steps:
-        from .stepper import trie_steps
+    def stepper(self, vocabulary: Vocabulary) -> Any:
+        from .stepper import trie_stepper
 
-        return trie_steps(vocabulary.table, self.levels)
+        return trie_stepper(vocabulary.table, self.levels)
 
     def verify(self, archive: Archive) -> None:
         super().verify(archive)

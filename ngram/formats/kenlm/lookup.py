@@ -20,18 +20,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....runtime.arrays import Bools, Bytes, Float32s, Int32s, Int64s
+from ....runtime.arrays import Array, Bools, Bytes, Float32s, Int32s, Int64s
 from ....runtime.kernels import helper, kernel
-from ....runtime.primitives import i64
+from ....runtime.primitives import i64, stack_array
 from ...records import BATCH
-from ...storage.stepper import HISTORY, HISTORY_FIELDS, LENGTH, OOV
+from ...storage.stepper import HISTORY, LENGTH, OOV
 
 #: A log10 probability, a log10 back-off weight, and then a node and a size that say where to look for the n-grams with
 #: one more word in front. The size is 0 if there are none, and negative if the entry is damaged.
 Entry = tuple[Any, Any, int, int]
 
-#: The highest order whose history, a word and a back-off weight per order, fits in a decoder's state.
-MAX_STEPPED_ORDER = HISTORY_FIELDS // 2 + 1
 _NEGATIVE_ZERO = -(2**31)
 
 
@@ -222,7 +220,7 @@ def _extend_words(level: Any, n: int, log_probs: Float32s, matched: Bytes, queri
 
 
 class Stepper(NamedTuple):
-    """A binary as `storage/stepper.py` takes it.
+    """The n-grams of a binary, for scoring one word at a time.
 
     A state's history is like KenLM's: for each word that can still matter, latest first, one more than its id and the
     bits of the back-off weight of the n-gram that starts there. Zeros follow.
@@ -233,10 +231,6 @@ class Stepper(NamedTuple):
     #: Orders 2 and up. It is never empty, because a kernel's tuple must have a type.
     higher: Any
     order: int
-
-    @helper
-    def word_id(self, text: Bytes, start: int, end: int) -> int:
-        return i64(self.words.word_id(text, start, end))
 
     @helper
     def step(self, word: int, state: Int32s) -> Any:
@@ -279,3 +273,39 @@ def _rescore(stepper: Stepper, window: Window, state: Int32s) -> None:
                 window.log_probs[token] = stepper.step(i64(window.ids[token]), state)
                 window.orders[token] = state[LENGTH]
         start, is_wrong = end, False
+
+
+_score_unigrams_in_kernel = helper(_score_unigrams.__wrapped__)  # type: ignore[attr-defined]
+_score_order_in_kernel = helper(_score_order.__wrapped__)  # type: ignore[attr-defined]
+
+
+@helper
+def score_short_window(ngrams: Stepper, ids: Int32s, log_probs: Array, orders: Bytes, kept: Bytes) -> bool:
+    """Do the work of `score_window` inside a kernel, for one run of tokens that is short enough for the stack.
+
+    `kept` is empty unless states are wanted. Return False if the run meets damage, or would have to be scored again.
+    """
+    size = len(ids) + 1
+    starts, scores, own_kept = stack_array(np.uint8, size), stack_array(np.float32, size), stack_array(np.uint8, size)
+    last_weights, soundness = stack_array(np.float32, ngrams.order + 1), stack_array(np.int64, 1)
+    soundness[0] = 0
+    for i in range(size):
+        starts[i], scores[i], own_kept[i] = False, 0, 0
+    window = Window(ids, starts, scores, orders, own_kept, last_weights, soundness)
+    nodes, sizes, found = stack_array(np.int64, size), stack_array(np.int64, size), stack_array(np.int64, size)
+    words, tokens = stack_array(np.int32, size), stack_array(np.int32, size)
+    queries = Queries(nodes, sizes, words, tokens, found, stack_array(np.int64, (size, 4)))
+    count = _score_unigrams_in_kernel(ngrams.unigrams, ngrams.order == 1, window, queries)
+    for n in range(2, ngrams.order + 1):
+        if not count:
+            break
+        count = _score_order_in_kernel(ngrams.higher[n - 2], n, n == ngrams.order, window, queries, count)
+    is_right = soundness[0] == 0
+    for i in range(len(ids)):
+        log_probs[i] = scores[i]
+        is_right &= scores[i] < np.inf
+        if len(kept):
+            kept[i] = own_kept[i]
+        elif i:
+            is_right &= orders[i] <= own_kept[i - 1] + 1
+    return bool(is_right)

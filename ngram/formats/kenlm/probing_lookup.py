@@ -8,7 +8,7 @@ from ....runtime.arrays import Bytes
 from ....runtime.kernels import helper, kernel
 from ....runtime.primitives import i64, prefetch, raw_load8
 from ...records import MISSING
-from .layout import HashTable, ProbingLayout, damaged, extended_key, home_bucket, word_hash
+from .layout import HashTable, ProbingLayout, damaged, extended_key, home_bucket
 from .lookup import Entry, Orders, Queries, as_float
 
 _SIGN = 1 << 31
@@ -101,10 +101,6 @@ class ProbingWords(NamedTuple):
         place = self.table.locate(hashed)
         word = raw_load8(self.table.data, place + 4) >> 32 if place >= 0 else 0
         return word if 0 <= word < self.size else 0
-
-    @helper
-    def word_id(self, text: Bytes, start: int, end: int) -> int:
-        return self.id_of_hash(word_hash(text, start, end))
 
 
 def map_probing(data: Bytes, layout: ProbingLayout, name: str) -> tuple[ProbingWords, Orders]:

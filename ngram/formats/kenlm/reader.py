@@ -9,19 +9,19 @@ import numpy as np
 
 from ....corpora.tokenizers import Tokenizer
 from ....corpora.vocabulary import Vocabulary
-from ....corpora.wordtable import BOS
+from ....corpora.wordtable import BOS, EOS
 from ....runtime.arrays import Bools, Bytes, Float32s, Float64s, Int32s
 from ....runtime.errors import NgramkitError, describe
 from ....runtime.inputs import InputFile, reading
 from ...archive import whole_content
-from ...storage.base import Matches, Steps, Storage
-from ...storage.stepper import steps_of
+from ...storage.base import Matches, Storage
 from ...storage.unlisted_vocabulary import require_listed
 from ...stream import Description, NgramStream, StorageStream
 from ...tables import Table
 from .layout import Header, TrieLayout, damaged, layout_of
-from .lookup import MAX_STEPPED_ORDER, Stepper, Window, score_vocabulary, score_window
+from .lookup import Stepper, Window, score_vocabulary, score_window
 from .probing_lookup import ProbingTable, ProbingWords, map_probing
+from .stepper import BinaryStepper
 from .trie_lookup import TrieWords, map_trie
 from .words import listed_words, unlisted_words
 
@@ -95,13 +95,12 @@ class KenlmStorage(Storage):
         window = self._scored(context, np.zeros(len(context) + 1, np.bool_), True)
         return score_vocabulary(self._orders, window, self.file_ids).astype(np.float64)
 
-    def steps(self, vocabulary: Vocabulary) -> Steps | None:
-        if self.header.order > MAX_STEPPED_ORDER:
-            return None
+    def stepper(self, vocabulary: Vocabulary) -> BinaryStepper:
+        order, (bos, eos) = self.header.order, self.file_ids[[BOS, EOS]].tolist()
         higher = tuple(self._orders.higher) or (ProbingTable(self.data[:0], 0, 0),)
-        return steps_of(
-            Stepper(self._hashes, self._orders.unigrams, higher, self.header.order), 2 * self.header.order - 2
-        )
+        ngrams = Stepper(self._hashes, self._orders.unigrams, higher, order)
+        same_words = bool(bos and eos) and self._encoding in (None, "utf-8")
+        return BinaryStepper(ngrams, self.file_ids, order, len(self.file_ids), bos, eos, 2 * order - 2, same_words)
 
     def _scored(self, ids: Int32s, starts: Bools, for_states: bool) -> Window:
         """Score tokens that have the vocabulary's ids, and raise if that meets damage."""

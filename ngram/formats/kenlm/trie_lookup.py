@@ -12,7 +12,7 @@ from ....runtime.arrays import Bytes, Float32s, Int64s
 from ....runtime.kernels import helper
 from ....runtime.primitives import i64, prefetch, raw_load8
 from ...records import MISSING
-from .layout import Header, TrieLayout, TrieLevel, damaged, word_hash
+from .layout import Header, TrieLayout, TrieLevel, damaged
 from .lookup import Entry, Orders, Queries, as_float
 
 _SIGN = 1 << 31
@@ -202,10 +202,6 @@ class TrieWords(NamedTuple):
             else:
                 end, high = place, self.hashes[place]
         return 0
-
-    @helper
-    def word_id(self, text: Bytes, start: int, end: int) -> int:
-        return self.id_of_hash(word_hash(text, start, end))
 
 
 def map_trie(data: Bytes, header: Header, layout: TrieLayout, name: str) -> tuple[TrieWords, Orders]:

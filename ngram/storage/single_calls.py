@@ -1,0 +1,207 @@
+"""Built-in functions that score one sentence, or one word after some word ids, for any layout of a back-off model.
+
+They run the layout's own bulk search on a short window of tokens, so their results are those of bulk scoring, and the
+cache misses of a sentence's look-ups overlap. Their scratch is on the stack, so threads may share them. Each returns
+None for what it does not handle, such as a bad argument, and its caller then takes the general path.
+
+`Storage.stepper` describes the `model` that they take.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...corpora.spans import Spans, is_space
+from ...corpora.wordtable import BOS
+from ...runtime.arrays import Array, Bytes, Float64s, Int32s
+from ...runtime.kernels import OBJECT, builtin, helper, kernel
+from ...runtime.primitives import i64, stack_array, subarray
+from ...runtime.python_objects import Python, this_python
+from ..records import MISSING
+from .stepper import LENGTH
+
+_WORDS_AT_ONCE = 96
+#: `nll` leaves a longer text to bulk scoring, which uses all threads and releases the GIL.
+_LONGEST_TEXT = 1 << 16
+
+#: Takes a sentence, `bos` and `eos`.
+SentenceCall = Callable[[Any, Any, Any], Any]
+
+
+class _Rules(NamedTuple):
+    """How a sentence is read and scored."""
+
+    #: An empty array of the type in which scores are added.
+    precision: Array
+    #: Whether markers in the text are plain words, as for KenLM, and not the sentence's own, as for `Framing`.
+    as_kenlm: bool
+    takes_bytes: bool
+    per_token: bool
+
+
+def sentence_total(model: Any, takes_bytes: bool) -> SentenceCall:
+    """Return a function that gives a sentence's log10 probability, as `token_scores` would add it up."""
+    rules = _Rules(np.empty(0), False, takes_bytes, False)
+    return builtin(_score_sentence, this_python(), model, rules, OBJECT, OBJECT, OBJECT)
+
+
+def kenlm_scores(model: Any, per_token: bool) -> SentenceCall:
+    """Return a function that gives what KenLM's `score` does or, `per_token`, a tuple of what `full_scores` yields."""
+    rules = _Rules(np.empty(0, np.float32), True, True, per_token)
+    return builtin(_score_sentence, this_python(), model, rules, OBJECT, OBJECT, OBJECT)
+
+
+def tuple_step(model: Any) -> Callable[[Any, Any], Any]:
+    """Return a function that does the work of `BackoffModel.step`."""
+    return builtin(_step_tuple, this_python(), model, OBJECT, OBJECT)
+
+
+def member_step(model: Any, word_ids: Int32s, log10_shares: Float64s, field: int) -> Callable[[bytearray, int], float]:
+    """Return a function that moves one member's part of a mixture's state past one of the mixture's words.
+
+    The state is an array of int32, and the part is the `order - 1` fields from `field` on. They hold one more than each
+    id of a `BackoffModel`'s state. The function raises the state's `LENGTH` to that of its own match. It returns the
+    word's log10 probability plus its share, or NaN if the model is damaged.
+    """
+    return builtin(_step_member, this_python(), model, word_ids, log10_shares, field, OBJECT, OBJECT)
+
+
+@helper
+def _after_spaces(text: Bytes, cursor: int) -> int:
+    while cursor < len(text) and is_space(text[cursor]):
+        cursor += 1
+    return cursor
+
+
+@helper
+def _count_words(text: Bytes) -> int:
+    count = i64(len(text) > 0 and not is_space(text[0]))
+    for i in range(1, len(text)):
+        count += is_space(text[i - 1]) > is_space(text[i])
+    return count
+
+
+@helper
+def _read_words(model: Any, text: Bytes, cursor: int, ids: Int32s) -> tuple[int, int]:
+    """Look up as many words as fit in `ids`, from the one at `cursor`. Return their number and the next one's start."""
+    bounds, count = stack_array(np.int32, 2 * len(ids)), 0
+    while cursor < len(text) and count < len(ids):
+        bounds[2 * count] = cursor
+        while cursor < len(text) and not is_space(text[cursor]):
+            cursor += 1
+        bounds[2 * count + 1] = cursor
+        cursor, count = _after_spaces(text, cursor), count + 1
+    model.look_up(Spans(text, bounds), subarray(ids, 0, count))
+    return count, cursor
+
+
+@helper
+def _token_tuple(python: Python, log_prob: float, length: int, is_unknown: bool) -> int:
+    token = python.with_item(python.new_tuple(3), 0, python.new_float(log_prob))
+    return python.with_item(python.with_item(token, 1, python.new_int(length)), 2, python.new_bool(is_unknown))
+
+
+@kernel
+def _score_sentence(python: Python, model: Any, rules: _Rules, sentence: int, bos: int, eos: int) -> int:
+    """Score a sentence in windows, each of which starts with the tokens that the one before ended with."""
+    text, is_usual = python.text(sentence, rules.takes_bytes != 0)
+    if not rules.as_kenlm and len(text):
+        is_usual = len(text) <= _LONGEST_TEXT and not _starts_with_bom(text)
+    if not (is_usual and python.is_bool(bos) and python.is_bool(eos)):
+        return python.new_none()
+    size = model.order + _WORDS_AT_ONCE + 2
+    ids, orders = stack_array(np.int32, size), stack_array(np.uint8, size)
+    log_probs, total = stack_array(rules.precision.dtype, size), stack_array(rules.precision.dtype, 1)
+    tokens = python.new_tuple(_count_words(text) + (eos == python.true)) if rules.per_token else 0
+    ids[0], total[0] = model.bos, 0
+    cursor, context, scored, is_first = _after_spaces(text, 0), i64(bos == python.true), 0, True
+    while True:
+        count, cursor = _read_words(model, text, cursor, subarray(ids, context, context + _WORDS_AT_ONCE))
+        start, end, is_last, is_closed = 0, context + count, cursor == len(text), False
+        first_word = context
+        if count and not rules.as_kenlm:
+            if is_first and ids[context] == model.bos:
+                start, first_word = context, context + 1
+            is_closed = is_last and ids[end - 1] == model.eos
+        for i in range(first_word, end - is_closed):
+            if ids[i] == model.bos or (ids[i] == model.eos and not rules.as_kenlm):
+                is_usual = False
+        if is_last and eos == python.true and not is_closed:
+            ids[end], end = model.eos, end + 1
+        is_usual &= model.match(subarray(ids, start, end), log_probs, orders, subarray(orders, 0, 0))
+        for i in range(first_word - start, end - start):
+            total[0] += log_probs[i]
+            if rules.per_token:
+                is_usual &= log_probs[i] != 0  # Only stepping gives a zero the sign that KenLM does.
+                token = _token_tuple(python, log_probs[i], orders[i], ids[i] == 0)
+                tokens, scored = python.with_item(tokens, scored, token), scored + 1
+        if not is_usual and (tokens or not rules.per_token):
+            python.release(tokens)
+            return python.new_none()
+        if is_last:
+            return tokens if rules.per_token else python.new_float(total[0])
+        context, is_first = (model.order - 1 if model.order <= end - start else end - start), False
+        for i in range(context):
+            ids[i] = ids[end - context + i]
+
+
+@helper
+def _starts_with_bom(text: Bytes) -> bool:
+    return bool(len(text) > 2 and text[0] == 0xEF and text[1] == 0xBB and text[2] == 0xBF)
+
+
+@helper
+def _score_last(model: Any, words: Int32s) -> tuple[float, int, int]:
+    """Return the last word's log10 probability, or NaN; its n-gram's length; and how many words still matter after it.
+
+    `words` are the vocabulary's ids. Those up to the last MISSING are left out.
+    """
+    count = 0
+    while count < len(words) and words[len(words) - 1 - count] != MISSING:
+        count += 1
+    ids, log_probs = stack_array(np.int32, count), stack_array(np.float64, count + 1)
+    orders, kept = stack_array(np.uint8, count + 1), stack_array(np.uint8, count + 1)
+    for i in range(count):
+        ids[i] = model.own_id(i64(words[len(words) - count + i]))
+    is_sound = model.match(ids, log_probs, orders, kept)
+    return log_probs[count - 1] if is_sound else np.nan, i64(orders[count - 1]), i64(kept[count - 1])
+
+
+@kernel
+def _step_tuple(python: Python, model: Any, state: int, word: int) -> int:
+    if python.tuple_size(state) != model.order - 1:
+        return python.new_none()
+    words, lowest = stack_array(np.int32, model.order), MISSING
+    for i in range(model.order):
+        is_word = i == model.order - 1
+        value = python.integer(word if is_word else python.item(state, i))
+        if not (0 if is_word else lowest) <= value < model.size:
+            return python.new_none()
+        words[i], lowest = value, MISSING if value == MISSING else 0
+    log_prob, _, kept = _score_last(model, words)
+    if log_prob != log_prob:
+        return python.new_none()
+    after = python.new_tuple(model.order - 1)
+    for i in range(1, model.order):
+        after = python.with_item(after, i - 1, python.new_int(words[i] if i >= model.order - kept else MISSING))
+    log_prob = -np.inf if words[model.order - 1] == BOS else log_prob
+    return python.with_item(python.with_item(python.new_tuple(2), 0, python.new_float(log_prob)), 1, after)
+
+
+@kernel
+def _step_member(
+    python: Python, model: Any, word_ids: Int32s, log10_shares: Float64s, field: int, state: int, word: int
+) -> int:
+    mixed_id = python.integer(word)
+    (fields, _), words = python.int32s(state), stack_array(np.int32, model.order)
+    if not 0 <= mixed_id < len(word_ids) or len(fields) < field + model.order - 1:
+        return python.new_none()
+    for i in range(model.order - 1):
+        words[i] = fields[field + i] - 1 if 0 < fields[field + i] <= model.size else MISSING
+    words[model.order - 1], share = word_ids[mixed_id], log10_shares[mixed_id]
+    log_prob, length, kept = _score_last(model, words)
+    for i in range(1, model.order):
+        fields[field + i - 1] = words[i] + 1 if i >= model.order - kept else 0
+    fields[LENGTH] = length if length > fields[LENGTH] else fields[LENGTH]
+    return python.new_float(log_prob + share)
