@@ -204,6 +204,10 @@ def _build_binaries(folder: Path) -> None:
     for structure in structures:
         _score(built(own, structure, has_strings=False), text)
         _use_model(built(own, structure), text, folder)
+    # The drop-in steps a binary of a very high order as it does a member of a mixture.
+    train(text, 18, "witten-bell", output=(long := folder / "long.arpa"))
+    for structure in (layout.PROBING, layout.TRIE):
+        kenlm_module.Model(built(long, structure))
     # A table that is nearly full looks damaged at first, and is then checked whole.
     load(built(own, layout.PROBING, multiplier=1.0001))
 
