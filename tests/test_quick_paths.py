@@ -7,16 +7,18 @@ import numpy as np
 import pytest
 
 import ngramkit
+from ngramkit.corpora import lines
 from ngramkit.corpora.short_words import ShortWords
 from ngramkit.corpora.spans import split
 from ngramkit.corpora.wordtable import WordCollector
 from ngramkit.ngram.counter import count_ngrams
+from ngramkit.ngram.formats import arpa_reader
 from ngramkit.ngram.formats.arpa import sections_of
 from ngramkit.ngram.row_arithmetic import as_log10
 from ngramkit.ngram.stream import Description, TableStream
 from ngramkit.ngram.tables import unigram_table
 from ngramkit.ngram.trie import parents_of
-from ngramkit.ngram.trie_builder import arrange
+from ngramkit.ngram.trie_builder import TrieBuilder, arrange
 from ngramkit.runtime import threads
 from ngramkit.runtime.scratch import DiskScratch
 from ngramkit.smoothing import base
@@ -98,3 +100,39 @@ def test_training_frees_each_orders_counts_once_it_is_smoothed(monkeypatch):
     monkeypatch.setattr(base, "as_log10", watching)
     ngramkit.train(["a b c", "a b d"], 3)
     assert alive[::2] == [2, 1, 0]
+
+
+def write_arpa(path, sections):
+    header = "".join(f"ngram {n}={len(section)}\n" for n, section in enumerate(sections, 1))
+    body = "".join(f"\n\\{n}-grams:\n" + "\n".join(section) + "\n" for n, section in enumerate(sections, 1))
+    path.write_text(f"\\data\\\n{header}{body}\n\\end\\\n")
+    return path
+
+
+@pytest.mark.parametrize("fault", [None, "swap", "rotate", "drop"])
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_a_file_in_suffix_order_gives_the_model_of_a_shuffled_one(tmp_path, monkeypatch, fault, n):
+    rng = random.Random(n)
+    text = [" ".join(rng.choices("abcdefghijklmnopqrstuvwxyz", range(26, 0, -1), k=5)) for _ in range(150)]
+    ngrams = ngramkit.train(text, 4, smoothing="witten-bell").ngram_stream()
+    sections = [b"".join(part for _, part in each).decode().splitlines() for each in sections_of(ngrams)]
+    rng.shuffle(sections[0])
+    ranks = {line.split("\t")[1]: rank for rank, line in enumerate(sections[0])}
+    for section in sections:
+        section.sort(key=lambda line: [ranks[word] for word in line.split("\t")[1].split()[::-1]])
+    faulty = sections[n - 1]
+    if fault == "swap":
+        faulty[50:150] = faulty[50:150][::-1]
+    elif fault == "rotate":
+        faulty[:] = faulty[100:] + faulty[:100]
+    elif fault == "drop":
+        del faulty[::40]
+    shuffled = write_arpa(tmp_path / "shuffled.arpa", [rng.sample(each, len(each)) for each in sections])
+    expected = text_of(ngramkit.load(shuffled).ngram_stream())
+
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(arpa_reader, "_MAX_RESERVED", 10)
+    if not fault:
+        assert expected == text_of(ngrams)
+        monkeypatch.delattr(TrieBuilder, "place")
+    assert text_of(ngramkit.load(write_arpa(tmp_path / "sorted.arpa", sections)).ngram_stream()) == expected

@@ -1,6 +1,6 @@
 """Turn the entries of an ARPA file into a model, mending what other toolkits leave out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from ...runtime.primitives import i64, prefetch
 from ...runtime.threads import ordered_map, pieces, run_all
 from ..records import MISSING
 from ..stream import Description, NgramStream, TableStream
+from ..suffix_order import Links, SuffixOrder
 from ..tables import LOG_ZERO, Table
 from ..trie import ngram_words, parents_of
 from ..trie_builder import TrieBuilder
@@ -108,13 +109,12 @@ class _Reader:
         self._notes: dict[str, str] = {}
         self._read_unigrams()
         self._words = ShortWords(self._vocabulary.table, self._unigram_order)
+        #: None once the file has turned out not to be in suffix order.
+        self._suffix_order: SuffixOrder | None = SuffixOrder(self._unigram_order, len(self._vocabulary))
 
     def read(self) -> NgramStream:
         for n in range(2, len(self._file.promised) + 1):
-            parts = ordered_map(self._read_part, self._file.section(n))
-            whole = [_joined(parts, self._file.promised[n - 1][0], self._no_ngrams())]
-            self._file.check_count(n, len(whole[0].words))
-            self._add_order(whole.pop())
+            self._read_order(n)
         self._file.finish()
         if rounded := sum(np.count_nonzero(values > 0) for values in self._log_probs):
             warn(f"{self._file.name}: log probabilities just above 0 were read as 0 ({rounded:,} of them)")
@@ -179,7 +179,26 @@ class _Reader:
             warn(f"{self._file.name} lists </s> more than once: the first entry counts, as in KenLM")
         return counted
 
-    def _read_part(self, block: Block) -> _Part:
+    def _read_order(self, n: int) -> None:
+        """Read the section of order `n`, which is above 1."""
+        is_highest, all_links = self._is_next_highest(), list[Links]()
+
+        def parts() -> Iterator[_Part]:
+            for part, links in ordered_map(self._read_part, self._file.section(n)):
+                if links is None:
+                    self._suffix_order = None
+                elif not is_highest:
+                    all_links.append(links)
+                yield part
+
+        # The whole is held in a list so that the step that takes it can also free it.
+        whole = [_joined(parts(), self._file.promised[n - 1][0], self._no_ngrams())]
+        self._file.check_count(n, len(whole[0].words))
+        sources = self._add_order(whole.pop())
+        if self._suffix_order and (is_highest or not self._suffix_order.add(all_links, sources)):
+            self._suffix_order = None
+
+    def _read_part(self, block: Block) -> tuple[_Part, Links | None]:
         """Parse a block of the next order, and find its n-grams' contexts and suffixes in the order below."""
         n = len(self._trie.orders) + 1
         words, log_probs, backoffs, lines = parse_entries(block, n)
@@ -190,7 +209,11 @@ class _Reader:
             ids[unknown] = np.take(self._alias_ids, self._aliases.table().look_up(words.take(unknown)))
             if ids.min() == MISSING:
                 raise self._unlisted(ngrams, words, lines)
-        return self._placed(ngrams, log_probs, backoffs, lines)
+        if not (listed := self._suffix_order) or not (links := listed.link(ngrams)):
+            return self._placed(ngrams, log_probs, backoffs, lines), None
+        others = () if self._is_next_highest() else (backoffs, listed.ids.take(links.suffixes))
+        contexts, values = listed.ids.take(links.contexts), _rows_of(log_probs, *others)
+        return _Part(contexts, ngrams[-1], values, [lines], ngrams[:, :0].copy()), links
 
     def _is_next_highest(self) -> bool:
         return len(self._trie.orders) + 1 == len(self._file.promised)
