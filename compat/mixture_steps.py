@@ -1,7 +1,7 @@
 """The drop-in's steps for a mixture, and for a network or any other model, as a mixture of one.
 
-A state has the two fields of ngram/storage/stepper.py that describe the last word, and then each member's own state.
-All zeros stand for no context.
+ngram/storage/mixed_steps.py describes the state. Its kernel takes the usual step of back-off models that have one
+layout, and the code here takes every other, one member at a time.
 """
 
 import math
@@ -20,7 +20,7 @@ from ..models.backoff import BackoffModel
 from ..models.mixture import MixtureModel
 from ..models.mixture_parts import Part
 from ..models.protocol import LanguageModel
-from ..ngram.storage.single_calls import member_step
+from ..ngram.storage.mixed_steps import Member, member_step, mixture_step
 from ..ngram.storage.stepper import HISTORY, STATE_BYTES, Steps
 from ..ngram.tables import LOG_ZERO
 from ..runtime.arrays import Float64s, Int32s, as_bytes
@@ -41,20 +41,26 @@ class MixtureSteps:
         alone = Part(model, 1.0, np.arange(size, dtype=np.int32), np.zeros(size))
         parts = list(model.weighted_parts()) if isinstance(model, MixtureModel) else [alone]
         self._members: list[Callable[[bytearray, int], float]] = []
+        backoffs: list[Member] = []
         field, total = HISTORY, sum(part.weight for part in parts)
         for leaf, weight, word_ids, shares in parts:
             weighted = shares + (math.log10(weight / total) if weight else -math.inf)
             place = slice(4 * field, 4 * (field + len(leaf.start(bos=False))))
             if isinstance(leaf, BackoffModel):
-                self._members.append(member_step(leaf.storage.stepper(leaf.vocabulary), word_ids, weighted, field))
+                backoffs.append(Member(leaf.storage.stepper(leaf.vocabulary), word_ids, weighted, field))
+                self._members.append(member_step(backoffs[-1]))
             else:
                 self._members.append(partial(_step_network, leaf, word_ids, weighted, place))
             field = place.stop // 4
-        self._has_network = not all(isinstance(part.model, BackoffModel) for part in parts)
+        self._has_network = len(backoffs) < len(parts)
         # An odd size tells a long state from one that version 1 pickled.
         self._size = STATE_BYTES if 4 * field <= STATE_BYTES else 4 * field + 1
         table = model.vocabulary.table
-        self._id_of_string = word_finder(table) if isinstance(table, WordTable) else lambda _: None
+        is_compiled = isinstance(model, MixtureModel) and not self._has_network and self._size == STATE_BYTES
+        self._quick_word, self._quick_encoded_word = (
+            (is_compiled and mixture_step(backoffs, table, self._size // 4, takes_bytes)) or _decline
+            for takes_bytes in (False, True)
+        )
         self._id_of_bytes = word_finder(table, True) if isinstance(table, WordTable) else self._looked_up
 
     def steps(self) -> Steps:
@@ -74,15 +80,16 @@ class MixtureSteps:
         return float(np.where(ids == BOS, LOG_ZERO, log_probs)[-len(words) :].sum())
 
     def _word(self, before: bytearray, word: Any, after: bytearray) -> float | None:
-        found = self._id_of_string(word)
-        return self._step(before, self._id_of_bytes(word.encode()) if found is None else found, after)
+        log_prob = self._quick_word(before, word, after)
+        return self._encoded_word(before, word.encode(), after) if log_prob is None else log_prob
 
     def _encoded_word(self, before: bytearray, word: bytes, after: bytearray) -> float:
-        return self._step(before, self._id_of_bytes(word), after)
+        log_prob = self._quick_encoded_word(before, word, after)
+        return self._step(before, self._id_of_bytes(word), after) if log_prob is None else log_prob
 
     def _words(self, before: bytearray, text: bytes, after: bytearray) -> float:
         after[:] = before
-        return sum([self._step(after, self._id_of_bytes(word), after) for word in text.split()], 0.0)
+        return sum([self._encoded_word(after, word, after) for word in text.split()], 0.0)
 
     def _step(self, before: bytearray, word: Any, after: bytearray) -> float:
         """Return the log10 probability of the word with this id, and write the state after it."""
@@ -116,10 +123,14 @@ class MixtureSteps:
         return int(self._model.vocabulary.table.look_up(Spans(as_bytes(word), np.array([0, len(word)], np.int32)))[0])
 
 
+def _decline(before: bytearray, word: Any, after: bytearray) -> Any:
+    return None
+
+
 def _step_network(
-    model: LanguageModel, word_ids: Int32s, log10_shares: Float64s, place: slice, state: bytearray, word: int
+    model: LanguageModel, word_ids: Int32s, log10_factors: Float64s, place: slice, state: bytearray, word: int
 ) -> float:
     """Do for a network, whose state is float32, what the function from `member_step` does."""
     log_probs, after = model.step_ids(np.frombuffer(state[place], np.float32)[None], word_ids[word : word + 1])
     state[place] = after.tobytes()
-    return float(log_probs[0] + log10_shares[word])
+    return float(log_probs[0] + log10_factors[word])

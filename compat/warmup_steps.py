@@ -245,7 +245,9 @@ def _use_model(path: Path, text: Path, folder: Path) -> None:
     mixture = mix([model, train(text, 2)], dev=text)
     for name in ("mixture.arpa", "mixture.ngk"):
         mixture.save(folder / name)
-    kenlm_module.Model(folder / "mixture.ngk").score("w0 w1")
+    mix([model, model], [0.5, 0.5]).save(folder / "twins.ngk")
+    for name in ("mixture.ngk", "twins.ngk"):
+        kenlm_module.Model(folder / name).score("w0 w1")
 
 
 def _compare(folder: Path) -> None:

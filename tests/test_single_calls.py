@@ -17,6 +17,7 @@ from samples import random_sentences
 import ngramkit
 from ngramkit import kenlm
 from ngramkit.models.protocol import LanguageModel
+from ngramkit.ngram.storage.mixed_steps import _log10, _power_of_ten
 from ngramkit.ngram.storage.stepper import STATE_BYTES
 
 FORMS = {
@@ -131,18 +132,21 @@ def test_the_drop_in_scores_a_sentence_as_its_steps_do(form, order):
 
 
 @pytest.mark.usefixtures("one_torch_thread")
-@pytest.mark.parametrize("kind", ["nested", "long", "network", "both"])
+@pytest.mark.parametrize("kind", ["nested", "two forms", "long", "network", "both"])
 def test_the_drop_in_steps_any_model_with_a_state_that_does_not_grow(kind):
     parts = [ngramkit.train(random_sentences(n, 200, 10 * n), n, "witten-bell") for n in (1, 2, 4)]
     if kind == "nested":
         model = ngramkit.mix([ngramkit.mix(parts[:2], [0.3, 0.7]), parts[1], parts[2]], [0.6, 0.4, 0])
+    elif kind == "two forms":
+        parts[2].save("compact", compact=True)
+        model = ngramkit.mix([parts[1], ngramkit.load("compact")], [0.999, 0.001])
     elif kind == "long":
         model = ngramkit.mix([ngramkit.train(LINES, 20, "witten-bell")] * 2, [0.5, 0.5])
     else:
         network = ngramkit.train(LINES[:30], arch="lstm", **TINY_NETWORK)
         model = network if kind == "network" else ngramkit.mix([network, parts[2]], [0.5, 0.5])
     model.save("model")
-    drop_in, tolerance = kenlm.Model("model"), 1e-12 if kind in ("nested", "long") else 1e-5
+    drop_in, tolerance = kenlm.Model("model"), 1e-5 if kind in ("network", "both") else 1e-12
     for line, bos in product([*LINES[:4], f"{LINES[4]} unseen {LINES[5]}"], (True, False)):
         tokens = ngramkit.score(model, [line], bos=bos, base=10, per_token=True).per_token[0]
         expected = [(pytest.approx(-each["nll"], rel=tolerance), each["order"], each["oov"]) for each in tokens]
@@ -157,6 +161,13 @@ def test_the_drop_in_steps_any_model_with_a_state_that_does_not_grow(kind):
     assert drop_in.BaseScore(old, WORDS[1], old) == drop_in.BaseScore(short, WORDS[1], short)
     with pytest.raises(TypeError):
         drop_in.BaseScore(short, b"a", short)
+
+
+def test_the_kernels_powers_and_logarithms_are_accurate():
+    for exponent in np.linspace(-25, 0, 1001):
+        assert _power_of_ten(exponent) == pytest.approx(10**exponent, rel=1e-13, abs=1.1e-18)
+    for value in np.linspace(1, 50, 1001):
+        assert _log10(value) == pytest.approx(np.log10(value), rel=1e-14, abs=0)
 
 
 def test_a_state_that_is_cut_short_is_refused():

@@ -14,12 +14,11 @@ import numpy as np
 
 from ...corpora.spans import Spans, is_space
 from ...corpora.wordtable import BOS
-from ...runtime.arrays import Array, Bytes, Float64s, Int32s
+from ...runtime.arrays import Array, Bytes, Int32s
 from ...runtime.kernels import OBJECT, builtin, helper, kernel
 from ...runtime.primitives import i64, stack_array, subarray
 from ...runtime.python_objects import Python, this_python
 from ..records import MISSING
-from .stepper import LENGTH
 
 _WORDS_AT_ONCE = 96
 #: `nll` leaves a longer text to bulk scoring, which uses all threads and releases the GIL.
@@ -55,16 +54,6 @@ def kenlm_scores(model: Any, per_token: bool) -> SentenceCall:
 def tuple_step(model: Any) -> Callable[[Any, Any], Any]:
     """Return a function that does the work of `BackoffModel.step`."""
     return builtin(_step_tuple, this_python(), model, OBJECT, OBJECT)
-
-
-def member_step(model: Any, word_ids: Int32s, log10_shares: Float64s, field: int) -> Callable[[bytearray, int], float]:
-    """Return a function that moves one member's part of a mixture's state past one of the mixture's words.
-
-    The state is an array of int32, and the part is the `order - 1` fields from `field` on. They hold one more than each
-    id of a `BackoffModel`'s state. The function raises the state's `LENGTH` to that of its own match. It returns the
-    word's log10 probability plus its share, or NaN if the model is damaged.
-    """
-    return builtin(_step_member, this_python(), model, word_ids, log10_shares, field, OBJECT, OBJECT)
 
 
 @helper
@@ -152,7 +141,7 @@ def _starts_with_bom(text: Bytes) -> bool:
 
 
 @helper
-def _score_last(model: Any, words: Int32s) -> tuple[float, int, int]:
+def score_last(model: Any, words: Int32s) -> tuple[float, int, int]:
     """Return the last word's log10 probability, or NaN; its n-gram's length; and how many words still matter after it.
 
     `words` are the vocabulary's ids. Those up to the last MISSING are left out.
@@ -179,7 +168,7 @@ def _step_tuple(python: Python, model: Any, state: int, word: int) -> int:
         if not (0 if is_word else lowest) <= value < model.size:
             return python.new_none()
         words[i], lowest = value, MISSING if value == MISSING else 0
-    log_prob, _, kept = _score_last(model, words)
+    log_prob, _, kept = score_last(model, words)
     if log_prob != log_prob:
         return python.new_none()
     after = python.new_tuple(model.order - 1)
@@ -187,21 +176,3 @@ def _step_tuple(python: Python, model: Any, state: int, word: int) -> int:
         after = python.with_item(after, i - 1, python.new_int(words[i] if i >= model.order - kept else MISSING))
     log_prob = -np.inf if words[model.order - 1] == BOS else log_prob
     return python.with_item(python.with_item(python.new_tuple(2), 0, python.new_float(log_prob)), 1, after)
-
-
-@kernel
-def _step_member(
-    python: Python, model: Any, word_ids: Int32s, log10_shares: Float64s, field: int, state: int, word: int
-) -> int:
-    mixed_id = python.integer(word)
-    (fields, _), words = python.int32s(state), stack_array(np.int32, model.order)
-    if not 0 <= mixed_id < len(word_ids) or len(fields) < field + model.order - 1:
-        return python.new_none()
-    for i in range(model.order - 1):
-        words[i] = fields[field + i] - 1 if 0 < fields[field + i] <= model.size else MISSING
-    words[model.order - 1], share = word_ids[mixed_id], log10_shares[mixed_id]
-    log_prob, length, kept = _score_last(model, words)
-    for i in range(1, model.order):
-        fields[field + i - 1] = words[i] + 1 if i >= model.order - kept else 0
-    fields[LENGTH] = length if length > fields[LENGTH] else fields[LENGTH]
-    return python.new_float(log_prob + share)
