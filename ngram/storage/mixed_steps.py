@@ -15,7 +15,7 @@ from ...corpora.wordtable import BOS, UNK, WordTable
 from ...runtime.arguments import flatten
 from ...runtime.arrays import Float64s, Int32s
 from ...runtime.kernels import OBJECT, builtin, helper, kernel
-from ...runtime.primitives import stack_array
+from ...runtime.primitives import prefetch, stack_array
 from ...runtime.python_objects import Python, this_python
 from ..records import MISSING
 from .single_calls import score_last
@@ -94,6 +94,9 @@ def _step_mixture(
     word_id = find_word(table, text)
     if not is_text or word_id == BOS or len(before) != state_fields or len(after) != state_fields:
         return python.new_none()
+    for i in range(len(members)):
+        prefetch(members[i].word_ids, word_id)
+        prefetch(members[i].log10_factors, word_id)
     for i in range(state_fields):
         after[i] = before[i]
     after[LENGTH], after[OOV] = 0, word_id == UNK
