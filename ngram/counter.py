@@ -90,7 +90,7 @@ def _next_order(
     items = run_all(sort, shares)
     firsts = offsets_of([ends[share.ngrams][-1:].sum() for share in shares]).tolist()
     words, suffixes = (np.empty(firsts[-1], np.int32) for _ in range(2))  # Smoothing frees the suffixes first.
-    counted = CountedOrder(offsets, words, suffixes, np.zeros(firsts[-1], np.int64))
+    counted = CountedOrder(offsets, words, suffixes, np.empty(firsts[-1], np.int64))
 
     def emit(i: int) -> _Share:
         ends[shares[i].ngrams] += firsts[i]
@@ -153,15 +153,16 @@ def _sort_groups(
 @kernel
 def _emit(items: Int64s, first: int, lower_words: Int32s, out: CountedOrder, ids_at: Int32s, renumber: bool) -> None:
     """Write an n-gram for each run of `items`, with ids from `first` on."""
-    ngram = first - 1
+    ngram, count = first - 1, 0
     for i in range(len(items)):
         if i + _AHEAD < len(items):
             prefetch(lower_words, items[i + _AHEAD] >> 32)
             if renumber:
                 prefetch(ids_at, items[i + _AHEAD] & _POSITION)
-        ngram += items[i] >> _FIRST_OF_RUN & 1
+        is_first = items[i] >> _FIRST_OF_RUN & 1
+        ngram, count = ngram + is_first, (count & is_first - 1) + 1
         out.suffixes[ngram] = items[i] >> 32
         out.words[ngram] = lower_words[items[i] >> 32]
-        out.counts[ngram] += 1
+        out.counts[ngram] = count
         if renumber:
             ids_at[items[i] & _POSITION] = ngram

@@ -64,23 +64,22 @@ class SuffixOrder:
         ends = np.array([part.suffixes[[0, -1]] for part in parts]).ravel()
         if not parts or (ends[1:] < ends[:-1]).any():
             return False
-        offsets = np.zeros(len(self.ids) + 1, np.int32)
+        offsets, ids = np.zeros(len(self.ids) + 1, np.int32), np.empty(len(sources), np.int32)
 
-        def count_rows() -> None:
+        def add_level() -> None:
             for part in parts:
                 _count(part.suffixes, offsets[1:])
             np.cumsum(offsets, out=offsets)
-
-        def join_words() -> None:
             self._levels += (_Level(offsets, np.concatenate([part.first_words for part in parts])),)
+            self._index: Index = Index(*self._levels[-1])
 
-        def join_contexts() -> None:
+        def note_places() -> None:
             self._contexts: Int32s = np.concatenate([part.contexts for part in parts])
+            for piece in pieces(len(sources)):
+                _invert(sources, piece.start, piece.stop, ids)
 
-        run_all(lambda step: step(), [count_rows, join_words, join_contexts])
-        self._index: Index = Index(*self._levels[-1])
-        self.ids = np.empty(len(sources), np.int32)
-        run_all(lambda piece: _invert(sources, piece.start, piece.stop, self.ids), pieces(len(sources)))
+        run_all(lambda step: step(), [add_level, note_places])
+        self.ids = ids
         return True
 
 

@@ -147,8 +147,10 @@ class _Reader:
                 self._alias_ids.append(marker)
                 if marker == UNK:
                     self._notes[UNKNOWN_WORD] = MARKERS[UNK].upper()
-        words = WordCollector(listed.count, len(listed.table().text))
-        collected_ids = words.add(listed.table().spans().take(spellings))
+        words, collected_ids = listed, spellings
+        if len(self._alias_ids) > len(MARKERS):
+            words = WordCollector(listed.count, len(listed.table().text))
+            collected_ids = words.add(listed.table().spans().take(spellings))
         self._vocabulary, new_ids = sorted_vocabulary(words)
         self._trie = TrieBuilder(len(self._vocabulary))
 
