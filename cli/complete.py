@@ -28,7 +28,7 @@ def command(model: str, prefix: str | None, form: str, encoding: str, **settings
     from ..corpora.text_source import TextSource
     from ..tasks.predict.completion import complete
 
-    loaded = options.load_for_scoring(model, ["-"] if prefix is None else [], settings)
+    loaded = options.load_for_scoring(model, ["-"] if prefix is None else [], settings, encoding)
     if prefix is not None:
         print_suggestions(complete(loaded, prefix, **settings), form)
         return

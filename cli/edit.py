@@ -24,7 +24,7 @@ from . import options
 def command(model: str, output: str, compact: bool, to: str | None, **settings: Any) -> None:
     """Drop words, add words or lower the order, without retraining."""
     from ..models.editor import check_edits, edit
-    from ..models.files import load
+    from ..models.files import load_beside_text
     from ..ngram.formats.table import model_destination
     from ..runtime.threads import using_threads
 
@@ -32,4 +32,6 @@ def command(model: str, output: str, compact: bool, to: str | None, **settings: 
     destination = model_destination(output, compact, to)
     options.check_files(settings, [model, settings["keep_words"], settings["add_words"]], output)
     with using_threads(settings.pop("threads")):
-        edit(load(model, **options.take_tokenizer(settings)), **settings).write(destination)
+        edit(load_beside_text(model, settings["encoding"], **options.take_tokenizer(settings)), **settings).write(
+            destination
+        )

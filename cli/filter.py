@@ -45,12 +45,19 @@ def command(model: str, texts: tuple[str, ...], output: str | None, against: str
 
     With no FILE, read standard input. Records are written as they were read, and in order.
     """
-    from ..models.files import load
+    from ..models.files import load_beside_text
     from ..tasks.filter.run import check_settings, filter
 
     texts, output = texts or ("-",), "-" if output is None else output
     check_settings(against=against, output=output, **settings)
     options.check_files(settings, [model, against, *texts], output, guard_prose=False)
-    loading = {**options.take_tokenizer(settings), "threads": settings["threads"]}
-    loaded, general = load(model, **loading), None if against is None else load(against, **loading)
+    loading = {
+        **options.take_tokenizer(settings),
+        "threads": settings["threads"],
+        "text_encoding": settings["encoding"],
+    }
+    loaded, general = (
+        load_beside_text(model, **loading),
+        None if against is None else load_beside_text(against, **loading),
+    )
     click.echo(filter(loaded, options.files(texts), output, against=general, **settings).for_command_line(), err=True)

@@ -19,7 +19,7 @@ from . import options
 @options.reading
 def command(models: tuple[str, ...], output: str, compact: bool, **settings: Any) -> None:
     """Interpolate models that share a tokenizer."""
-    from ..models.files import load
+    from ..models.files import load_beside_text
     from ..models.mixture_weights import checked_weights, mix
     from ..ngram.formats.table import model_destination
     from ..runtime.threads import using_threads
@@ -29,4 +29,6 @@ def command(models: tuple[str, ...], output: str, compact: bool, **settings: Any
     options.check_files(settings, [*models, settings["dev"]], output)
     tokenizer = options.take_tokenizer(settings)
     with using_threads(settings.pop("threads")):
-        mix([load(path, **tokenizer) for path in models], **settings).write(destination)
+        mix([load_beside_text(path, settings["encoding"], **tokenizer) for path in models], **settings).write(
+            destination
+        )

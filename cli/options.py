@@ -163,12 +163,15 @@ def check_files(
     require_files(inputs, are_here=settings.get("scheduler") is None)
 
 
-def load_for_scoring(path: str, texts: Iterable[str | None], settings: dict[str, Any]) -> "LanguageModel":
+def load_for_scoring(
+    path: str, texts: Iterable[str | None], settings: dict[str, Any], encoding: str | None = None
+) -> "LanguageModel":
     """Load a model, taking the tokenizer's flags out of `settings`."""
-    from ..models.files import load
+    from ..models.files import load_beside_text
 
     check_files(settings, [path, *texts])
-    return load(path, **take_tokenizer(settings), threads=settings.get("threads"))
+    text_encoding = encoding or settings.get("encoding", "utf-8")
+    return load_beside_text(path, text_encoding, **take_tokenizer(settings), threads=settings.get("threads"))
 
 
 def take_tokenizer(options: dict[str, Any]) -> dict[str, Any]:

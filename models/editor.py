@@ -107,6 +107,8 @@ def _kept_words(words: WordList, vocabulary: Vocabulary, tokenizer: Tokenizer, e
     kept: Bools = vocabulary.ids_in(listed, missing=-1) >= 0
     if not kept[len(MARKERS) :].any():
         warn("the model knows none of the words to keep, so only <unk> and the sentence markers remain")
+    elif tokenizer.model and 2 * np.count_nonzero(kept) < len(listed):
+        warn("most of the words to keep are not pieces of this subword model: list its pieces, not running text")
     notices.info("keeping %s of the model's %s words", f"{np.count_nonzero(kept):,}", f"{len(kept):,}")
     return kept
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..corpora.wordtable import BOS, EOS
-from ..ngram.backoff_weights import ARPA_ZERO, pruned_tables, remainders, row_masses
+from ..ngram.backoff_weights import ARPA_ZERO, pruned_tables, remainders, row_masses, warn_if_mass_is_missing
 from ..ngram.row_arithmetic import by_entry, from_log10, row_sums
 from ..ngram.storage.interleaved import InterleavedStorage
 from ..ngram.table_edits import without_rows
@@ -49,6 +49,7 @@ def prune(
     with using_threads(threads):
         model.verify()
         tables = model.storage.tables()
+        warn_if_mass_is_missing(tables[0], "the model")
         suffixes = suffixes_of(tables)
         costs = _costs(tables, suffixes)
         kept = _costliest(costs, int(size)) if size else [each >= math.log1p(threshold or 0) for each in costs]

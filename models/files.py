@@ -1,6 +1,7 @@
 """Open a model, whatever its format."""
 
 import os
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
@@ -8,7 +9,8 @@ from ..ngram.archive import Archive
 from ..ngram.formats.ngk import mapped_ngrams
 from ..ngram.formats.table import MODEL_FORMATS, NGK, Format, format_in, model_destination
 from ..runtime.errors import NgramkitError, describe, import_extra, warn
-from ..runtime.inputs import KENLM, MODEL, InputFile, reading
+from ..runtime.file_kinds import KENLM, MODEL
+from ..runtime.inputs import InputFile, reading
 from ..runtime.outputs import PathName, check_output
 from ..runtime.threads import using_threads
 from .backoff import BackoffModel
@@ -46,12 +48,48 @@ def load(
         >>> ngramkit.load("model.arpa").order
         3
     """
+    return _loaded(path, tokenizer, lowercase, normalize, threads, shared, lambda _: encoding)
+
+
+def load_beside_text(
+    path: PathName,
+    text_encoding: str = "utf-8",
+    *,
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    threads: int | None = None,
+) -> LanguageModel:
+    """Load a model for work whose `encoding` setting is that of its text.
+
+    An ARPA file is then UTF-8. A KenLM binary's words, if they are not UTF-8, have the text's encoding.
+    """
+    return _loaded(
+        path,
+        tokenizer,
+        lowercase,
+        normalize,
+        threads,
+        False,
+        lambda file: text_encoding if file.kind == KENLM else "utf-8",
+    )
+
+
+def _loaded(
+    path: PathName,
+    tokenizer: Kind | None,
+    lowercase: bool,
+    normalize: Form | None,
+    threads: int | None,
+    shared: bool,
+    encoding_of: Callable[[InputFile], str],
+) -> LanguageModel:
     with using_threads(threads), reading(path) as source:
         if shared and not (source.path and source.kind in (MODEL, KENLM)):
             raise NgramkitError(
                 f"{source.name} cannot be shared, as it is not memory-mapped: convert it to an uncompressed .ngk file"
             )
-        model = read_model(source, encoding)
+        model = read_model(source, encoding_of(source))
     asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
     # A model that was converted from ARPA does not know how it was trained.
     is_known = model.tokenizer != Tokenizer() or bool({"smoothing", "arch"} & model.describe().keys())

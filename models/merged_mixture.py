@@ -12,6 +12,7 @@ from ..ngram.backoff_weights import (
     RowMass,
     backed_off_mass,
     unclaimed_mass,
+    warn_if_mass_is_missing,
     with_new_weights,
 )
 from ..ngram.row_arithmetic import by_entry, row_sums
@@ -38,6 +39,7 @@ def merged(mixture: LanguageModel, parts: Sequence[Part]) -> NgramStream:
         if not isinstance(part.model, BackoffModel):
             raise NgramkitError("a mixture with a neural network in it has no ARPA form: write a .ngk file")
         members.append((part.model.vocabulary.ids_in(mixture.vocabulary), part.model.storage.tables()))
+        warn_if_mass_is_missing(members[-1][1][0], f"model {len(members)}")
     order = max(len(tables) for _, tables in members)
     trie, weights = TrieBuilder(len(mixture.vocabulary)), [part.weight for part in parts]
     views = [_on_merged_trie(part, tables, trie) for part, (_, tables) in zip(parts, members, strict=True)]

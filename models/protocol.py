@@ -23,8 +23,8 @@ from ..ngram.storage.unlisted_vocabulary import require_listed
 from ..ngram.stream import NgramStream
 from ..runtime.arrays import MAX_INDEX, Array, Bytes, Float64s, Int32s
 from ..runtime.errors import NgramkitError
-from ..runtime.inputs import MODEL_MAGIC
-from ..runtime.outputs import PathName
+from ..runtime.file_kinds import MODEL_MAGIC
+from ..runtime.outputs import PathName, spare_prose
 
 Base = str | int | float
 State = tuple[Any, ...]
@@ -221,6 +221,7 @@ class LanguageModel(Scorer, Protocol):
             >>> ngramkit.load("model.ngk").vocabulary == model.vocabulary
             True
         """
+        spare_prose(path)
         self.write(model_destination(path, compact, to, fast))
 
     def write(self, destination: Destination) -> None:

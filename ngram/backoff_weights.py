@@ -16,6 +16,7 @@ import numpy as np
 
 from ..corpora.wordtable import BOS
 from ..runtime.arrays import Bools, Float32s, Float64s, Int32s, Int64s, offsets_of
+from ..runtime.errors import warn
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64
 from .row_arithmetic import as_log10, by_entry, from_log10, row_sums
@@ -176,3 +177,13 @@ def _add_up_unclaimed(
             else:
                 total += lower.probs[other]
         unclaimed[rows[j]] = total
+
+
+def warn_if_mass_is_missing(unigrams: Table, name: str) -> None:
+    """Warn, before a model's weights are made anew, that this will change its scores because it does not sum to 1."""
+    total = float(from_log10(np.delete(unigrams.log_probs, BOS)).sum())
+    if 0 < total < 0.99:  # The unigrams of an unsmoothed model of a higher order are all zero.
+        warn(
+            f"the words of {name} have only {total:.1%} of the probability, as after dropping words without "
+            "renormalising: the rest is now shared among them, which raises their scores"
+        )

@@ -12,7 +12,7 @@ from ..corpora.vocabulary import Vocabulary, vocabulary_of
 from ..runtime.arrays import Array, Int32s, Int64s
 from ..runtime.errors import NgramkitError
 from ..runtime.inputs import reading
-from ..runtime.outputs import PathName
+from ..runtime.outputs import PathName, spare_prose
 from .count_checks import check_orders
 from .formats.table import COUNTS_FORMATS, counts_destination, format_in
 from .stream import Description, NgramStream, TableStream
@@ -102,6 +102,7 @@ class NgramCounts:
             >>> ngramkit.load_counts("counts.txt").order
             2
         """
+        spare_prose(path)
         counts_destination(path).write(checked(self).ngram_stream())
 
     def ngram_stream(self) -> NgramStream:

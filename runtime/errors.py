@@ -76,6 +76,13 @@ def require_positive(**settings: object) -> None:
             raise NgramkitError(f"{setting(name)} must be a whole number, and at least 1, not {value!r}")
 
 
+def require_strings(**settings: object) -> None:
+    """Raise unless each setting is a string."""
+    for name, value in settings.items():
+        if not isinstance(value, str):
+            raise NgramkitError(f"{setting(name)} takes text as a string, not {value!r:.40}")
+
+
 def printable(text: str) -> str:
     """Return the text on one line, with escapes for the characters that would control a terminal or hide."""
     return "".join(

@@ -1,6 +1,7 @@
 """Write files so that a failure never leaves half of one under the real name."""
 
 import errno
+import io
 import os
 import re
 import shutil
@@ -45,8 +46,8 @@ def check_output(path: PathName, inputs: Sequence[PathName | None] = (), guard_p
         return
     if not os.path.basename(name) or os.path.isdir(name):
         raise NgramkitError(f"the output '{name}' must name a file, not a folder")
-    if any(inputs) and guard_prose and _holds_prose(name):
-        raise NgramkitError(f"the output {name} already holds text, perhaps a corpus: remove it or choose another name")
+    if any(inputs) and guard_prose:
+        spare_prose(name)
     with _blaming(name):
         if os.path.exists(name) and not os.access(name, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
@@ -100,12 +101,18 @@ def _opened(name: str) -> Iterator[BinaryIO]:
             yield file
 
 
+def spare_prose(path: PathName) -> None:
+    """Raise if a model or counts would replace a text file, which may be the corpus that they came from."""
+    if _holds_prose(name := os.fspath(path)):
+        raise NgramkitError(f"the output {name} already holds text, perhaps a corpus: remove it or choose another name")
+
+
 def _holds_prose(name: str) -> bool:
     """Return whether this is a .txt that we did not write, as it is when `train -o *.txt` lacks the model's name."""
     if not (name.lower().endswith(".txt") and os.path.isfile(name)):
         return False
     with open(name, "rb") as file:
-        return not re.match(rb"\x89NGK|[^\n]*\t\d+\n|$", file.read(4096))
+        return not re.match(rb"\x89NGK|mmap lm http|\\data\\|[^\n]*\t\d+\n|$", file.read(4096))
 
 
 def _is_stream(name: str) -> bool:
@@ -132,3 +139,9 @@ def _blaming(name: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, f"cannot write: {error.strerror or error}", name) from None
+
+
+def open_files(*arguments: object) -> list[PathName]:
+    """Return the paths of those arguments that are open files, so that an output does not replace them."""
+    names = (getattr(each, "name", None) for each in arguments if isinstance(each, io.IOBase))
+    return [name for name in names if isinstance(name, str | os.PathLike)]

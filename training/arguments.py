@@ -1,7 +1,5 @@
 """The arguments of `count`, `train` and `sweep`: their types for the overloads, and what is done to them first."""
 
-import io
-import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypedDict, TypeVar
@@ -34,12 +32,6 @@ def accepts_numpy(function: Callable[P, R]) -> Callable[P, R]:
         return call(*map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
 
     return converting
-
-
-def open_files(*arguments: object) -> list[PathName]:
-    """Return the paths of those arguments that are open files, so that an output does not replace them."""
-    names = (getattr(each, "name", None) for each in arguments if isinstance(each, io.IOBase))
-    return [name for name in names if isinstance(name, str | os.PathLike)]
 
 
 class CountSettings(TypedDict, total=False):

@@ -13,10 +13,10 @@ from ..ngram.formats.table import counts_destination
 from ..ngram.trie import check_order
 from ..runtime.errors import NgramkitError, UsageError
 from ..runtime.memory import Size
-from ..runtime.outputs import PathName, check_output
+from ..runtime.outputs import PathName, check_output, open_files
 from ..runtime.threads import using_threads
 from ..shards.recipe import Recipe
-from .arguments import CountSettings, accepts_numpy, open_files
+from .arguments import CountSettings, accepts_numpy
 from .backend import backend_for
 from .job import Job
 

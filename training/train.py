@@ -18,12 +18,12 @@ from ..ngram.trie import check_order
 from ..runtime.errors import NgramkitError, UsageError, either, setting, warn
 from ..runtime.inputs import reading
 from ..runtime.memory import Size
-from ..runtime.outputs import PathName, check_output
+from ..runtime.outputs import PathName, check_output, open_files
 from ..runtime.threads import using_threads
 from ..shards.recipe import CountsInfo, Recipe
 from ..smoothing.methods import NAMES_WITH_K, smoother_named
 from ..smoothing.thresholds import thresholds_for
-from .arguments import NetworkSettings, TrainSettings, accepts_numpy, open_files
+from .arguments import NetworkSettings, TrainSettings, accepts_numpy
 from .backend import backend_for
 from .count import DEFAULT_ORDER, check_tokenizer
 from .job import Job, SavedCounts

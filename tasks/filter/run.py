@@ -1,7 +1,9 @@
 """Filter records by their perplexity, in this process or on a cluster."""
 
 import math
+import os
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,9 @@ import numpy as np
 from ...corpora.framing import Framing
 from ...corpora.readers.base import TextOptions
 from ...corpora.text_source import Text, TextSource
-from ...models.protocol import Base, Scorer, nll_factor
+from ...models.protocol import Base, LanguageModel, Scorer, nll_factor
 from ...runtime.errors import NgramkitError, UsageError, setting
-from ...runtime.outputs import PathName, check_output, suffixes
+from ...runtime.outputs import PathName, check_output, open_files, suffixes
 from ...runtime.threads import using_threads
 from ...shards.scheduler import cluster_at
 from ..score.totals import require_distribution
@@ -99,8 +101,7 @@ def filter(
     scorer = RecordScorer(
         model, against, Limits(min_perplexity, max_perplexity, max_difference), nll_factor(base), skip_bad
     )
-    # An earlier run's output is prose, and may be replaced.
-    check_output(output, [*source.paths, model.path, None if against is None else against.path], guard_prose=False)
+    _spare_inputs(output, [*source.paths, *open_files(text)], [model] if against is None else [model, against])
     with using_threads(threads), ExitStack() as stack:
         run = FilterRun(scorer, writer)
         if scheduler is not None:
@@ -108,7 +109,27 @@ def filter(
             from .on_cluster import ClusterFilterRun
 
             run = ClusterFilterRun(scorer, writer, cluster)
-        return run.write(source, output, keep_best)
+        return run.write(source, output, None if keep_best is None else _as_written(keep_best))
+
+
+def _as_written(fraction: float) -> float:
+    """Return a fraction as it prints: a float32 of 0.1 is a little more than that, and would be rounded up."""
+    return float(str(fraction)) if isinstance(fraction, np.floating) else fraction
+
+
+def _spare_inputs(output: PathName, texts: list[PathName], models: list[Scorer]) -> None:
+    """Raise if the output would replace a text, a model, a mixture's member, or the file of their tokenizer."""
+    leaves = [leaf for model in models if isinstance(model, LanguageModel) for leaf in model.leaves()]
+    # An earlier run's output is prose, and may be replaced.
+    check_output(output, [*texts, *(each.path for each in (*models, *leaves))], guard_prose=False)
+    pieces = models[0].tokenizer.model
+    if (
+        pieces
+        and os.path.isfile(output)
+        and os.path.getsize(output) == len(pieces)
+        and Path(output).read_bytes() == pieces
+    ):
+        raise NgramkitError(f"the output {os.fspath(output)} holds the model's tokenizer: choose another name")
 
 
 def check_settings(**settings: Any) -> None:

@@ -11,7 +11,7 @@ from ...corpora.readers.sentences import sentence_block
 from ...corpora.wordtable import MARKERS, UNK
 from ...models.protocol import Base, LanguageModel, nll_factor, require_model
 from ...runtime.arrays import Float64s, Int32s, offsets_of
-from ...runtime.errors import NgramkitError, quoted, require_positive
+from ...runtime.errors import NgramkitError, quoted, require_positive, require_strings
 from ...runtime.threads import PIECE, pieces, run_all, using_threads
 from .completion import Suggestion, as_text, likeliest
 
@@ -51,10 +51,14 @@ def fill(
     require_model(model)
     require_positive(top=top)
     top, factor = int(top), nll_factor(base)
+    require_strings(sentence=sentence)
     if (gaps := len(_GAPS.findall(sentence))) != 1:
         raise NgramkitError(f"the sentence needs exactly one gap, written ___, but has {gaps or 'none'}")
     if choices is not None:
-        listed = list(dict.fromkeys([choices] if isinstance(choices, str) else choices))
+        given = [choices] if isinstance(choices, str) else list(choices)
+        for choice in given:
+            require_strings(choices=choice)
+        listed = list(dict.fromkeys(given))
         if not listed:
             raise NgramkitError("there are no choices to rank")
         sentences = _filled(model, sentence, listed)

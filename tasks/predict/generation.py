@@ -9,7 +9,7 @@ import numpy as np
 from ...corpora.wordtable import EOS, UNK
 from ...models.protocol import LanguageModel, require_model
 from ...runtime.arrays import Float64s
-from ...runtime.errors import NgramkitError, quoted, require_positive
+from ...runtime.errors import NgramkitError, quoted, require_positive, require_strings
 from .completion import as_text, likeliest, read_prefix
 
 
@@ -34,6 +34,7 @@ class Sampling:
         """Yield `count` sentences that start with `prompt`."""
         require_model(model)
         require_positive(count=count)
+        require_strings(prompt=prompt)
         rng, start = random_generator(seed), model.start(True, read_prefix(model, prompt)[0])
         for _ in range(count):
             state = start

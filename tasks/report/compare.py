@@ -7,7 +7,7 @@ from typing import Any
 from ...corpora.readers.base import TextOptions
 from ...corpora.text_source import Text, TextSource
 from ...corpora.tokenizers import Form, Kind
-from ...models.files import load
+from ...models.files import load_beside_text
 from ...models.protocol import Base, Scorer, nll_factor
 from ...runtime.errors import NgramkitError
 from ...runtime.outputs import PathName
@@ -66,7 +66,7 @@ def report(
             size = None
             if isinstance(model, str | os.PathLike):
                 size = os.path.getsize(model) if os.path.isfile(model) else None
-                model = load(model, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize)
+                model = load_beside_text(model, encoding, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize)
             by_model.append([measure(name, model, size, text, base) for text in texts])
     return build_report(map(list, zip(*by_model, strict=True)), base, seed)
 

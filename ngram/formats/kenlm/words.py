@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....corpora.blocks import utf8_fault
+from ....corpora.blocks import ENCODING_ADVICE, utf8_fault
 from ....corpora.spans import Spans, split
 from ....corpora.vocabulary import Vocabulary, sorted_vocabulary
 from ....corpora.wordtable import MARKERS, MAX_WORDS, UNK, WordCollector
 from ....runtime.arrays import MAX_INDEX, Bytes, Int32s, Int64s, as_bytes, frozen
-from ....runtime.errors import NgramkitError
+from ....runtime.errors import NgramkitError, warn
 from ....runtime.kernels import kernel
 from ....runtime.primitives import i64
 from ...storage.unlisted_vocabulary import UnlistedVocabulary
@@ -48,7 +48,10 @@ def listed_words(table: Any, strings: Bytes, name: str, encoding: str | None) ->
     spans = _spans_ending_at(strings, ends[: table.size])
     found = file_ids_of(table, spans)
     collector = WordCollector(table.size + len(MARKERS), len(strings) + 16)
-    collected = collector.add(_as_utf8(spans, encoding))
+    spans = _as_utf8(spans, encoding)
+    if encoding and utf8_fault(spans.text.tobytes()):
+        warn(f"{name} has words that are not valid UTF-8, which no text will match: {ENCODING_ADVICE}")
+    collected = collector.add(spans)
     # A word that is listed twice has two ids, of which only the one that a look-up finds is in use.
     if (collected[found] != collected).any() or (strings == ord("\n")).any():
         raise damaged(name, "its words do not match their hashes")
