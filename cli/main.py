@@ -26,6 +26,7 @@ GROUPS = {
     "Reason about transformers": ("rasp",),
 }
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)
+_signals_received: list[int] = []
 
 
 class _Stopped(BaseException):
@@ -97,10 +98,11 @@ def run() -> None:
             signal.signal(getattr(signal, name), _stop)
     try:
         main(prog_name="ngramkit")
-    except _Stopped as stop:
-        # Dying of the signal tells a shell loop to stop too.
-        signal.signal(stop.args[0], signal.SIG_DFL)
-        signal.raise_signal(stop.args[0])
+    finally:
+        # Dying of the signal tells a shell loop to stop too. A library may have turned `_Stopped` into another error.
+        for number in _signals_received[:1]:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
 
 def _in_our_terms(warning: Warning | str) -> str:
@@ -108,6 +110,7 @@ def _in_our_terms(warning: Warning | str) -> str:
 
 
 def _stop(number: int, _: object) -> NoReturn:
+    _signals_received.append(number)
     raise _Stopped(number)
 
 

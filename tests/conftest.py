@@ -1,4 +1,5 @@
 import math
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -17,6 +18,9 @@ from ngramkit.shards import pipeline, recipe
 from ngramkit.training import memory_plan
 
 COMMAND = str(Path(sys.executable).with_name("ngramkit"))
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

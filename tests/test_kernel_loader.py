@@ -162,6 +162,7 @@ def test_the_key_holds_every_module_of_the_compiler():
         for found in re.findall(r"from \.(\w*) import (\w+)", (RUNTIME / f"{name}.py").read_text()):
             reached += {found[0] or found[1]} - set(reached)
     without_effect_on_code = {"arrays", "code_cache", "errors", "limits", "object_files", "outputs", "threads"}
+    without_effect_on_code.add("compression")  # Only outputs.py uses it.
     assert {"lowering", "primitives"} < set(reached) - without_effect_on_code <= set(code_cache.COMPILER_MODULES)
 
 

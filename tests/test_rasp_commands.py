@@ -88,7 +88,7 @@ def test_a_bad_setting_is_named_as_each_front_end_spells_it(name, value):
     with pytest.raises(NgramkitError, match=f"^`{name}` must be") as caught:
         rasp.train(rasp.length, **{name: value})
     printed = run("train", "reverse", "reverse", flag, str(value), status=2 if name == "preset" else 1)
-    assert printed.endswith(f"Error: {str(caught.value).replace(name, flag)}\n")
+    assert printed.endswith(f"Error: {str(caught.value).replace(f'`{name}`', flag)}\n")
 
 
 def test_compile():

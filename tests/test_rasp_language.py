@@ -206,7 +206,7 @@ def test_saved_forms_give_the_clean_result(data):
     [
         (SOURCE.encode("latin-1"), "line 2: not UTF-8"),
         (SOURCE.encode("utf-16"), "line 1: not UTF-8"),
-        (b"%PDF-1.4", "a PDF document"),
+        (b"%PDF-1.4\n", "a PDF document"),
         (b"1;" * 200_000, "limit of 250,000 bytes"),
     ],
     ids=["Latin-1", "UTF-16", "PDF", "long"],
