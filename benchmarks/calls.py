@@ -9,12 +9,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .comparison import MODEL, PROBING, Setup, compare, inside, measure, ngramkit, start_table
-from .measurement import Run, fresh, require_same
+from .comparison import MODEL, PROBING, Runs, Setup, compare, inside, measure, ngramkit, start_table
+from .measurement import Run, fresh, in_turn, require_same
 from .texts import FOLDER
 
 _LONGEST_SENTENCE = 15
@@ -44,7 +45,12 @@ def compare_calls(setup: Setup) -> None:
     mixture = FOLDER / "mixture.ngk"
     ngramkit({}, "mix", MODEL, MODEL, "--weights", "0.5,0.5", "-o", fresh(mixture))
     ours, members = ("mixture_step", mixture), ("member_steps", MODEL)
-    both("`BaseScore` of a mixture of two, in the drop-in", "the same of both members", ours, members, 0.5)
+    # The release scores the whole sentence again at each step, which would take it many minutes here.
+    jobs = (partial(inside, "calls", name, setup.test, path) for name, path in (ours, members))
+    own, theirs = in_turn(min(setup.repeats, 3), *jobs)
+    require_same("the result of the mixture", own[0].number("result:"), theirs[0].number("result:"))
+    work = "`BaseScore` of a mixture of two, in the drop-in"
+    compare(work, "the same of both members", Runs(own, theirs, []), 0.5, scale=1e9, unit="ns")
     mixture.unlink()
 
 

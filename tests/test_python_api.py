@@ -117,3 +117,9 @@ def test_a_type_checker_follows_a_users_script():
     errors = re.findall(r"script.py:(\d+): error: .*\[([\w-]+)\]", output)
     found |= {(int(line), f"error: {code}") for line, code in errors if code != "func-returns-value"}
     assert found == {(i, line.split("  # ")[1]) for i, line in enumerate(USER_SCRIPT.split("\n"), 1) if "  # " in line}
+
+
+def test_scoring_imports_nothing_that_it_does_not_need(files):
+    code = "import sys, ngramkit; ngramkit.score(ngramkit.load('model.ngk'), 'train.txt'); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"psutil", "scipy", "numba", "torch", "tqdm"} & set(imported) == set()

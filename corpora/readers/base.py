@@ -4,15 +4,17 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
 from ...runtime.arrays import Bytes, Int32s, Int64s
 from ...runtime.errors import setting
-from ...runtime.memory import Budget
 from ..blocks import Block, line_starts, utf8_fault
 from ..framing import Framing
+
+if TYPE_CHECKING:  # Scoring has no budget, and should not wait for psutil.
+    from ...runtime.memory import Budget
 
 #: What a record turned out to be. TAKEN is a good record that already has the field that is to be added.
 #: MARKED is for the caller, who finds a sentence marker inside a line.
@@ -36,7 +38,7 @@ class TextOptions:
     #: What the files should hold, for messages: "text", WORD_LIST, or "counts" in a text format.
     content: str = "text"
     #: The memory in which a line must fit.
-    budget: Budget | None = None
+    budget: "Budget | None" = None
     #: Rewrites each block of sentences, which then need not be valid UTF-8.
     rewrite: Callable[[Block], Block] | None = None
     #: Whether the caller skips bad records. A line that holds a NUL is then one of them, wherever it is.
