@@ -44,7 +44,7 @@ class _Message(Exception):
 
 
 class NgramkitError(_Message, ValueError):
-    """InputFile that ngramkit cannot use. The message is one line, fit to show to a user."""
+    """Input that ngramkit cannot use. The message is one line, fit to show to a user."""
 
 
 class UsageError(NgramkitError):

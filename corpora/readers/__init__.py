@@ -1,1 +1,1 @@
-"""InputFile formats, a file for each. `table.py` lists them, and `base.py` says what a reader does."""
+"""Input formats, a file for each. `table.py` lists them, and `base.py` says what a reader does."""
