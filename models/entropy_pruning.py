@@ -9,7 +9,7 @@ from ..corpora.wordtable import BOS, EOS
 from ..ngram.backoff_weights import ARPA_ZERO, pruned_tables, remainders, row_masses, warn_if_mass_is_missing
 from ..ngram.row_arithmetic import by_entry, from_log10, row_sums
 from ..ngram.storage.interleaved import InterleavedStorage
-from ..ngram.table_edits import without_rows
+from ..ngram.table_edits import renumbered
 from ..ngram.tables import Table
 from ..ngram.trie import parents_of
 from ..ngram.trie_index import suffixes_of
@@ -54,7 +54,7 @@ def prune(
         costs = _costs(tables, suffixes)
         kept = _costliest(costs, int(size)) if size else [each >= math.log1p(threshold or 0) for each in costs]
         del costs
-        _, tables = without_rows(model.vocabulary, pruned_tables(tables, suffixes, kept), kept)
+        tables = renumbered(pruned_tables(tables, suffixes, kept), kept)
         storage = InterleavedStorage.from_tables(tables)
     note = {"prune_threshold": float(threshold or 0)} if size is None else {"prune_size": int(size)}
     return replace(model, storage=storage, training={**model.training, **note}, archive=None, path=None)

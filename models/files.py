@@ -8,9 +8,9 @@ from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
 from ..ngram.archive import Archive
 from ..ngram.formats.ngk import mapped_ngrams
 from ..ngram.formats.table import MODEL_FORMATS, NGK, Format, format_in, model_destination
-from ..runtime.errors import NgramkitError, describe, import_extra, warn
+from ..runtime.errors import NgramkitError, import_extra, warn
 from ..runtime.file_kinds import KENLM, MODEL
-from ..runtime.inputs import InputFile, reading
+from ..runtime.inputs import InputFile, file_version, reading
 from ..runtime.outputs import PathName, check_output
 from ..runtime.threads import using_threads
 from .backoff import BackoffModel
@@ -161,11 +161,7 @@ def reopen_model(path: str, checksum: int, tokenizer: Tokenizer | None) -> Langu
 
     `checksum` is that of the header, which holds those of all the arrays. With no `tokenizer`, the file's own is used.
     """
-    try:
-        status = os.stat(path)
-    except OSError as error:
-        raise NgramkitError(f"the shared model cannot be opened: {describe(error)}") from None
-    return _reopened(path, checksum, tokenizer, (status.st_ino, status.st_size, status.st_mtime_ns))
+    return _reopened(path, checksum, tokenizer, file_version(path, "the shared model"))
 
 
 @lru_cache(maxsize=4)

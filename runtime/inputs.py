@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from io import BufferedReader
 
 from .compression import MAGIC_BYTES, compression_of, decompressed, is_cut_within_magic
-from .errors import NgramkitError
+from .errors import NgramkitError, describe
 from .file_kinds import (
     COUNTS,
     COUNTS_MAGIC,
@@ -26,7 +26,17 @@ from .file_kinds import (
 )
 from .outputs import PathName, suffixes
 
-__all__ = ["COUNTS", "COUNTS_MAGIC", "KENLM", "MODEL", "MODEL_MAGIC", "InputFile", "reading", "require_file"]
+__all__ = [
+    "COUNTS",
+    "COUNTS_MAGIC",
+    "KENLM",
+    "MODEL",
+    "MODEL_MAGIC",
+    "InputFile",
+    "file_version",
+    "reading",
+    "require_file",
+]
 
 HEAD_BYTES = 1 << 16
 
@@ -148,3 +158,12 @@ def require_file(name: str) -> None:
             cause = f"it is a git-annex link: fetch the real file with git annex get {shlex.quote(name)}"
         raise FileNotFoundError(errno.ENOENT, cause, name)
     os.stat(name)
+
+
+def file_version(path: str, title: str) -> tuple[int, ...]:
+    """Return numbers that change when a file does, or raise an error that calls the file `title`."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise NgramkitError(f"{title} cannot be opened: {describe(error)}") from None
+    return status.st_ino, status.st_size, status.st_mtime_ns

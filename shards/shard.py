@@ -77,7 +77,6 @@ class VocabularyTotals(NamedTuple):
     """What the driver learns of the merged vocabulary."""
 
     words: int
-    word_bytes: int
     #: The number of words in the text, without `</s>`.
     tokens: int
     is_empty: bool
@@ -140,9 +139,7 @@ def merge_words(
         counts, unselected = np.zeros(len(vocabulary), np.int64), counts
         np.add.at(counts, whole.ids_in(vocabulary), unselected)
     del whole, new_ids
-    yield VocabularyTotals(
-        len(vocabulary), len(vocabulary.table.text), int(counts.sum() - counts[vocabulary.eos]), not counts.any()
-    )
+    yield VocabularyTotals(len(vocabulary), int(counts.sum() - counts[vocabulary.eos]), not counts.any())
     yield vocabulary
     yield counts
     yield None if allowed is None else listed_in(vocabulary, allowed)

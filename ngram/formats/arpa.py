@@ -17,9 +17,8 @@ from ...runtime.outputs import PathName, writing
 from ...runtime.primitives import i64
 from ...runtime.progress import progress
 from ..stream import Batch, Description, NgramStream
-from ..tables import LOG_ZERO
 from .arpa_syntax import UNKNOWN_WORD
-from .losses import warn_of_losses
+from .losses import replace_zeros, warn_of_losses
 from .table import Destination
 from .text_lines import Section, formatted_lines, line_buffer, padded_words, put_padded_words, write_lines
 
@@ -47,9 +46,8 @@ def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
         nonlocal has_zeros
         word_ids, values = batch.word_ids(), np.concatenate([batch.values, batch.backoffs])
         out = line_buffer(vocabulary, word_ids)
-        if not np.isfinite(values).all():
+        if replace_zeros(values):
             has_zeros = True
-            values[~np.isfinite(values)] = LOG_ZERO
         return out[: _format(words, padded, word_ids, values, float32_digits(values), out)].data
 
     yield from (formatted_lines(ngrams.batches(n), lines) for n in range(1, len(ngrams.sizes) + 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...corpora.blocks import Block
 from ...corpora.short_words import ShortWords
-from ...corpora.spans import Spans, split
+from ...corpora.spans import split
 from ...corpora.tokenizers import Tokenizer
 from ...corpora.vocabulary import sorted_vocabulary
 from ...corpora.wordtable import BOS, EOS, MARKERS, UNK, WordCollector
@@ -23,7 +23,7 @@ from ..suffix_order import Links, SuffixOrder
 from ..tables import LOG_ZERO, Table
 from ..trie import ngram_words, parents_of
 from ..trie_builder import TrieBuilder
-from .arpa_syntax import ROUNDING, UNKNOWN_WORD, ArpaFile, Entries, parse_entries
+from .arpa_syntax import ROUNDING, UNKNOWN_WORD, ArpaFile, Entries, parse_entries, unlisted_word_error
 
 _ABSENT_WORD = -100.0
 _LOG_PROB, _BACKOFF, _SUFFIX = range(3)
@@ -210,7 +210,7 @@ class _Reader:
             unknown = np.flatnonzero(ids == MISSING)
             ids[unknown] = np.take(self._alias_ids, self._aliases.table().look_up(words.take(unknown)))
             if ids.min() == MISSING:
-                raise self._unlisted(ngrams, words, lines)
+                raise unlisted_word_error(self._file.name, ngrams, words, lines)
         if not (listed := self._suffix_order) or not (links := listed.link(ngrams)):
             return self._placed(ngrams, log_probs, backoffs, lines), None
         others = () if self._is_next_highest() else (backoffs, listed.ids.take(links.suffixes))
@@ -298,9 +298,3 @@ class _Reader:
         ngram = int(ids[is_first.argmin()])
         first, repeat = np.concatenate([np.asarray(run, np.int64) for run in lines])[ids == ngram][:2]
         return error_at(self._file.name, repeat, f"{self._spelt(ngram)} is a duplicate of the n-gram on line {first}")
-
-    def _unlisted(self, ngrams: Int32s, words: Spans, lines: Sequence[int]) -> NgramkitError:
-        """Return the error for the first word that is no unigram."""
-        entry, place = np.argwhere(ngrams.T == MISSING)[0].tolist()
-        word = quoted(words.token(place * len(lines) + entry))
-        return error_at(self._file.name, int(lines[entry]), f"the word {word} is not among the unigrams")

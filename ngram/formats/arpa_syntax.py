@@ -16,6 +16,7 @@ from ...runtime.errors import NgramkitError, either, error_at, quoted, warn
 from ...runtime.inputs import InputFile
 from ...runtime.kernels import kernel
 from ...runtime.primitives import bytes_between, i64, trailing_zeros
+from ..records import MISSING
 from ..trie import MAX_ORDER
 
 #: A log probability up to this far above 0 is taken for a rounding error.
@@ -169,6 +170,13 @@ def parse_entries(block: Block, n: int, most_log_prob: float = ROUNDING) -> Entr
     first = block.first_line
     numbers = range(first, first + size) if size == room else (lines[:size] + first).tolist()
     return Entries(words, log_probs[:size], backoffs[:size], numbers)
+
+
+def unlisted_word_error(name: str, ngrams: Int32s, words: Spans, lines: Sequence[int]) -> NgramkitError:
+    """Return the error for the first of some entries' `words` that is no unigram, and so is MISSING in `ngrams`."""
+    entry, place = np.argwhere(ngrams.T == MISSING)[0].tolist()
+    word = quoted(words.token(place * len(lines) + entry))
+    return error_at(name, int(lines[entry]), f"the word {word} is not among the unigrams")
 
 
 def _fields(text: bytes) -> tuple[Spans, Int32s]:

@@ -1,8 +1,20 @@
-"""Warn of what a model loses in another toolkit's format."""
+"""What a model loses in another toolkit's format, and the warnings of it."""
+
+import numpy as np
 
 from ...corpora.tokenizers import Tokenizer
+from ...runtime.arrays import Float32s
 from ...runtime.errors import warn
 from ..stream import Description
+from ..tables import LOG_ZERO
+
+
+def replace_zeros(log_values: Float32s) -> bool:
+    """Put `LOG_ZERO` in place of each value that is not finite, and return whether there was any."""
+    if np.isfinite(log_values).all():
+        return False
+    log_values[~np.isfinite(log_values)] = LOG_ZERO
+    return True
 
 
 def warn_of_losses(title: str, about: Description, has_zeros: bool) -> None:

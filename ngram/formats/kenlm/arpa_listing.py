@@ -92,9 +92,7 @@ class ArpaListing(Listing):
         words, log_probs, backoffs, lines = self._parsed(block, n)
         ngrams = self._ids_of(words).reshape(n, -1)
         if ngrams.min(initial=0) == MISSING:
-            entry, place = np.argwhere(ngrams.T == MISSING)[0].tolist()
-            word = quoted(words.token(place * len(lines) + entry))
-            raise error_at(self.name, lines[entry], f"the word {word} is not among the unigrams")
+            raise arpa_syntax.unlisted_word_error(self.name, ngrams, words, lines)
         return Entries.of(ngrams, log_probs, backoffs)
 
     def _parsed(self, block: Block, n: int) -> arpa_syntax.Entries:

@@ -16,7 +16,7 @@ from ....runtime.errors import NgramkitError, quoted
 from ....runtime.scratch import IN_MEMORY, Scratch
 from ....runtime.threads import ordered_map
 from ...stream import Batch, NgramStream, TableStream
-from ...tables import LOG_ZERO
+from ..losses import replace_zeros
 
 R = TypeVar("R")
 
@@ -97,9 +97,8 @@ class StreamListing(Listing):
     def _entries(self, n: int, batch: Batch) -> Entries:
         values = np.concatenate([batch.values, batch.backoffs])
         values += np.float32(0)  # ARPA has no -0.
-        if not np.isfinite(values).all():
+        if replace_zeros(values):
             self.has_zeros = True
-            values[~np.isfinite(values)] = LOG_ZERO
         entries = Entries.of(batch.word_ids(), values[: len(batch)], values[len(batch) :])
         if self.marks_contexts and n < len(self._ngrams.sizes):
             rows = self._ngrams.tables()[n].offsets[batch.first : batch.first + len(batch) + 1]

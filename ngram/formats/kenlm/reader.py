@@ -1,6 +1,5 @@
 """Open a KenLM binary as a `Storage`, which answers queries from the file where it lies."""
 
-import os
 import zlib
 from functools import lru_cache
 from typing import Any
@@ -11,8 +10,8 @@ from ....corpora.tokenizers import Tokenizer
 from ....corpora.vocabulary import Vocabulary
 from ....corpora.wordtable import BOS, EOS
 from ....runtime.arrays import Bools, Bytes, Float32s, Float64s, Int32s
-from ....runtime.errors import NgramkitError, describe
-from ....runtime.inputs import InputFile, reading
+from ....runtime.errors import NgramkitError
+from ....runtime.inputs import InputFile, file_version, reading
 from ...archive import whole_content
 from ...storage.base import Matches, Storage
 from ...storage.unlisted_vocabulary import require_listed
@@ -128,11 +127,7 @@ def _from_bytes(content: bytes, name: str, encoding: str | None) -> KenlmStorage
 
 def _reopened(path: str, encoding: str | None, fingerprint: tuple[int, int]) -> KenlmStorage:
     """Unpickle a storage from its path, or raise if another file is there."""
-    try:
-        status = os.stat(path)
-    except OSError as error:
-        raise NgramkitError(f"the model's KenLM binary cannot be opened: {describe(error)}") from None
-    storage = _opened_once(path, encoding, (status.st_ino, status.st_size, status.st_mtime_ns))
+    storage = _opened_once(path, encoding, file_version(path, "the model's KenLM binary"))
     if storage._fingerprint() != fingerprint:
         raise NgramkitError(f"{path} is no longer the KenLM binary that this model was loaded from")
     return storage
