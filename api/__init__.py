@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from ngramkit.runtime.errors import NgramkitError as NgramkitError
     from ngramkit.runtime.errors import NgramkitWarning as NgramkitWarning
     from ngramkit.tasks.crosscheck import crosscheck as crosscheck
+    from ngramkit.tasks.explain.explanation import Explanation as Explanation
+    from ngramkit.tasks.explain.explanation import explain as explain
     from ngramkit.tasks.filter.run import filter as filter
     from ngramkit.tasks.info import info as info
     from ngramkit.tasks.predict.completion import complete as complete
@@ -50,6 +52,7 @@ __version__ = VERSION
 _HOMES = {
     "BackoffModel": "models.backoff",
     "Corpus": "corpora.corpus",
+    "Explanation": "tasks.explain.explanation",
     "LanguageModel": "models.protocol",
     "MixtureModel": "models.mixture",
     "NeuralModel": "models.neural",
@@ -64,6 +67,7 @@ _HOMES = {
     "crosscheck": "tasks.crosscheck",
     "edit": "models.editor",
     "encode": "tasks.score.sentences",
+    "explain": "tasks.explain.explanation",
     "fill": "tasks.predict.gaps",
     "filter": "tasks.filter.run",
     "generate": "tasks.predict.generation",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..runtime.grids import as_text
 from ..runtime.jsontext import strict_json
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ def print_fields(fields: Mapping[str, Any], form: str, err: bool = False) -> Non
         return
     width = max(map(len, fields))
     for name, value in fields.items():
-        click.echo(f"{name:<{width}}  {_as_text(value)}", err=err)
+        click.echo(f"{name:<{width}}  {as_text(value)}", err=err)
 
 
 def print_suggestions(suggestions: Iterable[tuple[str, float]], form: str, figure: str = "nll") -> None:
@@ -38,14 +39,3 @@ def deliver(report: "Report", output: str | None) -> None:
         click.echo(report)
     else:
         report.save(output)
-
-
-def _as_text(value: Any) -> str:
-    """Format a value for people to read."""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return str(round(value, 4)) if 0.1 <= abs(value) < 1e15 else f"{value:.4g}"
-    if isinstance(value, list):
-        return " ".join(map(_as_text, value))
-    return "none" if value is None else str(value)

@@ -31,6 +31,7 @@ from ..runtime.memory import Budget
 from ..shards.recipe import Recipe
 from ..smoothing.kneser_ney import Lmplz
 from ..smoothing.methods import NAMES, NAMES_WITH_K
+from ..tasks.explain.explanation import explain
 from ..tasks.filter.run import filter as filter_text
 from ..tasks.info import info
 from ..tasks.predict.completion import complete
@@ -160,6 +161,7 @@ def _save_and_sum_counts(folder: Path) -> None:
                 train(text, counts=path, trust_totals=trust_totals, memory=memory(), temp_dir=folder)
             train(counts=[path, path], min_count=8, memory=memory(), temp_dir=folder)
         load_counts(path).ngrams(3)
+        load_counts(path)["w0 w1"]
         if each.first_bytes:
             info(path, verify=True)
 
@@ -216,6 +218,8 @@ def _score(path: Path, text: Path) -> LanguageModel:
     """Open a model, score text with it in every way, and return it."""
     model = load(path)
     model.nll("w0 w1")
+    model.prob("w1", "w0")
+    explain(model, "w0 w1 unknown")
     score(model, text, per_token=True)
     perplexity(model, text)
     for per_token in (False, True):

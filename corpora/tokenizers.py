@@ -50,6 +50,11 @@ class Tokenizer:
         """Whether the tokens themselves show where the text had spaces."""
         return self.kind == "chars" or bool(self.model)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether this only splits text at white space."""
+        return self.kind == "whitespace" and not (self.lowercase or self.normalize)
+
     def settings(self) -> dict[str, Any]:
         """Return the settings that a model file stores, apart from the content of the tokenizer's file."""
         return {"kind": self.kind, "lowercase": self.lowercase, "normalize": self.normalize}

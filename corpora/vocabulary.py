@@ -13,7 +13,7 @@ from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, load8, low_bytes, prefetch
 from ..runtime.radix_sort import PAYLOAD, sort_items, workspace
 from .spans import Spans
-from .word_finder import word_finder
+from .word_finder import phrase_finder, word_finder
 from .wordtable import BOS, EOS, MARKERS, UNK, WordCollector, WordTable
 
 
@@ -45,8 +45,8 @@ class Vocabulary:
         self.table = WordTable(frozen(table.text), frozen(table.offsets), frozen(table.slots))
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickle, without the built-in function, which holds this process's addresses."""
-        return {name: value for name, value in self.__dict__.items() if name != "_find"}
+        """Pickle, without the built-in functions, which hold this process's addresses."""
+        return {name: value for name, value in self.__dict__.items() if name not in ("_find", "find_phrase")}
 
     def __len__(self) -> int:
         return len(self.table.offsets) - 1
@@ -105,6 +105,11 @@ class Vocabulary:
     def _find(self) -> Callable[[object], int | None]:
         """The quick way to a word's id, which gives None where it does not apply."""
         return word_finder(self.table) if isinstance(self.table, WordTable) else lambda _: None
+
+    @cached_property
+    def find_phrase(self) -> Callable[[object, int], tuple[int, ...] | None]:
+        """The quick way to the result of `phrases.phrase_ids`, which gives None where it does not apply."""
+        return phrase_finder(self.table) if isinstance(self.table, WordTable) else lambda phrase, missing: None
 
 
 def bytes_to_sort(words: int, size: int) -> int:

@@ -1,10 +1,11 @@
 """A back-off n-gram model, whatever smoother or file it came from."""
 
+import numbers
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,19 +14,23 @@ from ..corpora.corpus import Corpus
 from ..corpora.readers.sentences import sentence_block
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
-from ..corpora.wordtable import BOS
+from ..corpora.wordtable import BOS, MARKERS
 from ..ngram.archive import Archive, Contents
 from ..ngram.formats.ngk import model_contents
+from ..ngram.listing import as_frame, as_matrix, row_labels, spelled
 from ..ngram.records import MISSING
+from ..ngram.row_arithmetic import from_log10
 from ..ngram.storage.base import Storage
 from ..ngram.storage.compact import CompactStorage
 from ..ngram.storage.interleaved import InterleavedStorage
 from ..ngram.storage.levels import Compact
 from ..ngram.storage.single_calls import SentenceCall, sentence_total, tuple_step
 from ..ngram.stream import Description, NgramStream, StorageStream
+from ..ngram.tables import Table
 from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, warn
 from ..runtime.threads import pieces, run_all
+from .derivations import Derivation, backoff_derivations
 from .protocol import (
     Base,
     LanguageModel,
@@ -41,10 +46,26 @@ from .protocol import (
 )
 from .unpickling import opened_or_unusable
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from scipy.sparse import csr_array
+
 _SCORED_AT_ONCE = 1 << 16
 _TO_NATS = nll_factor("e")
 #: The cached attributes that hold this process's addresses, and so stay out of pickles.
 _BUILT_IN_FUNCTIONS = ("_quick_total", "_quick_step")
+#: The smoothers that estimate nothing for a context that is shorter than the order allows.
+_FIXED_ORDER = ("mle", "add-k")
+
+
+class Entry(NamedTuple):
+    """An n-gram that a back-off model holds. Its values are plain numbers, not logarithms."""
+
+    words: tuple[str, ...]
+    #: The probability of its last word after the others.
+    prob: float
+    #: Its weight as a context, which is 1 at the highest order.
+    backoff: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +136,106 @@ class BackoffModel(LanguageModel):
         return self.storage.sizes
 
     def __repr__(self) -> str:
-        return f"<BackoffModel of order {self.order}: {sum(self.ngram_counts):,} n-grams>"
+        facts = [f"{sum(self.ngram_counts):,} n-grams", f"{len(self.vocabulary):,} words"]
+        return f"<BackoffModel of order {self.order}: {', '.join(facts + self._method())}>"
+
+    def summary(self) -> str:
+        return " ".join([f"{self.order}-gram", *self._method()])
+
+    def ngrams(self, n: int) -> list[Entry]:
+        """Return the n-grams of one order, in words.
+
+        Args:
+            n: The order, from 1 to `order`.
+
+        Returns:
+            A named tuple of `words`, `prob` and `backoff` for each stored value of `matrix(n)`.
+
+        Example:
+            >>> ngramkit.train(["a"], 2, "mle").ngrams(2)
+            [Entry(words=('<s>', 'a'), prob=1.0, backoff=1.0), Entry(words=('a', '</s>'), prob=1.0, backoff=1.0)]
+        """
+        tables = self.tables_up_to(n)
+        words = spelled(self.vocabulary, tables, np.arange(len(tables[-1].words)))
+        return list(map(Entry, words, *(values.tolist() for values in plain_values(tables))))
+
+    def to_frame(self, n: int) -> "DataFrame":
+        """Return the n-grams of one order as a table. This needs pandas.
+
+        Args:
+            n: The order, from 1 to `order`.
+
+        Returns:
+            A `pandas.DataFrame` with the columns `context`, whose words are joined by spaces, `word`, `prob` and
+            `backoff`.
+
+        Example:
+            >>> ngramkit.train(["a"], 2, "mle").to_frame(2).values.tolist()
+            [['<s>', 'a', 1.0, 1.0], ['a', '</s>', 1.0, 1.0]]
+        """
+        tables = self.tables_up_to(n)
+        probs, backoffs = plain_values(tables)
+        return as_frame(self.vocabulary, tables, prob=probs, backoff=backoffs)
+
+    def matrix(self, n: int) -> "csr_array":
+        """Return the probabilities of one order's n-grams as a sparse matrix, laid out as `NgramCounts.matrix` is.
+
+        Args:
+            n: The order, from 1 to `order`.
+
+        Returns:
+            A read-only `scipy.sparse.csr_array`, with a row for each of `contexts(n)` and a column for each word id.
+            What a row lacks of 1 is the probability of the words that back off.
+
+        Example:
+            >>> model = ngramkit.train(["a b", "a c"], 2, "mle")
+            >>> model.matrix(2).toarray()[model.contexts(2).index(("a",))].round(3).tolist()
+            [0.0, 0.0, 0.0, 0.0, 0.5, 0.5]
+        """
+        tables = self.tables_up_to(n)
+        return as_matrix(tables[-1], plain_values(tables)[0], len(self.vocabulary))
+
+    def contexts(self, n: int) -> list[tuple[str, ...]]:
+        """Return the labels of the rows of `matrix(n)`. Those of its columns are `list(vocabulary)`.
+
+        Args:
+            n: The order, from 1 to `order`.
+
+        Returns:
+            A tuple of n - 1 words for each row.
+
+        Example:
+            >>> ngramkit.train(["a"], 3, "mle").contexts(3)
+            [('<s>', 'a'), ('a', '</s>')]
+        """
+        return row_labels(self.vocabulary, self.tables_up_to(n))
+
+    def tables_up_to(self, n: int) -> list[Table]:
+        """Copy out the orders from 1 to `n`, or raise if there is no such order or if the file is damaged."""
+        if not (isinstance(n, numbers.Integral) and 1 <= n <= self.order):
+            raise NgramkitError(f"this model has orders 1 to {self.order}, not {n}")
+        self.verify()
+        return self.storage.tables()[:n]
+
+    def derivations(self, corpus: Corpus, tokens: Sequence[str]) -> list[Derivation]:
+        corpus = checked_corpus(corpus, self.vocabulary)
+        derived = backoff_derivations(self.storage, corpus.ids, tokens, *self.token_scores(corpus))
+        if (method := self.training.get("smoothing")) not in _FIXED_ORDER:
+            return derived
+        note = f"unseen, and in place of lower orders {method} has a constant"
+        is_full = (len(each.ngram) == self.order or each.ngram[0] == MARKERS[BOS] for each in derived)
+        return [each if full else each._replace(note=note) for each, full in zip(derived, is_full, strict=True)]
+
+    def score_last(self, ids: tuple[int, ...]) -> float:
+        state = ids[-self.order : -1]
+        if len(ids) < self.order:
+            state = (MISSING,) * (self.order - len(ids)) + state
+            if ids[0] != BOS and self.training.get("smoothing") in _FIXED_ORDER:
+                warn(
+                    f"{self.summary()} has no estimate for a context of {len(ids) - 1} token{'s' * (len(ids) != 2)}: "
+                    f"give {self.order - 1}, start it with <s>, or train a model of order {len(ids)}"
+                )
+        return (self._quick_step(state, ids[-1]) or self.step(state, ids[-1]))[0]
 
     def ngram_stream(self) -> NgramStream:
         about = Description(self.vocabulary, self.tokenizer, self.training, self.is_distribution)
@@ -191,6 +311,10 @@ class BackoffModel(LanguageModel):
         """The quick way to the result of `step`, which gives None where it does not apply."""
         return tuple_step(self.storage.stepper(self.vocabulary))
 
+    def _method(self) -> list[str]:
+        """Return the smoother's name in a list, which is empty if the model's file did not record it."""
+        return [str(self.training["smoothing"])] if "smoothing" in self.training else []
+
     def _score(self, ids: Int32s, offsets: Array, for_states: bool) -> list[Array]:
         """Return each token's log10 probability, its matched order and, for states, how many words still matter."""
         starts = np.zeros(len(ids) + 1, np.bool_)
@@ -205,6 +329,14 @@ class BackoffModel(LanguageModel):
 
         run_all(score, pieces(len(ids), _SCORED_AT_ONCE))
         return results
+
+
+def plain_values(tables: Sequence[Table]) -> tuple[Float64s, Float64s]:
+    """Return the probabilities and the back-off weights of the last of a model's first orders."""
+    probs, backoffs = from_log10(tables[-1].log_probs), tables[-1].backoffs
+    if len(tables) == 1:
+        probs[BOS] = 0  # Files hold a stand-in, which is -99 or 0 in log10.
+    return probs, from_log10(backoffs) if len(backoffs) else np.ones(len(probs))
 
 
 def _with_pickled_storage(pickled: bytes, tokenizer: Tokenizer, path: str | None) -> BackoffModel:

@@ -18,6 +18,8 @@ from ..ngram.archive import Archive, Contents, contents_with
 from ..ngram.stream import NgramStream
 from ..runtime.arrays import Array, Float64s, Int32s, offsets_of
 from ..runtime.errors import NgramkitError
+from ..runtime.grids import Grid, as_html
+from .derivations import Derivation, Member
 from .mixture_parts import Part, mixed_log10
 from .protocol import LanguageModel, State, TokenScores, check_batch, checked_corpus, checked_sequence
 
@@ -56,7 +58,36 @@ class MixtureModel(LanguageModel):
     is_distribution = True
 
     def __repr__(self) -> str:
-        return f"<MixtureModel of {len(self.members)} models>"
+        parts = (f"{weight:.3g} × {each.summary()}" for each, weight in zip(self.members, self.weights, strict=True))
+        return f"<MixtureModel of {len(self.members)} models: {' + '.join(parts)}>"
+
+    def _repr_html_(self) -> str:
+        """Return a table for a notebook, with a row for each member."""
+        pairs = zip(self.members, self.weights, strict=True)
+        cells = [[f"{weight:.4f}", repr(member)[1:-1]] for member, weight in pairs]
+        return as_html(Grid(["weight", "member"], cells, 0), f"MixtureModel of {len(self.vocabulary):,} words")
+
+    def derivations(self, corpus: Corpus, tokens: Sequence[str]) -> list[Derivation]:
+        corpus, columns = checked_corpus(corpus, self.vocabulary), []
+        for member, weight, word_ids in zip(self.members, self.weights, self._word_ids, strict=True):
+            own, name = word_ids[corpus.ids], member.summary()
+            derived = member.derivations(Corpus(own, corpus.offsets, member.vocabulary), tokens)
+            shares = self._shared(member, own, np.zeros(len(own))).tolist()
+            shared = (d.times("share of <unk>", s) if s else d for d, s in zip(derived, shares, strict=True))
+            columns.append([Member(name, weight, each) for each in shared])
+        log_probs = self.token_scores(corpus).log10_probs.tolist()
+        return [Derivation(log_prob, members=tuple(row)) for log_prob, *row in zip(log_probs, *columns, strict=True)]
+
+    def score_last(self, ids: tuple[int, ...]) -> float:
+        terms = []
+        for member, weight, word_ids in zip(self.members, self.weights, self._word_ids, strict=True):
+            if weight:
+                own = tuple(map(word_ids.item, ids))
+                terms.append((weight / self._sharers(member) if own[-1] == UNK else weight, member.score_last(own)))
+        highest = max(log_prob for _, log_prob in terms)
+        if highest == -math.inf:
+            return highest
+        return highest + math.log10(sum(weight * 10.0 ** (log_prob - highest) for weight, log_prob in terms))
 
     def token_scores(self, corpus: Corpus) -> TokenScores:
         log_probs, orders = zip(*self.member_scores(corpus), strict=True)
@@ -184,8 +215,11 @@ class MixtureModel(LanguageModel):
 
     def _shared(self, member: LanguageModel, ids: Int32s, log_probs: Float64s) -> Float64s:
         """Divide the probability of a member's `<unk>` among all the words that it stands for."""
-        sharers = len(self.vocabulary) - len(member.vocabulary) + 1
-        return np.where(ids == UNK, log_probs - math.log10(sharers), log_probs)
+        return np.where(ids == UNK, log_probs - math.log10(self._sharers(member)), log_probs)
+
+    def _sharers(self, member: LanguageModel) -> int:
+        """Return how many words a member's `<unk>` stands for, with itself."""
+        return len(self.vocabulary) - len(member.vocabulary) + 1
 
 
 def mapped_mixture(archive: Archive, mapped: Callable[[Archive], LanguageModel]) -> MixtureModel:

@@ -13,10 +13,12 @@ from numpy.typing import ArrayLike
 from ..corpora.blocks import Block
 from ..corpora.corpus import Corpus, framed_corpus
 from ..corpora.framing import Framing
+from ..corpora.phrases import Phrase, phrase_ids
 from ..corpora.readers.sentences import sentence_block
 from ..corpora.spans import split
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
+from ..corpora.wordtable import BOS
 from ..ngram.archive import Archive, Contents, write_archive
 from ..ngram.formats.table import NGK, Destination, model_destination
 from ..ngram.storage.unlisted_vocabulary import require_listed
@@ -24,7 +26,9 @@ from ..ngram.stream import NgramStream
 from ..runtime.arrays import MAX_INDEX, Array, Bytes, Float64s, Int32s
 from ..runtime.errors import NgramkitError
 from ..runtime.file_kinds import MODEL_MAGIC
+from ..runtime.grids import Grid, as_html, as_text
 from ..runtime.outputs import PathName, spare_prose
+from .derivations import Derivation
 
 Base = str | int | float
 State = tuple[Any, ...]
@@ -75,6 +79,22 @@ class Scorer(Protocol):
     @abstractmethod
     def byte_size(self) -> int:
         """Return the size of the model's arrays."""
+
+    def summary(self) -> str:
+        """Return a few words that tell this model from the other members of a mixture, such as "3-gram katz"."""
+        facts = self.describe()
+        return str(facts.get("arch", facts["kind"]))
+
+    def _repr_html_(self) -> str:
+        """Return a table for a notebook, with the facts that `info` prints."""
+        facts = {**self.describe(), "tokenizer": self.tokenizer}
+        cells = [[name, as_text(value)] for name, value in facts.items() if value not in (None, [])]
+        return as_html(Grid([], cells, 1), type(self).__name__)
+
+    def derivations(self, corpus: Corpus, tokens: Sequence[str]) -> list[Derivation]:
+        """Return how each of one sentence's ids gets its score. `tokens` spells the ids, for use in labels."""
+        scores = zip(tokens, self.token_scores(corpus).log10_probs.tolist(), strict=True)
+        return [Derivation(0.0).times(f"p({token} | the words before)", log_prob) for token, log_prob in scores]
 
     def as_loaded(self: S, path: str | None, tokenizer: Tokenizer) -> S:
         """Return a copy that knows its file, and splits text with this tokenizer. Our models are frozen dataclasses."""
@@ -196,6 +216,62 @@ class LanguageModel(Scorer, Protocol):
     @abstractmethod
     def ngram_stream(self) -> NgramStream:
         """Return the n-grams of the nearest back-off model, for formats other than `.ngk`; or raise if it has none."""
+
+    def prob(self, word: Phrase, context: Phrase = ()) -> float:
+        """Return the probability of a word after a context.
+
+        The model's tokenizer splits a string, and a sequence holds the tokens themselves. An unknown word is `<unk>`.
+
+        Args:
+            word: The word. If it has several tokens, as with subwords, the result is that of all of them in turn.
+            context: The words before it, of any number. No marker is added: write `<s>` for a sentence's start.
+
+        Returns:
+            p(word | context), which is 0 for `<s>`.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], 2, "mle")
+            >>> round(model.prob("cat", "the"), 3), model.prob("the", ["<s>"])
+            (0.667, 1.0)
+        """
+        return float(10.0 ** self._log10_prob(word, context))
+
+    def log_prob(self, word: Phrase, context: Phrase = (), base: Base = "e") -> float:
+        """Return the logarithm of `prob`.
+
+        Args:
+            word: The word, as for `prob`.
+            context: The words before it.
+            base: The base of the logarithm: "e", 2 or 10.
+
+        Returns:
+            log p(word | context). Unlike an NLL, it is negative.
+
+        Example:
+            >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], 2, "mle")
+            >>> round(model.log_prob("sat", "the cat", base=2), 3)
+            -1.0
+        """
+        return -nll_factor(base) * self._log10_prob(word, context)
+
+    def score_last(self, ids: tuple[int, ...]) -> float:
+        """Return the log10 probability of the last of these ids after the others. Only the first may be `<s>`."""
+        bos = ids[0] == BOS
+        return self.step(self.start(bos, ids[bos:-1]), ids[-1])[0]
+
+    def _log10_prob(self, word: Phrase, context: Phrase) -> float:
+        ids = phrase_ids(context, self.tokenizer, self.vocabulary)
+        if not (predicted := phrase_ids(word, self.tokenizer, self.vocabulary)):
+            raise NgramkitError(f"there is no word to predict in {word!r:.40}")
+        if BOS in predicted:
+            return -math.inf
+        if BOS in ids:
+            ids = ids[-1 - ids[::-1].index(BOS) :]
+        total = 0.0
+        for each in predicted:
+            ids += (each,)
+            total += self.score_last(ids)
+        return total
 
     def verify(self) -> None:
         """Raise if the file that the model is mapped from is damaged."""

@@ -2,30 +2,49 @@
 
 import numbers
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..corpora.phrases import Phrase, phrase_ids, phrase_tokens, word_counter
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary, vocabulary_of
-from ..runtime.arrays import Array, Int32s, Int64s
-from ..runtime.errors import NgramkitError
+from ..corpora.wordtable import EOS
+from ..runtime.arrays import Int32s, Int64s
+from ..runtime.errors import NgramkitError, quoted, require_positive
+from ..runtime.grids import Grid, as_html
 from ..runtime.inputs import reading
 from ..runtime.outputs import PathName, spare_prose
 from .count_checks import check_orders
+from .count_lookup import count_finder
 from .formats.table import COUNTS_FORMATS, counts_destination, format_in
+from .listing import as_frame, as_matrix, highest, ngrams_starting_with, row_labels, spelled
+from .records import MISSING
 from .stream import Description, NgramStream, TableStream
 from .tables import CountedOrder, CountTable, check_total, counted_unigrams
 from .trie import ngram_words, parents_of
 from .trie_builder import arrange
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
     from scipy.sparse import csr_array
+
+
+class CountedNgram(NamedTuple):
+    """An n-gram, and how often it occurs."""
+
+    words: tuple[str, ...]
+    count: int  # type: ignore[assignment]
 
 
 class NgramCounts:
     """How often each n-gram occurs, for every n up to `order`. `count` and `load_counts` make these. Immutable.
+
+    `counts["of the"]` and `counts["of", "the"]` give an n-gram's count, and `in` says whether it was seen. The
+    tokenizer splits a string, and a sequence holds the tokens themselves. Write `<s>` to mean a sentence's start.
 
     Attributes:
         order: The length of the longest n-grams.
@@ -36,10 +55,14 @@ class NgramCounts:
         >>> counts = ngramkit.count(["a b", "a c"], order=2)
         >>> counts.order, list(counts.vocabulary)
         (2, ['<unk>', '<s>', '</s>', 'a', 'b', 'c'])
+        >>> counts["<s> a"], counts["a", "b"], counts["a z"]
+        (2, 1, 0)
     """
 
     #: The files that the counts were loaded from, which a model that is trained on them must not replace.
     _files: tuple[str, ...] = ()
+    #: Without this, Python would iterate by asking for `counts[0]`.
+    __iter__ = None
 
     def __init__(self, vocabulary: Vocabulary, tokenizer: Tokenizer, orders: Sequence[CountedOrder]) -> None:
         self.vocabulary = vocabulary
@@ -48,7 +71,123 @@ class NgramCounts:
         self.order = len(orders)
 
     def __repr__(self) -> str:
-        return f"<NgramCounts of order {self.order}: {sum(len(o.words) for o in self.orders):,} n-grams>"
+        ngrams, unigrams = sum(len(order.words) for order in self.orders), self.orders[0].counts
+        text = f"{unigrams.sum():,} tokens in {unigrams[EOS]:,} sentence{'s' * int(unigrams[EOS] != 1)}"
+        return f"<NgramCounts of order {self.order}: {ngrams:,} n-grams from {text}>"
+
+    def _repr_html_(self) -> str:
+        """Return a table for a notebook, with a row for each order."""
+        cells = []
+        for n, order in enumerate(self.orders, 1):
+            figures = (np.count_nonzero(order.counts), order.counts.sum(), np.count_nonzero(order.counts == 1))
+            commonest = ", ".join(f"{' '.join(words)} ({count:,})" for words, count in self.most_common(n, 3))
+            cells.append([str(n), *(f"{figure:,}" for figure in figures), commonest])
+        return as_html(Grid(["n", "distinct", "total", "seen once", "commonest"], cells, 0), repr(self)[1:-1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle, without the built-in function, which holds this process's addresses."""
+        return {name: value for name, value in self.__dict__.items() if name != "_quick_count"}
+
+    def __getitem__(self, ngram: Phrase) -> int:
+        """Return an n-gram's count, which is 0 if it was never seen. That of `<s>` is the number of sentences."""
+        if (count := self._quick_count(ngram)) is not None:
+            return count
+        tokens = phrase_tokens(ngram, self.tokenizer)
+        if not 1 <= len(tokens) <= self.order:
+            cause = f"{quoted(' '.join(tokens))} has {len(tokens)} tokens"
+            raise NgramkitError(f"{cause}, but these counts have orders 1 to {self.order}")
+        return self._quick_count(tokens) or 0
+
+    def __contains__(self, ngram: Phrase) -> bool:
+        return self[ngram] > 0
+
+    def following(self, context: Phrase) -> Counter[str]:
+        """Return the words that came right after a context, with their counts.
+
+        Args:
+            context: Fewer than `order` words, as a string or as a sequence of tokens. With none, all words count.
+
+        Returns:
+            A `collections.Counter`, commonest first. It is empty for a context that was never seen.
+
+        Example:
+            >>> ngramkit.count(["a b", "a c", "a c"], order=2).following("a")
+            Counter({'c': 2, 'b': 1})
+        """
+        ids = phrase_ids(context, self.tokenizer, self.vocabulary, MISSING)
+        if len(ids) >= self.order:
+            needed = f"what follows {len(ids)} token{'s' * (len(ids) > 1)} takes counts of order {len(ids) + 1}"
+            raise NgramkitError(f"{needed}, but these have orders 1 to {self.order}")
+        order, row = self.orders[len(ids)], ngrams_starting_with(self.orders[: len(ids) + 1], ids)
+        return word_counter(self.vocabulary, order.words[row], order.counts[row])
+
+    def most_common(self, n: int, top: int | None = None) -> list[CountedNgram]:
+        """Return the commonest n-grams of one order.
+
+        Args:
+            n: The order, from 1 to `order`.
+            top: How many to return at most. The default is all.
+
+        Returns:
+            Named tuples of `words`, a tuple, and `count`. Ties are in the vocabulary's order. `<s>` is never
+            predicted, so it is not among the unigrams.
+
+        Example:
+            >>> ngramkit.count(["a b", "a c"], order=2).most_common(2, 1)
+            [CountedNgram(words=('<s>', 'a'), count=2)]
+        """
+        require_positive(top=top)
+        orders = self._up_to(n)
+        places = highest(orders[-1].counts, top, 1)
+        return list(map(CountedNgram, spelled(self.vocabulary, orders, places), orders[-1].counts[places].tolist()))
+
+    def count_of_counts(self, n: int) -> Counter[int]:
+        """Return how many n-grams of one order occur once, twice, and so on.
+
+        Args:
+            n: The order, from 1 to `order`.
+
+        Returns:
+            A `collections.Counter` from each count, in rising order, to the number of n-grams that have it.
+
+        Example:
+            >>> ngramkit.count(["a b", "a c"], order=2).count_of_counts(2)
+            Counter({1: 4, 2: 1})
+        """
+        counts, ngrams = np.unique(self._up_to(n)[-1].counts, return_counts=True)
+        return Counter(dict(zip(counts[counts > 0].tolist(), ngrams[counts > 0].tolist(), strict=True)))
+
+    def to_frame(self, n: int) -> "DataFrame":
+        """Return the n-grams of one order as a table. This needs pandas.
+
+        Args:
+            n: The order, from 1 to `order`.
+
+        Returns:
+            A `pandas.DataFrame` with the columns `context`, whose words are joined by spaces, `word` and `count`.
+
+        Example:
+            >>> ngramkit.count(["a b", "a b"], order=2).to_frame(2).values.tolist()
+            [['<s>', 'a', 2], ['a', 'b', 2], ['b', '</s>', 2]]
+        """
+        orders = self._up_to(n)
+        frame = as_frame(self.vocabulary, orders, count=orders[-1].counts)
+        return frame if n > 1 else frame[frame["count"] > 0].reset_index(drop=True)
+
+    def contexts(self, n: int) -> list[tuple[str, ...]]:
+        """Return the labels of the rows of `matrix(n)`. Those of its columns are `list(vocabulary)`.
+
+        Args:
+            n: The order, from 1 to `order`.
+
+        Returns:
+            A tuple of n - 1 words for each row.
+
+        Example:
+            >>> ngramkit.count(["a"], order=3).contexts(3)
+            [('<s>', 'a'), ('a', '</s>')]
+        """
+        return row_labels(self.vocabulary, self._up_to(n))
 
     def matrix(self, n: int) -> "csr_array":
         """Return the counts of one order as a sparse matrix, read-only and not copied.
@@ -65,13 +204,8 @@ class NgramCounts:
             >>> int(counts.matrix(2)[counts.vocabulary.id("a"), counts.vocabulary.id("b")])
             2
         """
-        from scipy.sparse import csr_array
-
         order = self._up_to(n)[-1]
-        arrays = (_read_only_view(order.counts), _read_only_view(order.words), _read_only_view(order.offsets))
-        matrix = csr_array(arrays, shape=(len(order.offsets) - 1, len(self.vocabulary)), copy=False)
-        matrix.has_canonical_format = True
-        return matrix
+        return as_matrix(order, order.counts, len(self.vocabulary))
 
     def ngrams(self, n: int) -> Int32s:
         """Return the n-grams of one order, as word ids.
@@ -115,10 +249,10 @@ class NgramCounts:
             raise NgramkitError(f"these counts have orders 1 to {self.order}, not {n}")
         return self.orders[:n]
 
-
-def _read_only_view(array: Array) -> Array:
-    """Return a view that NumPy refuses to make writeable again."""
-    return np.asarray(array.data.toreadonly()).view(array.dtype)
+    @cached_property
+    def _quick_count(self) -> Callable[[object], int | None]:
+        """The quick way to a count, which gives None where it does not apply."""
+        return count_finder(self.vocabulary.table, self.orders, self.tokenizer.is_plain)
 
 
 def checked(counts: NgramCounts) -> NgramCounts:

@@ -13,8 +13,10 @@ FUNCTIONS = {name: value for name, value in PUBLIC.items() if inspect.isfunction
 METHODS = {
     f"{owner.__name__}.{name}": getattr(owner, name)
     for owner, names in (
-        (ngramkit.LanguageModel, "token_scores nll save start step step_batch distribution"),
-        (ngramkit.NgramCounts, "matrix ngrams save"),
+        (ngramkit.LanguageModel, "token_scores nll prob log_prob save start step step_batch distribution"),
+        (ngramkit.NgramCounts, "following most_common count_of_counts matrix contexts ngrams to_frame save"),
+        (ngramkit.BackoffModel, "matrix contexts ngrams to_frame"),
+        (ngramkit.Explanation, "save"),
         (ngramkit.Vocabulary, "id"),
         (ngramkit.Report, "save"),
     )

@@ -50,6 +50,7 @@ WITH_EACH_MODEL = [
     "filter {} test.txt --max-perplexity 300",
     "query {}",
     "info {}",
+    "explain {} the",
     "complete {} the --words 2",
     "generate {} the --seed 1 --top-p 0.9 --max-words 5",
     "fill {} ___",

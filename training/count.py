@@ -71,7 +71,7 @@ def count(
 
     Example:
         >>> ngramkit.count(["a b", "a c"], order=2)
-        <NgramCounts of order 2: 11 n-grams>
+        <NgramCounts of order 2: 11 n-grams from 6 tokens in 2 sentences>
     """
     check_order(order)
     source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines, skip_symbols))
@@ -115,7 +115,7 @@ def load_counts(
     Example:
         >>> ngramkit.count(["a b", "a c"], order=2, output="small.counts")
         >>> ngramkit.load_counts("small.counts")
-        <NgramCounts of order 2: 11 n-grams>
+        <NgramCounts of order 2: 11 n-grams from 6 tokens in 2 sentences>
     """
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not paths:

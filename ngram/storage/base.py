@@ -63,6 +63,13 @@ class Storage(ABC):
         """Return the log10 probability of every word after these, in a new array."""
 
     @abstractmethod
+    def context_weights(self, context: Int32s) -> list[float]:
+        """Return the log10 back-off weights of a context's last word, of its last two words, and so on.
+
+        The context has from 1 to order - 1 words. Where the model lacks an n-gram, the list has 0 or has ended.
+        """
+
+    @abstractmethod
     def stepper(self, vocabulary: Vocabulary) -> Any:
         """Return the model as the kernels for single calls take it (`stepper.py`, `single_calls.py`).
 

@@ -84,15 +84,16 @@ class TrieStorage(Storage):
         return step_through(self.levels, ids, starts)
 
     def distribution(self, context: Int32s) -> Float64s:
-        orders = min(len(context), len(self.levels) - 1)
-        windows = climb(self.levels, context, np.zeros(len(context) + 1, np.bool_), orders)
-        rows = [window.last.tolist() for window in windows if window.last[0] == len(context) - 1]
+        rows = self._rows_after(context)
         weights = [weight for _, weight, _, _ in rows]
         log_probs: Float64s = self._unigrams + sum(weights)
         for n, (_, _, start, size) in enumerate(rows, 1):
             words, values = (decode(each, int(start), int(start + size)) for each in self.levels[n].columns()[:2])
             log_probs.put(words, values.astype(np.float64) + sum(weights[n:]), mode="clip")
         return log_probs
+
+    def context_weights(self, context: Int32s) -> list[float]:
+        return [weight for _, weight, _, _ in self._rows_after(context)]
 
     def stepper(self, vocabulary: Vocabulary) -> Any:
         from .stepper import trie_stepper
@@ -104,6 +105,12 @@ class TrieStorage(Storage):
         for n, (lower, level) in enumerate(pairwise(self.levels), 2):
             archive.require_offsets(_whole(lower.columns()[3], lower.size + 1), level.size, f"order {n}")
             archive.require_ids(_whole(level.columns()[0], level.size), self.levels[0].size, f"order {n}")
+
+    def _rows_after(self, context: Int32s) -> list[list[float]]:
+        """Return `Window.last` for each n-gram that ends the context and can be one itself, shortest first."""
+        orders = min(len(context), len(self.levels) - 1)
+        windows = climb(self.levels, context, np.zeros(len(context) + 1, np.bool_), orders)
+        return [window.last.tolist() for window in windows if window.last[0] == len(context) - 1]
 
     @cached_property
     def _unigrams(self) -> Float64s:

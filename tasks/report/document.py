@@ -4,12 +4,13 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...models.protocol import Base, LanguageModel, nll_factor
 from ...runtime.errors import NgramkitError, import_extra, printable, warn
+from ...runtime.grids import Grid, aligned, inert
 from ...runtime.jsontext import strict_json
 from ...runtime.outputs import PathName, suffixes, writing
 from .measurement import Measurement
@@ -17,14 +18,6 @@ from .statistics import RESAMPLES, compare
 
 _FORMATS = (".html", ".md", ".json", ".csv")
 _UNITS = {"e": "nats", "2": "bits", "10": "log10"}
-
-
-class Grid(NamedTuple):
-    """A table for people. The first `names` columns hold users' text, and the last one holds words."""
-
-    headings: list[str]
-    cells: list[list[str]]
-    names: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +48,7 @@ class Report:
     best: LanguageModel | None = None
 
     def __str__(self) -> str:
-        return "\n\n".join(_aligned(grid) for grid in (self.results(), self.tests(), self.splits()) if grid.cells)
+        return "\n\n".join(aligned(grid) for grid in (self.results(), self.tests(), self.splits()) if grid.cells)
 
     def save(self, path: PathName) -> None:
         """Write the report to a file.
@@ -145,7 +138,7 @@ class Report:
             for row in self.rows
         ]
         out = io.StringIO()
-        csv.writer(out).writerows([flat[0], *(map(_inert, row.values()) for row in flat)])
+        csv.writer(out).writerows([flat[0], *(map(inert, row.values()) for row in flat)])
         return out.getvalue()
 
 
@@ -183,17 +176,6 @@ def _size(size: int) -> str:
     return f"{size / 1000**unit:.{1 if unit else 0}f} {('B', 'kB', 'MB', 'GB')[unit]}"
 
 
-def _aligned(grid: Grid) -> str:
-    """Return a table as plain text, with its columns lined up."""
-    lines = [grid.headings, *([printable(cell) for cell in row] for row in grid.cells)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-
-    def padded(row: Sequence[str]) -> list[str]:
-        return [cell.ljust(widths[i]) if i < grid.names else cell.rjust(widths[i]) for i, cell in enumerate(row[:-1])]
-
-    return "\n".join("  ".join([*padded(row), row[-1]]) for row in lines)
-
-
 def _markdown_table(grid: Grid) -> str:
     rule = ["---" if i < grid.names else "---:" for i in range(len(grid.headings) - 1)] + ["---"]
     lines = [grid.headings, rule, *(map(_escaped, row) for row in grid.cells)]
@@ -203,8 +185,3 @@ def _markdown_table(grid: Grid) -> str:
 def _escaped(text: str) -> str:
     """Return Markdown that shows `text` as it is, with no markup and no link."""
     return re.sub(r"[\\`*_\[\]<>|&~$#!:@]|(?<=www)\.", r"\\\g<0>", printable(text))
-
-
-def _inert(value: Any) -> Any:
-    """Put an apostrophe before a cell that starts like a formula, which a spreadsheet would run."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r]|\s*[=+@-]", value) else value

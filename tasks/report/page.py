@@ -18,12 +18,11 @@ from matplotlib.ticker import LogFormatter
 
 from ...models.protocol import nll_factor
 from ...runtime.errors import printable
+from ..surprise import surprise_colour
 
 Rows = list[dict[str, Any]]
 
 _BLUE, _GREY = "#1f5fa8", "#b5b9bf"
-# A token whose probability is 10 to the minus this is shaded fully.
-_DARKEST = 7
 # Text stays text in the SVG, so the browser finds a font for any script. Names are never read as TeX.
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "ngramkit", "text.parse_math": False, "text.usetex": False}
 
@@ -38,7 +37,7 @@ def render_page(report: object, all_rows: Rows, base: str) -> str:
     curves = _image(_plot_curves, trained, 3.0) if trained else None
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["printable"] = printable
-    environment.filters["shade"] = lambda nll: f"{0.85 * min(max(nll, 0) / -nll_factor(base) / _DARKEST, 1):.2f}"
+    environment.filters["shade"] = lambda nll: surprise_colour(nll / nll_factor(base))
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(report=report, texts=texts, curves=curves)
 

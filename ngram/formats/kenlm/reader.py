@@ -94,6 +94,11 @@ class KenlmStorage(Storage):
         window = self._scored(context, np.zeros(len(context) + 1, np.bool_), True)
         return score_vocabulary(self._orders, window, self.file_ids).astype(np.float64)
 
+    def context_weights(self, context: Int32s) -> list[float]:
+        window = self._scored(context, np.zeros(len(context) + 1, np.bool_), True)
+        weights: list[float] = window.last_weights[1 : len(context) + 1].tolist()
+        return weights
+
     def stepper(self, vocabulary: Vocabulary) -> BinaryStepper:
         order, (bos, eos) = self.header.order, self.file_ids[[BOS, EOS]].tolist()
         higher = tuple(self._orders.higher) or (ProbingTable(self.data[:0], 0, 0),)

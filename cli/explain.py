@@ -1,0 +1,37 @@
+"""The `explain` command."""
+
+from typing import Any
+
+import click
+
+from ..runtime.jsontext import strict_json
+from . import options
+
+
+@click.command("explain")
+@click.argument("model")
+@click.argument("sentence", type=options.TEXT)
+@options.output("Write a page that colours the sentence (.html), or the list (.json).", required=False)
+@options.report_format("text", "json")
+@click.option("--no-bos", is_flag=True, help="Do not start the sentence with <s>.")
+@click.option("--no-eos", is_flag=True, help="Do not end the sentence with </s>.")
+@options.base
+@options.tokenizer
+def command(model: str, sentence: str, output: str | None, form: str, base: str, **settings: Any) -> None:
+    """Show where each token's probability comes from.
+
+    That is the n-gram that matched and the back-off weights that were paid, or each member's share of a mixture.
+    """
+    from ..tasks.explain.explanation import explain, format_of
+
+    if output is not None:
+        format_of(output)
+    options.check_files(settings, [model], output)
+    loaded = options.load_for_scoring(model, [], settings)
+    explanation = explain(loaded, sentence, bos=not settings["no_bos"], eos=not settings["no_eos"], base=base)
+    if output is not None:
+        explanation.save(output)
+    if form == "json":
+        click.echo(strict_json(explanation))
+    elif output is None:
+        click.echo(explanation)

@@ -1,0 +1,1 @@
+"""Explain a sentence's score, token by token."""
