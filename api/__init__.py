@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from ngramkit.tasks.report.compare import report as report
     from ngramkit.tasks.report.document import Report as Report
     from ngramkit.tasks.score.perplexity import perplexity as perplexity
-    from ngramkit.tasks.score.sentences import encode as encode
-    from ngramkit.tasks.score.sentences import score as score
+    from ngramkit.tasks.score.scores import encode as encode
+    from ngramkit.tasks.score.scores import score as score
     from ngramkit.training.count import count as count
     from ngramkit.training.count import load_counts as load_counts
     from ngramkit.training.sweep import sweep as sweep
@@ -66,7 +66,7 @@ _HOMES = {
     "count": "training.count",
     "crosscheck": "tasks.crosscheck",
     "edit": "models.editor",
-    "encode": "tasks.score.sentences",
+    "encode": "tasks.score.scores",
     "explain": "tasks.explain.explanation",
     "fill": "tasks.predict.gaps",
     "filter": "tasks.filter.run",
@@ -79,7 +79,7 @@ _HOMES = {
     "perplexity": "tasks.score.perplexity",
     "prune": "models.entropy_pruning",
     "report": "tasks.report.compare",
-    "score": "tasks.score.sentences",
+    "score": "tasks.score.scores",
     "sweep": "training.sweep",
     "train": "training.train",
 }

@@ -53,7 +53,7 @@ MOVED = {
     "tasks.filtering": {"Filtered": "tasks.filter.passes"},
     "tasks.prediction": {"Suggestion": "tasks.predict.completion"},
     "tasks.reports": {"Report": "tasks.report.document"},
-    "tasks.scoring": {"Scores": "tasks.score.sentences"},
+    "tasks.scoring": {"Scores": "tasks.score.scores"},
 }
 
 

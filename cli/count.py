@@ -13,6 +13,7 @@ from . import options
 @options.order("3")
 @options.tokenizer
 @options.vocab
+@options.documents
 @options.keep_blank_lines
 @options.reading
 @options.large

@@ -17,6 +17,7 @@ from .output import print_fields
 @options.report_format("text", "json")
 @options.base
 @options.tokenizer
+@options.documents
 @options.keep_blank_lines
 @options.reading
 def command(model: str, text: str, form: str, **settings: Any) -> None:

@@ -15,6 +15,7 @@ from . import options
 @options.to
 @options.compact
 @options.tokenizer
+@options.documents
 @options.keep_blank_lines
 @options.reading
 def command(models: tuple[str, ...], output: str, compact: bool, **settings: Any) -> None:

@@ -12,6 +12,7 @@ from ..ngram.formats.table import MODEL_FORMATS
 from ..runtime.outputs import PathName, check_output
 
 if TYPE_CHECKING:
+    from ..corpora.readers.base import TextOptions
     from ..models.protocol import LanguageModel
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -113,6 +114,18 @@ reading = _together(
     encoding,
     threads,
 )
+documents = _together(
+    click.option(
+        "--field",
+        type=TEXT,
+        metavar="NAME",
+        multiple=True,
+        callback=lambda ctx, _, names: names or None,
+        help="Read documents from this field of JSON Lines, Parquet, Arrow, CSV or TSV. a.b is nested. Repeatable.",
+    ),
+    click.option("--dtype", metavar="TYPE", help="Read files of bare token ids, of a type such as uint16."),
+    click.option("--eod-id", type=click.IntRange(0), metavar="ID", help="The token id that ends a document."),
+)
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on Dask: tcp://HOST:PORT, or local to start it.")
 large = _together(
     click.option("--memory", metavar="SIZE", help="Cap the memory, such as 2G. [default: what is available]"),
@@ -154,9 +167,9 @@ def check_files(
     settings: Mapping[str, Any], inputs: Iterable[PathName | None], *outputs: str | None, guard_prose: bool = True
 ) -> None:
     """Raise, before any model is loaded, if an input is missing or an output would replace one."""
-    from ..corpora.text_source import require_files
+    from ..corpora.text_source import require_files, with_files_listed
 
-    inputs = [*inputs, tokenizer_file(settings["tokenizer"])]
+    inputs = with_files_listed([*inputs, tokenizer_file(settings["tokenizer"])])
     for name in outputs:
         if name is not None:
             check_output(name, inputs, guard_prose)
@@ -172,6 +185,14 @@ def load_for_scoring(
     check_files(settings, [path, *texts])
     text_encoding = encoding or settings.get("encoding", "utf-8")
     return load_beside_text(path, text_encoding, **take_tokenizer(settings), threads=settings.get("threads"))
+
+
+def text_options(settings: Mapping[str, Any]) -> "TextOptions":
+    """Return the options for reading text that a command's settings give."""
+    from ..corpora.readers.base import TextOptions
+
+    names = ("encoding", "keep_blank_lines", "skip_symbols", "field", "dtype", "eod_id")
+    return TextOptions.of(**{name: settings[name] for name in names})
 
 
 def take_tokenizer(options: dict[str, Any]) -> dict[str, Any]:

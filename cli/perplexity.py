@@ -17,6 +17,7 @@ from .output import print_fields
 @click.option("--dev", metavar="FILE", help="Held-out text on which to tune the cache.")
 @options.base
 @options.tokenizer
+@options.documents
 @options.keep_blank_lines
 @options.reading
 @options.scheduler

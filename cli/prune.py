@@ -23,6 +23,7 @@ from .output import print_fields
 @options.to
 @options.compact
 @options.tokenizer
+@options.documents
 @options.keep_blank_lines
 @options.reading
 def command(
@@ -36,7 +37,6 @@ def command(
     **settings: Any,
 ) -> None:
     """Shrink a back-off model by entropy pruning."""
-    from ..corpora.readers.base import TextOptions
     from ..corpora.text_source import TextSource
     from ..models.entropy_pruning import check_pruning, prune
     from ..ngram.formats.table import model_destination
@@ -51,7 +51,7 @@ def command(
         pruned = prune(whole, threshold, size)
         fields: dict[str, Any] = {"ngrams_before": whole.describe()["ngrams"], "ngrams_after": pruned.ngram_counts}
         if dev is not None:
-            reading = TextOptions.of(settings["encoding"], settings["keep_blank_lines"], settings["skip_symbols"])
+            reading = options.text_options(settings)
             text = TextSource.of(dev, reading).held()
             before, after = (evaluate(each, text).perplexity for each in (whole, pruned))
             fields |= {

@@ -13,6 +13,7 @@ from .output import deliver
 @click.option("--test", "tests", metavar="FILE", multiple=True, required=True, help="A text to score. Repeatable.")
 @options.reporting
 @options.tokenizer
+@options.documents
 @options.keep_blank_lines
 @options.reading
 def command(models: tuple[str, ...], tests: tuple[str, ...], output: str | None, **settings: Any) -> None:

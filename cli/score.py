@@ -1,4 +1,4 @@
-"""`ngramkit score`: print the NLL of each line."""
+"""`ngramkit score`: print the NLL of each line or document."""
 
 import sys
 from typing import Any
@@ -18,26 +18,30 @@ from . import options
 @click.option("--header/--no-header", default=None, help="Name the TSV columns. [default: on a terminal]")
 @options.base
 @options.tokenizer
+@options.documents
+@click.option("--id-field", type=options.TEXT, metavar="NAME", help="Copy this field into each document's row.")
+@click.option("--join-lines", is_flag=True, help="Score a document as one sentence, as CCNet does.")
+@click.option("--keep-blank-lines", is_flag=True, help="Count a document's blank lines as empty sentences.")
 @options.reading
 def command(
     model: str, texts: tuple[str, ...], form: str, per_token: bool, header: bool | None, **settings: Any
 ) -> None:
-    """Print the NLL of each line.
+    """Print the NLL of each line, or of each document.
 
     With no FILE, read standard input and answer each line at once.
     """
-    from ..corpora.framing import Framing
-    from ..corpora.readers.base import TextOptions
-    from ..corpora.text_source import TextSource
+    from ..runtime.errors import printable
     from ..runtime.threads import using_threads
-    from ..tasks.score.rows import FIELDS, score_rows
+    from ..tasks.score.rows import column_names, score_rows
+    from ..tasks.score.scores import source_to_score
 
-    texts = texts or ("-",)
-    loaded = options.load_for_scoring(model, texts, settings)
-    framing = Framing(True, settings["skip_symbols"], not settings["no_bos"], not settings["no_eos"])
+    texts, markers = texts or ("-",), (not settings["no_bos"], not settings["no_eos"])
+    reading = options.text_options(settings)
+    text = source_to_score(options.files(texts), reading, *markers, settings["id_field"], settings["join_lines"])
+    names = column_names(text, per_token)
+    loaded = options.load_for_scoring(model, text.paths, settings)
     if form == "tsv" and (sys.stdout.isatty() if header is None else header):
-        click.echo("\t".join([*FIELDS, "per_token"] if per_token else FIELDS))
-    text = TextSource.of(options.files(texts), TextOptions(settings["encoding"], framing))
+        click.echo("\t".join(map(printable, names)))
     with using_threads(settings["threads"]):
         for rows in score_rows(loaded, text, settings["base"], form == "jsonl", per_token):
             sys.stdout.buffer.write(rows)

@@ -26,6 +26,7 @@ from .output import deliver
 @options.reporting
 @options.tokenizer
 @options.selection
+@options.documents
 @options.keep_blank_lines
 @options.reading
 def command(corpora: tuple[str, ...], output: str | None, save_best: str | None, **settings: Any) -> None:

@@ -32,6 +32,7 @@ from . import networks, options
 @options.fast
 @options.tokenizer
 @options.selection
+@options.documents
 @options.keep_blank_lines
 @options.reading
 @options.large

@@ -40,7 +40,7 @@ from ..tasks.predict.generation import generate
 from ..tasks.report.compare import report
 from ..tasks.score.perplexity import perplexity
 from ..tasks.score.rows import score_rows
-from ..tasks.score.sentences import score
+from ..tasks.score.scores import score
 from ..training.backend import backend_for
 from ..training.count import count, load_counts
 from ..training.job import Job
@@ -262,6 +262,8 @@ def _compare(folder: Path) -> None:
     for source, field in ((text, None), (records, "text")):
         filter_text(model, source, folder / "kept", field=field, max_perplexity=20.0, add_score=True)
         filter_text(model, source, folder / "kept", field=field, against=other, keep_best=0.5)
+    ids = _written(folder / "ids.jsonl", json.dumps({"ids": [1, 2, 3]}) + "\n")
+    perplexity(train(ids, field="ids", smoothing="witten-bell"), ids, field="ids")
     perplexity(model, text, cache=True, dev=text)
     report({"one": model, "other": other}, text)
     sweep(text, text, (1, 3), NAMES_WITH_K)

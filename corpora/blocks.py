@@ -1,5 +1,8 @@
 """A block of whole lines: the unit in which all text is read, split and scored."""
 
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +11,22 @@ from ..runtime.arrays import Int32s, Int64s, as_bytes
 from ..runtime.errors import NgramkitError, error_at, setting
 
 ENCODING_ADVICE = f"name the file's encoding with {setting('encoding')}"
+#: What ends a line of token ids, as LF ends one of text.
+LINE_END = -1
+
+
+class Origin(NamedTuple):
+    """Where some of a joined block's records came from."""
+
+    #: The place, among the block's records, of the first of them.
+    start: int
+    source: str
+    first_line: int
+    unit: str
 
 
 class Block(NamedTuple):
-    """Whole lines of UTF-8, each ending in LF, and the place that they came from."""
+    """Whole lines of UTF-8, each ending in LF, or of token ids; and the place that they came from."""
 
     text: bytes
     source: str
@@ -19,18 +34,83 @@ class Block(NamedTuple):
     first_line: int
     #: Document i has the lines from `documents[i]` up to `documents[i + 1]`. With None, each line is a document.
     documents: Int32s | None = None
+    #: Token ids in place of the text, which is then empty. Each line ends in `LINE_END`.
+    ids: Int32s | None = None
+    #: Whether `<s>` and `</s>` inside a line are HTML, as they are in a document.
+    allow_tags: bool = False
+    #: Whether an id that stands for a line break is a token like any other.
+    join_lines: bool = False
+    #: What a message calls a record of the source.
+    unit: str = "line"
+    #: For a block that was joined from several, the origin of each.
+    origins: tuple[Origin, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The bytes that the lines take."""
+        return len(self.text) if self.ids is None else self.ids.nbytes
+
+    def place(self, line: int) -> tuple[str, int]:
+        """Return the source of one of the block's lines, counted from 0, and the number of its record there."""
+        return self._place(line)[:2]
 
     def error(self, line: int, cause: str) -> NgramkitError:
         """Return the error for a fault on one of the block's lines, counted from 0."""
-        if self.documents is not None:
-            line = int(np.searchsorted(self.documents, line, "right")) - 1
-        return error_at(self.source, self.first_line + line, cause)
+        source, number, unit = self._place(line)
+        return error_at(source, number, cause, unit)
+
+    def _place(self, line: int) -> tuple[str, int, str]:
+        record = line if self.documents is None else int(np.searchsorted(self.documents, line, "right")) - 1
+        origins = self.origins or (Origin(0, self.source, self.first_line, self.unit),)
+        origin = origins[bisect_right(origins, record, key=lambda each: each.start) - 1]
+        return origin.source, origin.first_line + record - origin.start, origin.unit
 
     def checked(self, advice: str = ENCODING_ADVICE) -> "Block":
         """Return the block, or raise if its bytes are not valid UTF-8."""
         if fault := utf8_fault(self.text, advice):
             raise self.error(self.text.count(b"\n", 0, fault[0]), fault[1])
         return self
+
+
+def joined_blocks(blocks: Iterable[Block | None], size: int) -> Iterator[Block | None]:
+    """Yield the blocks, with neighbours joined up to `size` bytes. Each block has a fixed cost in every later step."""
+    waiting: list[Block] = []
+    total = 0
+    for block in blocks:
+        if waiting and (block is None or total + block.size > size or _form(block) != _form(waiting[0])):
+            yield _joined(waiting)
+            waiting, total = [], 0
+        if block is None:
+            yield None
+        else:
+            waiting.append(block)
+            total += block.size
+    if waiting:
+        yield _joined(waiting)
+
+
+def _form(block: Block) -> tuple[bool, ...]:
+    return block.documents is None, block.ids is None, block.allow_tags
+
+
+def _joined(blocks: list[Block]) -> Block:
+    """Return one block with the lines of several that have the same form."""
+    if len(blocks) == 1:
+        return blocks[0]
+    documents, ids = None, [each.ids for each in blocks if each.ids is not None]
+    if offsets := [each.documents for each in blocks if each.documents is not None]:
+        counts = [len(each) - 1 for each in offsets]
+        shifts = np.repeat([0, *accumulate(int(each[-1]) for each in offsets[:-1])], counts)
+        documents = np.append(0, np.concatenate([each[1:] for each in offsets]) + shifts).astype(np.int32)
+    else:
+        counts = [count_lines(each.text) for each in blocks]
+    starts = accumulate(counts, initial=0)
+    return blocks[0]._replace(
+        text=b"".join(each.text for each in blocks),
+        documents=documents,
+        ids=np.concatenate(ids) if ids else None,
+        origins=tuple(Origin(next(starts), each.source, each.first_line, each.unit) for each in blocks),
+    )
 
 
 def count_lines(text: bytes) -> int:

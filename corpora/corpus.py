@@ -14,6 +14,7 @@ from .framing import Framing, line_of
 from .spans import Spans, split
 from .text_source import TextSource
 from .tokenizers import Tokenizer
+from .tokens import tokens_of
 from .vocabulary import Vocabulary, bytes_to_sort, sorted_vocabulary
 from .wordtable import MARKERS, MAX_WORD_BYTES, WordCollector
 
@@ -54,10 +55,12 @@ class Corpus:
 
 def spell(block: Block, tokenizer: Tokenizer, vocabulary: Vocabulary, framing: Framing) -> Spans:
     """Return the text of each id of the block's `Corpus`, with unknown words as they were written."""
-    spans, lines = split(" ".join([*MARKERS, ""]).encode() + tokenizer.prepare(block.text))
-    lines[0] = len(MARKERS)
-    ids = vocabulary.table.look_up(spans)
-    return spans.take(framing.apply(block, ids, lines, np.arange(len(ids), dtype=np.int32))[0])
+    tokens = tokens_of(block, tokenizer)
+    markers, spans = split(" ".join([*MARKERS, "\n"]).encode())[0], tokens.spans()
+    bounds = np.concatenate([markers.bounds, spans.bounds + np.int32(len(markers.text))])
+    places = np.arange(len(MARKERS), len(bounds) // 2, dtype=np.int32)
+    framed = framing.apply(tokens.block, tokens.ids_in(vocabulary.table), tokens.lines, places)[0]
+    return Spans(np.concatenate([markers.text, spans.text]), bounds).take(framed)
 
 
 def refuse_long_words(block: Block, spans: Spans, lines: Int32s) -> None:
@@ -89,12 +92,14 @@ def collect_corpus(
                 return
 
     def read(block: Block) -> tuple[Spans, Int32s, Int32s]:
-        spans, lines = split(tokenizer.prepare(block.text, spell_unknown=spell_unknown))
-        refuse_long_words(block, spans, lines)
-        capacity = min(len(spans.bounds) // 2 + len(MARKERS), 1 << 16)
+        tokens = tokens_of(block, tokenizer, spell_unknown)
+        capacity = len(tokens.words.bounds) // 2 + len(MARKERS)
+        if tokens.places is None:
+            refuse_long_words(block, tokens.words, tokens.lines)
+            capacity = min(capacity, 1 << 16)
         words = WordCollector(capacity, 16 * capacity)
-        ids = words.add(spans)
-        return (words.table().spans(), *framing.apply(block, ids, lines, ids))
+        ids = tokens.add_to(words)
+        return (words.table().spans(), *framing.apply(tokens.block, ids, tokens.lines, ids))
 
     # Each block numbers its own words, so that threads share nothing.
     collector = WordCollector()

@@ -6,8 +6,9 @@ from contextlib import suppress
 from itertools import pairwise
 from statistics import fmean
 
-from ..runtime.errors import either, setting, warn
+from ..runtime.errors import quoted, setting, warn
 from ..runtime.file_kinds import JSON, kind_of
+from ..runtime.outputs import suffixes
 from .blocks import Block
 
 #: How much of a file's start is examined.
@@ -27,14 +28,15 @@ def warn_of_text(start: Block) -> None:
     if kind and kind.name != JSON and kind.is_text:
         warn(f"{name} looks like {kind.name}, but is read as plain text: {kind.remedy}")
     elif _JSON_OBJECT.match(start.text):
-        field = _likeliest_field(start.text)
-        warn(
-            f"{name} looks like JSON Lines, but is read as plain text: is {setting('field')} missing? "
-            f"Only filter takes it so far. Elsewhere, give the text alone, as "
-            + either(f"json.loads(line)[{field!r}] does", f"jq -r .{field} prints it")
-        )
+        field = setting("field", _likeliest_field(start.text))
+        warn(f"{name} looks like JSON Lines, but is read as plain text: to read its documents, give {field}")
     elif kind and kind.name == JSON:
         warn(f"{name} looks like JSON, but is read as plain text: give the text alone, with one sentence per line")
+    elif columns := _header_of(start):
+        warn(
+            f"{name} looks like a table, but is read as plain text: "
+            f"to read one of its columns ({', '.join(map(quoted, columns[:8]))}), give {setting('field')}"
+        )
     elif _has_utterance_ids(_first_rows(start)):
         warn(
             f"{name} looks like Kaldi's text file, and the utterance id that starts each line is read as a word: "
@@ -57,6 +59,18 @@ def _first_rows(start: Block) -> list[list[str]]:
     """Return the fields of the first 200 lines that are not blank, or of as many as `START_BYTES` hold."""
     lines = start.text[:START_BYTES].decode(errors="replace").split("\n")[:-1]
     return [row for row in map(str.split, lines[:200]) if row]
+
+
+def _header_of(start: Block) -> list[str]:
+    """Return the names of the columns, if the file is named as CSV or TSV is and starts with several such names."""
+    if suffixes(start.source)[0] not in (".csv", ".tsv"):
+        return []
+    names = [
+        each.strip(' "\r') for each in re.split("[,;\t]", start.text[:1024].decode(errors="replace").split("\n")[0])
+    ]
+    return (
+        names if len(names) > 1 and all(re.fullmatch(r"([^\W\d][\w.:-]*( [\w.:-]+)?)?", each) for each in names) else []
+    )
 
 
 def _likeliest_field(text: bytes) -> str:

@@ -12,6 +12,7 @@ from ..runtime.errors import NgramkitError, require_positive, setting
 from ..runtime.outputs import PathName
 from .corpus import refuse_long_words
 from .readers.base import WORD_LIST, TextOptions
+from .readers.python_values import PythonText, sentence_batches
 from .readers.sentences import iterate_text
 from .spans import split
 from .text_source import TextSource
@@ -83,7 +84,9 @@ def read_word_list(words: WordList, tokenizer: Tokenizer, options: TextOptions) 
     if isinstance(words, str | os.PathLike):
         source = TextSource.of(words, options)
     else:
-        source = TextSource(options, sentences=iterate_text(words, setting("vocab")), warns=False)
+        source = TextSource(
+            options, python=PythonText(iterate_text(words, setting("vocab")), sentence_batches), warns=False
+        )
     name = source.name if is_file else "the word list"
     parts = []
     two_columns = True

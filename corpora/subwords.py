@@ -9,13 +9,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
+import numpy as np
+
+from ..runtime.arrays import Bools
 from ..runtime.errors import NgramkitError, import_extra, printable
 from ..runtime.file_kinds import JSON, SENTENCEPIECE
 from ..runtime.inputs import reading
 from ..runtime.outputs import PathName
+from .blocks import LINE_END
 from .html_tags import TAG_SPELLINGS
+from .spans import Spans, split
 from .wordtable import MARKERS, UNK
 
 Library = Literal["sentencepiece", "huggingface"]
@@ -27,7 +32,21 @@ _MARKER = re.compile(rf"(?<![^{_SPACES}\n])({'|'.join(MARKERS)})(?![^{_SPACES}\n
 _VISIBLE = str.maketrans(_SPACES + "\n", "␠␉␋␌␍␊")
 _INVISIBLE = {picture: space for space, picture in _VISIBLE.items()}
 _FILLER = "␀"
+# LF as itself, as byte-level BPE spells it, and as a byte that SentencePiece falls back on.
+_MAY_BREAK = re.compile("\n|Ċ|<0x0A>")
 _WANTED = "a SentencePiece model or a Hugging Face tokenizer.json"
+
+
+class IdTable(NamedTuple):
+    """What each of a tokenizer's ids stands for."""
+
+    #: The token that text would give for it.
+    tokens: Spans
+    is_known: Bools
+    #: Whether it is one that is added around a text: a start, an end or padding.
+    is_added: Bools
+    #: For each id whose text has line breaks: the ids of that text's lines, with `LINE_END` between them.
+    line_breaks: dict[int, list[int]]
 
 
 class Subwords(ABC):
@@ -68,6 +87,20 @@ class Subwords(ABC):
             text += " ".join(["", *pieces]) if are_markers else self._text(anchor + pieces)[skipped:]
         return " ".join(text.split("\n"))
 
+    @functools.cached_property
+    def id_table(self) -> IdTable:
+        """The table by which ids are read without decoding them."""
+        with _library_errors("the tokenizer cannot list its ids"):
+            pieces, added = self._pieces(), self._added()
+            is_known, is_added = np.zeros((2, max(pieces) + 1), np.bool_)
+            is_known[list(pieces)], is_added[added] = True, True
+            tokens = (self._token(pieces[i]) if i in pieces else _FILLER for i in range(len(is_known)))
+            breaks = {i: self._text([piece]) for i, piece in pieces.items() if _MAY_BREAK.search(piece)}
+            breaks = {i: text for i, text in breaks.items() if "\n" in text and "\ufffd" not in text}
+            by_line = {i: self._ids([line.rstrip("\r") for line in text.split("\n")]) for i, text in breaks.items()}
+            line_breaks = {i: [each for ids in lines for each in (*ids, LINE_END)][:-1] for i, lines in by_line.items()}
+            return IdTable(split(" ".join([*tokens, "\n"]).encode())[0], is_known, is_added, line_breaks)
+
     def _spaced(self, texts: list[str], spell_unknown: bool) -> list[str]:
         """Return the tokens of each text, with spaces between them."""
         return [" ".join(map(self._token_of_id, ids)) for ids in self._ids(texts)]
@@ -102,6 +135,14 @@ class Subwords(ABC):
         """Return the piece that has this id."""
 
     @abstractmethod
+    def _pieces(self) -> dict[int, str]:
+        """Return every id's piece."""
+
+    @abstractmethod
+    def _added(self) -> list[int]:
+        """Return the ids that the library puts around a text, or pads it with."""
+
+    @abstractmethod
     def _has(self, piece: str) -> bool:
         """Return whether the library's vocabulary has this piece."""
 
@@ -134,6 +175,12 @@ class _SentencePiece(Subwords):
     def _piece(self, number: int) -> str:
         return MARKERS[UNK] if number == self._unknown else str(self._processor.id_to_piece(number))
 
+    def _pieces(self) -> dict[int, str]:
+        return {number: self._piece(number) for number in range(len(self._processor))}
+
+    def _added(self) -> list[int]:
+        return [number for number in range(len(self._processor)) if self._processor.is_control(number)]
+
     def _has(self, piece: str) -> bool:
         return bool(self._processor.piece_to_id(piece) != self._unknown)
 
@@ -148,8 +195,13 @@ class _HuggingFace(Subwords):
 
     def __init__(self, content: bytes) -> None:
         super().__init__()
+        settings = json.loads(content)
+        # The padding's id is more often set in another file, and then only its name shows it.
+        self._padding = [settings["padding"]["pad_id"]] if settings.get("padding") else []
+        special = (each for each in settings.get("added_tokens") or () if each.get("special"))
+        self._padding += [each["id"] for each in special if re.search("(?i)(?<![a-z])pad", each["content"])]
         # These settings serve a network's training. Here they would lose text, or give it random pieces.
-        settings = json.loads(content) | {"truncation": None, "padding": None}
+        settings |= {"truncation": None, "padding": None}
         if "dropout" in settings["model"]:
             settings["model"]["dropout"] = None
         tokenizer = import_extra("tokenizers", "subword").Tokenizer.from_str(json.dumps(settings))
@@ -161,6 +213,12 @@ class _HuggingFace(Subwords):
 
     def _piece(self, number: int) -> str:
         return str(self._tokenizer.id_to_token(number))
+
+    def _pieces(self) -> dict[int, str]:
+        return {number: piece for piece, number in self._tokenizer.get_vocab().items()}
+
+    def _added(self) -> list[int]:
+        return [*self._tokenizer.encode("", add_special_tokens=True).ids, *self._padding]
 
     def _has(self, piece: str) -> bool:
         return self._tokenizer.token_to_id(piece) is not None

@@ -1,25 +1,46 @@
 """The one way in which text is read, whether from files, a pipe or Python, and whether here or on a worker."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..runtime.compression import has_stray_bzip2_end
 from ..runtime.errors import NgramkitError, UsageError, warn
 from ..runtime.inputs import require_file
-from ..runtime.outputs import PathName
-from .blocks import Block, count_lines
+from ..runtime.outputs import PathName, suffixes
+from ..runtime.progress import progress
+from . import lines
+from .blocks import Block, joined_blocks
+from .data_files import candidates, data_files, is_collection
 from .framing import Framing
 from .mistakes import START_BYTES, warn_of_text, warn_of_word_list
-from .readers.base import WORD_LIST, FilePart, RecordBatch, TextOptions
-from .readers.json_lines import JsonBatch
-from .readers.sentences import iterate_text, sentence_blocks
-from .readers.table import reader_for
+from .readers.base import WORD_LIST, FilePart, LineBatch, RecordBatch, TextOptions
+from .readers.python_values import PythonText, python_text, sentence_batches
+from .readers.table import format_of, reader_for
 
-#: A path; or an iterable of sentences, each a string or a list of tokens; or an iterable of `Path`s.
-Text = PathName | Iterable[str] | Iterable[Sequence[str]] | Iterable[os.PathLike[str]]
+
+class Table(Protocol):
+    """A table of Arrow, pandas or Polars."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
+#: A path, which may be a folder's or a glob; or an iterable of `Path`s, of sentences (strings or lists of tokens), of
+#: dicts or of lists of token ids; or a column, a table or an array of ids.
+Text = (
+    PathName
+    | Iterable[str]
+    | Iterable[Sequence[str]]
+    | Iterable[os.PathLike[str]]
+    | Iterable[Mapping[str, Any]]
+    | Iterable[Iterable[int]]
+    | Iterable[int]
+    | Table
+)
+
+#: With more files than this, progress is shown by file.
+_FEW_FILES = 8
 
 
 class File(os.PathLike[str]):
@@ -47,31 +68,40 @@ class TextSource:
     options: TextOptions
     files: tuple[FilePart, ...] = ()
     #: What a Python caller gave in place of files.
-    sentences: Iterable[Any] = ()
+    python: PythonText = PythonText((), sentence_batches)  # noqa: RUF009
     #: All the records, once `held` has read them.
     records_read: tuple[RecordBatch, ...] | None = None
     #: Whether to warn of a file that looks like something other than was asked for.
     warns: bool = True
 
+    #: The folder or the glob that all the files came from, if one did.
+    collection: str | None = None
+
     @classmethod
     def of(cls, text: Text, options: TextOptions) -> "TextSource":
-        """Wrap what a public function was given as text. Nothing is opened yet."""
-        items = iterate_text([File(text)] if isinstance(text, str | os.PathLike) else text)
-        head = list(islice(items, 1))
-        if head and isinstance(head[0], os.PathLike):
-            return cls(options, tuple(FilePart(name, _shown(name)) for name in map(_file_name, [*head, *items])))
-        if not isinstance(text, list | tuple):
-            return cls(options, sentences=chain(head, items))
-        if text and all(isinstance(each, str) and os.path.isfile(each) for each in text):
-            warn(
-                "a list of strings is read as sentences, though these name files: for files, pass pathlib.Path objects"
-            )
-        return cls(options, sentences=text)
+        """Wrap what a public function was given as text. Folders are listed, but no file is opened yet."""
+        given = [text] if isinstance(text, str | os.PathLike) else python_text(text, options)
+        if isinstance(given, PythonText):
+            return cls(options, python=given)
+        names, files = list(map(_file_name, given)), []
+        for name in names:
+            if options.content == "text" and not options.rewrite and is_collection(name):
+                files += data_files(name, options)
+            else:
+                files.append(FilePart(name, shown_name(name), relative=os.path.basename(name)))
+        return cls(options, tuple(files), collection=names[0] if len(names) == 1 and is_collection(names[0]) else None)
 
     @property
     def name(self) -> str:
         """What a message calls the text."""
-        return self.files[0].name if len(self.files) == 1 else "the text"
+        return self.collection or (self.files[0].name if len(self.files) == 1 else "the text")
+
+    @property
+    def has_documents(self) -> bool:
+        """Whether a record is a document or a list of token ids, rather than a line of plain text."""
+        if not self.files:
+            return self.python.read is not sentence_batches
+        return self.options.field is not None or any(format_of(part, self.options) == "ids" for part in self.files)
 
     @property
     def paths(self) -> list[str]:
@@ -96,31 +126,41 @@ class TextSource:
     def blocks(self, action: str | None) -> Iterator[Block | None]:
         """Yield the sentences in blocks, and a None before each wait for input, as `ordered_map` expects.
 
-        `action` labels the progress bar.
+        `action` labels the progress bar. Small files share a block, whose `origins` tell them apart.
         """
-        return (records.sentences() if records else None for records in self.records(action))
+        blocks = (records.sentences() if records else None for records in self.records(action))
+        blocks = (block for block in blocks if block is None or block.size)
+        return joined_blocks(blocks, lines.BLOCK_BYTES) if self.files[1:] else blocks
 
     def records(self, action: str | None) -> Iterator[RecordBatch | None]:
         """Yield the records as they are stored, for a caller that copies them or skips the bad ones."""
         if self.records_read is not None:
             yield from self.records_read
-        elif not self.files:
-            kind = RecordBatch if self.options.field is None else JsonBatch
-            for block in sentence_blocks(iter(self.sentences), action):
-                if self.warns and block.first_line == 1:
-                    self.warn_of_mistakes(TextStart(block._replace(source="the text")))
-                yield kind(block, self.options)
-        else:
-            require_files(self.paths)
+            return
+        given, read = self.python
+        for records in self._read_files(action) if self.files else read(given, self.options, action):
+            if self.warns and isinstance(records, LineBatch) and records.first == 1:
+                start = records.block if self.files else records.block._replace(source=self.name)
+                self.warn_of_mistakes(TextStart(start))
+            yield records
+
+    def _read_files(self, action: str | None) -> Iterator[RecordBatch | None]:
+        require_files(self.paths)
+        by_file = action if len(self.files) > _FEW_FILES else None
+        with progress(by_file, len(self.files), " files") as advance:
             for part in self.files:
-                for records in reader_for(part.name, self.options).read(part, action):
-                    if records and self.warns and records.block.first_line == 1:
-                        self.warn_of_mistakes(TextStart(records.block))
-                    yield records
+                yield from reader_for(part, self.options).read(part, None if by_file else action)
+                advance(1)
+
+    def load_readers(self) -> None:
+        """Import what the files need now, so that its memory is counted, and a missing library is named early."""
+        for part in {suffixes(part.name): part for part in self.files}.values():
+            reader_for(part, self.options)
 
     def held(self) -> "TextSource":
         """Read the text now, and return a source that gives it any number of times."""
-        return replace(self, sentences=(), records_read=tuple(filter(None, self.records("reading"))))
+        records = tuple(filter(None, self.records("reading")))
+        return replace(self, python=self.python._replace(given=()), records_read=records)
 
     def split(self, size: int) -> tuple[TextStart | None, list["TextSource"]]:
         """Cut the files into sources of about `size` bytes each, for workers to read.
@@ -129,16 +169,16 @@ class TextSource:
         """
         quiet = replace(self, warns=False)
         first = next(filter(None, quiet.records(None)), None)
-        parts = [each for part in self.files for each in reader_for(part.name, self.options).split(part, size)]
+        parts = [each for part in self.files for each in reader_for(part, self.options).split(part, size)]
         start = None
-        if first:
+        if isinstance(first, LineBatch):
             block = first.block._replace(text=first.block.text[:START_BYTES])
             start = TextStart(block, any(map(has_stray_bzip2_end, self.paths)))
-        return start, [replace(quiet, files=(part,)) for part in parts]
+        return start, [replace(quiet, files=(part,), collection=None) for part in parts]
 
     def count_records(self) -> int:
         """Read the text, and return the number of its records, good or bad."""
-        return sum(count_lines(records.block.text) for records in self.records(None) if records)
+        return sum(reader_for(part, self.options).count(part) for part in self.files)
 
     def warn_of_mistakes(self, start: TextStart) -> None:
         """Warn if a file starts as another kind of file does, or ends in bytes that are not read."""
@@ -160,11 +200,21 @@ def require_files(names: Iterable[PathName | None], are_here: bool = True) -> No
             require_file(name)
 
 
+def with_files_listed(names: Iterable[PathName | None]) -> list[PathName | None]:
+    """Return the names, with the files that may be data in place of each folder and glob."""
+    return [
+        each
+        for name in names
+        for each in (candidates(os.fspath(name))[1] if name is not None and is_collection(os.fspath(name)) else [name])
+    ]
+
+
 def _file_name(item: object) -> str:
     if not isinstance(item, str | os.PathLike):
         raise NgramkitError(f"a list of files must hold only paths, not {item!r:.40}")
     return str(os.fspath(item))
 
 
-def _shown(name: str) -> str:
+def shown_name(name: str) -> str:
+    """Return what a message calls an input."""
     return "standard input" if name == "-" else name

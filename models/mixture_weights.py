@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..corpora.corpus import Corpus, read_corpus
-from ..corpora.readers.base import TextOptions
+from ..corpora.readers.base import Fields, TextOptions
 from ..corpora.text_source import Text, TextSource
 from ..corpora.vocabulary import vocabulary_of
 from ..corpora.wordtable import BOS
@@ -25,6 +25,9 @@ def mix(
     weights: Sequence[float] | Array | None = None,
     dev: Text | None = None,
     *,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
     keep_blank_lines: bool = False,
     skip_symbols: bool = False,
     encoding: str = "utf-8",
@@ -36,6 +39,9 @@ def mix(
         models: Two or more models of any kind, which share a tokenizer. Orders and vocabularies may differ.
         weights: A weight for each model. They must sum to 1, within 0.01.
         dev: Held-out text on which to fit the weights. Give either this or `weights`.
+        field: The field of each record that holds its document, or a list of fields to join as lines.
+        dtype: The type of the token ids in a file that has no header, such as "uint16".
+        eod_id: The token id that ends a document.
         keep_blank_lines: Read a blank line of `dev` as an empty sentence.
         skip_symbols: Drop `<s>` and `</s>` inside a line of `dev`, instead of refusing them.
         encoding: The encoding of `dev`.
@@ -71,7 +77,7 @@ def mix(
         mixture = MixtureModel(vocabulary, tokenizer, members, tuple(given))
         if dev is None:
             return mixture
-        source = TextSource.of(dev, TextOptions.of(encoding, keep_blank_lines, skip_symbols))
+        source = TextSource.of(dev, TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id))
         held_out = read_corpus(source, tokenizer, spell_unknown=True)
         return MixtureModel(vocabulary, tokenizer, members, tuple(_fitted_weights(mixture, held_out)))
 

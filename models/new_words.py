@@ -129,7 +129,7 @@ def read_new_words(given: WordsToAdd, vocabulary: Vocabulary, tokenizer: Tokeniz
         return words
     if not isinstance(given, str | os.PathLike):
         raise NgramkitError(f"{setting('add_words')} must be a file's name or a mapping, not {type(given).__name__}")
-    source = TextSource.of(given, TextOptions(encoding))
+    source = TextSource.of(given, TextOptions(encoding, content="words to add"))
     for block in filter(None, source.blocks("reading")):
         for line, fields in _lines_of(block.text):
             try:

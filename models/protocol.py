@@ -15,8 +15,8 @@ from ..corpora.corpus import Corpus, framed_corpus
 from ..corpora.framing import Framing
 from ..corpora.phrases import Phrase, phrase_ids
 from ..corpora.readers.sentences import sentence_block
-from ..corpora.spans import split
 from ..corpora.tokenizers import Tokenizer
+from ..corpora.tokens import tokens_of
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
 from ..ngram.archive import Archive, Contents, write_archive
@@ -108,8 +108,8 @@ class Scorer(Protocol):
 
     def corpus_of(self, block: Block, framing: Framing) -> Corpus:
         """Tokenize a block of lines, and return its sentences as the model's word ids."""
-        spans, lines = split(self.tokenizer.prepare(block.text))
-        return framed_corpus(block, self.vocabulary.table.look_up(spans), lines, self.vocabulary, framing)
+        tokens = tokens_of(block, self.tokenizer)
+        return framed_corpus(tokens.block, tokens.ids_in(self.vocabulary.table), tokens.lines, self.vocabulary, framing)
 
     def summands(self, corpus: Corpus) -> TokenScores:
         """Return a value for each token, such that a sentence's values add up to its log10 probability.

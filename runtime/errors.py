@@ -64,9 +64,9 @@ def warn(message: str) -> None:
     warnings.warn(message, NgramkitWarning, stacklevel=level)
 
 
-def error_at(source: str, line: int, cause: str) -> NgramkitError:
-    """Return the error for a fault on one line of a file."""
-    return NgramkitError(f"{source}, line {line}: {cause}")
+def error_at(source: str, line: int, cause: str, unit: str = "line") -> NgramkitError:
+    """Return the error for a fault on one line of a file, or in another `unit` of it, such as a row."""
+    return NgramkitError(f"{source}, {unit} {line}: {cause}")
 
 
 def require_positive(**settings: object) -> None:

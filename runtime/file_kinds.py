@@ -18,6 +18,9 @@ SENTENCEPIECE = "a SentencePiece tokenizer"
 ZEROS = "filled with zeros (NUL bytes)"
 EMPTY = "empty"
 JSON = "JSON"
+PARQUET = "a Parquet file"
+ARROW = "an Arrow file"
+NUMPY = "a NumPy array"
 
 
 class FileKind(NamedTuple):
@@ -40,6 +43,7 @@ _NO_NGRAMS = rb"(?![^\n]*[ \t]\d+\r?\n|.*\\data\\)\s*"
 
 _DOWNLOAD = "if it came from a download, that failed, so check the address and any login, and download it again"
 _EXPORT = "write its text to a plain text file, or pass that text to the Python functions as a list of strings"
+_AS_TABLE = f"to read text from it, give it as a file, not a pipe, and name the column with {setting('field')}"
 _AS_TOKENIZER = f"give it as {setting('tokenizer')}"
 _UNPACK = "unpack it, and give the files that are inside"
 _SPHINX = "convert it with sphinx_lm_convert -i {} -o model.arpa -ofmt arpa"
@@ -77,9 +81,9 @@ _KINDS = (
         "ngramkit runs only the networks that it has trained",
     ),
     # Data sets, archives and documents.
-    FileKind(_BINARY + rb"PAR1", "a Parquet file", _EXPORT),
-    FileKind(rb"ARROW1\0|\xff{4}.{2}\0\0|" + _BINARY + rb"FEA1", "an Arrow file", _EXPORT),
-    FileKind(rb"\x93NUMPY", "a NumPy array", _EXPORT),
+    FileKind(_BINARY + rb"PAR1", PARQUET, _AS_TABLE),
+    FileKind(rb"ARROW1\0|\xff{4}.{2}\0\0|" + _BINARY + rb"FEA1", ARROW, _AS_TABLE),
+    FileKind(rb"\x93NUMPY", NUMPY, "if it holds token ids, give it as a file whose name ends in .npy"),
     FileKind(rb"\x89HDF\r\n", "an HDF5 file", _EXPORT),
     FileKind(rb"Obj\x01|" + _BINARY + rb"ORC[^ -~]", "an Avro or ORC file", _EXPORT),
     FileKind(rb"SQLite format 3\0", "an SQLite database", _EXPORT),

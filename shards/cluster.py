@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
+from itertools import accumulate, islice
 from typing import Any
 
 from distributed import Future, as_completed
@@ -24,6 +25,8 @@ from .runners import Each, Runner, Stored, Task
 
 WORKER_SECONDS = 15
 PART_BYTES = 32 << 20
+#: What a file is taken to cost, where small ones share a task: so many times its size, and so much more to open it.
+_EXPANSION, _BYTES_PER_FILE = 4, 1 << 15
 #: A task's own arrays get this part of its share of a worker's memory. Dask holds its inputs and outputs.
 _SHARE = 3
 _UNLIMITED_WORKER = 8 << 30
@@ -118,34 +121,50 @@ class Cluster(Runner):
             warnings.filterwarnings("ignore", "Sending large graph")
             return _Remote(self._client.submit(bytes, pickle.dumps(value, 5), pure=False))
 
-    def split(self, text: TextSource) -> list[TextSource]:
-        """Cut a text's files into parts that workers can read, each of which knows the number of its first line."""
-        files = [replace(text, files=(part._replace(path=self.seen_by_all(part.path)),)) for part in text.files]
-        parts = []
-        for start, found in self.stream("opening", _split, [(file, PART_BYTES) for file in files]):
+    def split(self, text: TextSource, join: bool = False) -> list[TextSource]:
+        """Cut a text's files into parts that workers can read, each of which knows the number of its first record.
+
+        A part is one file or a range of it, unless `join` lets small files share one.
+        """
+        seen = self._seen_by_all(text.paths)
+        files = [part._replace(path=path) for part, (path, _) in zip(text.files, seen, strict=True)]
+        groups = [replace(text, files=tuple(files[each])) for each in _groups([size for _, size in seen])]
+        by_file: list[list[TextSource]] = []
+        for start, found in self.stream("opening", _split, [(group, PART_BYTES) for group in groups]):
             if start:
                 text.warn_of_mistakes(start)
-            parts += found
-        line = 1
-        for i, records in enumerate(list(self.stream("finding lines", _count_records, [(part,) for part in parts]))):
-            (part,) = parts[i].files
-            line = line if part.start else 1
-            parts[i], line = replace(parts[i], files=(part._replace(first_line=line),)), line + records
-        return parts
+            by_file.append(found)
+        # A range's records are counted so that the next range can number its own.
+        counts = self.stream("finding lines", _count_records, [(part,) for found in by_file for part in found[:-1]])
+        parts, sizes = [], []
+        for found, (_, size) in zip(by_file, seen, strict=True):
+            firsts = accumulate(islice(counts, len(found) - 1), initial=1)
+            parts += [replace(part, files=(part.files[0]._replace(first_line=next(firsts)),)) for part in found]
+            sizes += [PART_BYTES if found[1:] else size] * len(found)
+        if not join:
+            return parts
+        return [replace(parts[each.start], files=tuple(p.files[0] for p in parts[each])) for each in _groups(sizes)]
 
     def seen_by_all(self, name: str) -> str:
         """Return a file's absolute path, once every worker has found it there."""
-        path = os.path.abspath(name)
-        answers = self._client.run(os.stat, path, on_error="return")
+        return self._seen_by_all([name])[0][0]
+
+    def _seen_by_all(self, names: list[str]) -> list[tuple[str, int]]:
+        """Return each file's absolute path and its size, once every worker has found them all."""
+        paths = list(map(os.path.abspath, names))
+        answers = self._client.run(_statuses, paths, on_error="return")
         answers = {worker: each for worker, each in answers.items() if not _is_lost(each)}
-        for worker, answer in answers.items():
-            if isinstance(answer, OSError):
-                raise NgramkitError(f"the worker {worker} cannot see {path}: {answer.strerror}")
-            if not stat.S_ISREG(answer.st_mode):
-                raise NgramkitError(f"workers read their own input, so {name} must be a plain file")
-        if len({answer.st_size for answer in answers.values()}) > 1:
-            raise NgramkitError(f"the workers see files of different sizes at {path}")
-        return path
+        sizes = [0] * len(paths)
+        for i, (name, path) in enumerate(zip(names, paths, strict=True)):
+            for worker, answer in answers.items():
+                if isinstance(answer[i], str):
+                    raise NgramkitError(f"the worker {worker} cannot see {path}: {answer[i]}")
+                is_plain, sizes[i] = answer[i]
+                if not is_plain:
+                    raise NgramkitError(f"workers read their own input, so {name} must be a plain file")
+            if any(answer[i][1] != sizes[i] for answer in answers.values()):
+                raise NgramkitError(f"the workers see files of different sizes at {path}")
+        return list(zip(paths, sizes, strict=True))
 
     def _submit(self, task: Task, job: tuple[Any, ...]) -> Future:
         """Start a task, and tell Dask which stored values it waits for."""
@@ -156,13 +175,38 @@ class Cluster(Runner):
         return self._client.submit(_run, call, *inputs, key=key)
 
 
-def _split(file: TextSource, size: int) -> Iterator[object]:
-    yield file.split(size)
+def _statuses(paths: list[str]) -> list[tuple[bool, int] | str]:
+    """Return whether each file is a plain one, and its size; or why it cannot be seen. This runs on a worker."""
+    found: list[tuple[bool, int] | str] = []
+    for path in paths:
+        try:
+            status = os.stat(path)
+            found.append((stat.S_ISREG(status.st_mode), status.st_size))
+        except OSError as error:
+            found.append(str(error.strerror))
+    return found
+
+
+def _groups(sizes: list[int]) -> Iterator[slice]:
+    """Cut a list of files into runs that are worth a task each, given their sizes on disk."""
+    start = total = 0
+    for i, size in enumerate(sizes):
+        cost = _EXPANSION * size + _BYTES_PER_FILE
+        if total and total + cost > PART_BYTES:
+            yield slice(start, i)
+            start, total = i, 0
+        total += cost
+    if total:
+        yield slice(start, len(sizes))
+
+
+def _split(group: TextSource, size: int) -> Iterator[object]:
+    for part in group.files:
+        yield replace(group, files=(part,)).split(size)
 
 
 def _count_records(part: TextSource) -> Iterator[int]:
-    """Count a range's records, so that the next range can number its own. A whole file has no next range."""
-    yield 0 if part.files[0].stop is None else part.count_records()
+    yield part.count_records()
 
 
 def _is_lost(answer: object) -> bool:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..corpora.corpus import spell
-from ..corpora.framing import Framing
-from ..corpora.readers.base import TextOptions
+from ..corpora.readers.base import Fields, TextOptions
 from ..corpora.text_source import Text, TextSource
 from ..corpora.wordtable import BOS
 from ..models.backoff import BackoffModel, require_backoff
@@ -64,6 +63,9 @@ def crosscheck(
     against: PathName | None = None,
     tolerance: float = 1e-4,
     base: Base = "e",
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
     keep_blank_lines: bool = False,
     skip_symbols: bool = False,
     encoding: str = "utf-8",
@@ -73,10 +75,13 @@ def crosscheck(
 
     Args:
         model: A back-off model or, with `against`, any model.
-        text: A path, an iterable of sentences, or an iterable of `Path`s.
+        text: A path, an iterable of sentences, or any other text of docs/data-sets.md.
         against: The ARPA or binary file that KenLM loads. The default is the model's own binary, or its ARPA export.
         tolerance: The largest difference allowed for one token, in log10.
         base: The base of the logarithm: "e", 2 or 10.
+        field: The field of each record that holds its document, or a list of fields to join as lines.
+        dtype: The type of the token ids in a file that has no header, such as "uint16".
+        eod_id: The token id that ends a document.
         keep_blank_lines: Whether a blank line is an empty sentence, as in KenLM, instead of being skipped.
         skip_symbols: Whether to drop `<s>` and `</s>` inside a line, instead of refusing the line.
         encoding: The encoding of a text file.
@@ -95,8 +100,8 @@ def crosscheck(
         raise NgramkitError(f"the tolerance must be at least 0, not {tolerance}")
     tolerance = float(tolerance)
     # Blank lines are scored and then dropped, so that a sentence's index gives its line.
-    factor, framing = nll_factor(base), Framing(True, skip_symbols)
-    source = TextSource.of(text, TextOptions(encoding, framing))
+    source = TextSource.of(text, TextOptions.of(encoding, True, skip_symbols, field, dtype, eod_id))
+    factor, framing = nll_factor(base), source.framing
     tokens = over = zeros = 0
     ours_total = theirs_total = 0.0
     largest, place = -1.0, None
@@ -118,7 +123,7 @@ def crosscheck(
             ours_total, theirs_total = ours_total + ours[counted].sum(), theirs_total + theirs[counted].sum()
             if differences[i := int(differences.argmax())] > largest:
                 sentence = int(np.searchsorted(corpus.offsets, i, "right")) - 1
-                where = (block.source, block.first_line + sentence, i - int(corpus.offsets[sentence]))
+                where = (*block.place(sentence), i - int(corpus.offsets[sentence]))
                 largest = float(differences[i])
                 place = Place(*where, spellings.token(i).decode(), float(ours[i]), float(theirs[i]))
     if place is None:

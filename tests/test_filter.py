@@ -15,8 +15,7 @@ import ngramkit
 import ngramkit.corpora.lines
 from ngramkit import NgramkitError, NgramkitWarning
 from ngramkit.cli.filter import command
-from ngramkit.corpora.blocks import Block, line_starts
-from ngramkit.corpora.readers import json_syntax
+from ngramkit.corpora.blocks import Block
 from ngramkit.corpora.readers.base import BROKEN, GOOD, TextOptions
 from ngramkit.corpora.readers.json_lines import JsonBatch
 from ngramkit.runtime import inputs
@@ -268,8 +267,9 @@ def test_lines_of_json_are_read_as_python_reads_them():
         i = rng.randrange(len(line) + 1)
         texts.append(line[:i] + rng.choice(damage) + line[i + rng.randrange(2) :] if rng.random() < 0.6 else line)
     content = lines(texts)
-    found = json_syntax.field_texts(content, line_starts(content), "text", None, False)
-    found_lines = found.text.decode().split("\n")
+    batch = JsonBatch(Block(content, "in", 1), TextOptions(field="text"))
+    found = batch.documents()
+    found_lines = found.block.text.decode().split("\n")
     for i, line in enumerate(texts):
         try:
             record = json.loads(line)
@@ -282,7 +282,7 @@ def test_lines_of_json_are_read_as_python_reads_them():
             expected = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
             assert "\n".join(found_lines[found.offsets[i] : found.offsets[i + 1]]) == expected
         else:
-            assert json_syntax.fault_of(line.encode(), "text")
+            assert batch.fault(i, found.statuses[i])
     assert min(list(found.statuses).count(each) for each in (GOOD, BROKEN)) > 500
 
 

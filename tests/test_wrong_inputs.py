@@ -202,9 +202,9 @@ def test_json_gets_a_warning_that_names_the_field():
     records = [json.dumps({"id": "a", "body": line}) for line in TEXT.splitlines()]
     Path("data").write_text("\n".join(records), "utf-8-sig")
     for text in ("data", records):
-        with pytest.warns(NgramkitWarning, match=r"looks like JSON Lines.*`field`.*\['body'\]") as caught:
+        with pytest.warns(NgramkitWarning, match=r"looks like JSON Lines.*field='body'") as caught:
             ngramkit.train(text)
-    assert re.search(r"--field.*jq -r \.body", caught[0].message.for_command_line())
+    assert "--field body" in caught[0].message.for_command_line()
     Path("data").write_text(json.dumps([RECORD], indent=2))
     with pytest.warns(NgramkitWarning, match="data looks like JSON,"):
         ngramkit.train("data")

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypedDict, TypeVar
 
 import numpy as np
 
+from ..corpora.readers.base import Fields
 from ..corpora.selection import WordList
 from ..corpora.text_source import Text
 from ..corpora.tokenizers import Form, Kind
@@ -20,16 +21,20 @@ R = TypeVar("R")
 def accepts_numpy(function: Callable[P, R]) -> Callable[P, R]:
     """Make a function receive Python's own values in place of NumPy's scalars, and lists in place of its arrays.
 
-    NumPy's small integers would overflow in our arithmetic, and a model could not record them as JSON.
+    NumPy's small integers would overflow in our arithmetic, and a model could not record them as JSON. A text that is
+    an array of token ids stays one.
     """
+    positions = function.__code__.co_varnames[: function.__code__.co_argcount]
 
-    def plain(value: Any) -> Any:
-        return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    def plain(name: str, value: Any) -> Any:
+        are_ids = name in ("text", "dev") and isinstance(value, np.ndarray) and value.dtype.kind in "iu"
+        return value.tolist() if isinstance(value, np.generic | np.ndarray) and not are_ids else value
 
     @wraps(function)
     def converting(*args: Any, **kwargs: Any) -> R:
         call: Callable[..., R] = function
-        return call(*map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
+        named = {name: plain(name, value) for name, value in kwargs.items()}
+        return call(*map(plain, positions, args), *args[len(positions) :], **named)
 
     return converting
 
@@ -41,6 +46,9 @@ class CountSettings(TypedDict, total=False):
     lowercase: bool
     normalize: Form | None
     vocab: WordList | None
+    field: Fields | None
+    dtype: str | None
+    eod_id: int | None
     keep_blank_lines: bool
     skip_symbols: bool
     encoding: str

@@ -38,6 +38,8 @@ def backend_for(
         raise NgramkitError(f"{setting('memory')} cannot cap a cluster: give each worker its own --memory-limit")
     if temp_dir is not None and not (os.path.isdir(temp_dir) and os.access(temp_dir, os.W_OK | os.X_OK)):
         raise NgramkitError(f"{os.fspath(temp_dir)} is not a folder in which temporary files can be written")
+    for each in inputs if scheduler is None else ():
+        each.load_readers()
     budget = memory if isinstance(memory, Budget) else Budget.within(None if memory is None else parse_size(memory))
     if scheduler is None:
         with using_threads(budget.threads):

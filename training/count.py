@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, overload
 
-from ..corpora.readers.base import TextOptions
+from ..corpora.readers.base import Fields, TextOptions
 from ..corpora.selection import Selection, WordList, word_list_file
 from ..corpora.text_source import Text, TextSource, require_files
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
@@ -39,6 +39,9 @@ def count(
     lowercase: bool = False,
     normalize: Form | None = None,
     vocab: WordList | None = None,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
     keep_blank_lines: bool = False,
     skip_symbols: bool = False,
     encoding: str = "utf-8",
@@ -51,12 +54,15 @@ def count(
     """Count the n-grams of a text, for every n up to `order`.
 
     Args:
-        text: A path, an iterable of sentences (strings or lists of tokens), or an iterable of `Path`s.
+        text: A path, an iterable of sentences (strings or lists of tokens), or any other text of docs/data-sets.md.
         order: The length of the longest n-grams.
         tokenizer: How to split lines: "whitespace", "words", "chars", or the file of a subword tokenizer.
         lowercase: Whether to put the text in lower case first.
         normalize: A Unicode form, such as "NFKC", to give the text first.
         vocab: The words to know, as a file or an iterable. All others become `<unk>`.
+        field: The field of each record that holds its document, or a list of fields to join as lines.
+        dtype: The type of the token ids in a file that has no header, such as "uint16".
+        eod_id: The token id that ends a document.
         keep_blank_lines: Whether a blank line is an empty sentence, rather than skipped.
         skip_symbols: Whether to drop `<s>` and `</s>` inside a line, rather than refuse them.
         encoding: The encoding of the input files.
@@ -74,7 +80,7 @@ def count(
         <NgramCounts of order 2: 11 n-grams from 6 tokens in 2 sentences>
     """
     check_order(order)
-    source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines, skip_symbols))
+    source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id))
     inputs = [*source.paths, word_list_file(vocab), tokenizer_file(tokenizer)]
     if output is not None:
         check_output(output, [*inputs, *open_files(text, vocab)])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ..corpora.corpus import read_corpus
-from ..corpora.readers.base import TextOptions
+from ..corpora.readers.base import Fields, TextOptions
 from ..corpora.selection import Selection, WordList
 from ..corpora.text_source import Text, TextSource
 from ..corpora.tokenizers import Form, Kind, Tokenizer
@@ -38,6 +38,9 @@ def sweep(
     vocab: WordList | None = None,
     min_count: int | None = None,
     max_vocab: int | None = None,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
     keep_blank_lines: bool = False,
     skip_symbols: bool = False,
     encoding: str = "utf-8",
@@ -46,7 +49,7 @@ def sweep(
     """Count a text once, and compare every order and smoothing method on held-out text.
 
     Args:
-        text: A path, an iterable of sentences (strings or lists of tokens), or an iterable of `Path`s.
+        text: A path, an iterable of sentences (strings or lists of tokens), or any other text of docs/data-sets.md.
         dev: The held-out text. The add-k methods' k is chosen on it too.
         orders: The orders to try.
         smoothings: The names of the methods to try.
@@ -58,6 +61,9 @@ def sweep(
         vocab: The words to know, as a file or an iterable. All others become `<unk>`.
         min_count: Words that are rarer than this become `<unk>`.
         max_vocab: How many words to keep, the most frequent first.
+        field: The field of each record that holds its document, or a list of fields to join as lines.
+        dtype: The type of the token ids in a file that has no header, such as "uint16".
+        eod_id: The token id that ends a document.
         keep_blank_lines: Whether a blank line is an empty sentence, rather than skipped.
         skip_symbols: Whether to drop `<s>` and `</s>` inside a line, rather than refuse them.
         encoding: The encoding of the input files.
@@ -82,8 +88,8 @@ def sweep(
     for name in smoothings:
         require_distribution(smoother_named(name), name)
     splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
-    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols)
-    source, dev_source = TextSource.of(text, options), TextSource.of(dev, options)
+    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id)
+    source, dev_source = TextSource.of(text, options), TextSource.of(dev, options.for_held_out())
     with using_threads(threads):
         test = held_out(dev_source.name, dev_source)
         corpus = read_corpus(test.source, splitter)

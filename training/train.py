@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from ..corpora.corpus import read_corpus
-from ..corpora.readers.base import TextOptions
+from ..corpora.readers.base import Fields, TextOptions
 from ..corpora.selection import Selection, WordList, word_list_file
 from ..corpora.text_source import Text, TextSource, require_files
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
@@ -83,6 +83,9 @@ def train(
     vocab: WordList | None = None,
     min_count: int | None = None,
     max_vocab: int | None = None,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
     keep_blank_lines: bool = False,
     skip_symbols: bool = False,
     encoding: str = "utf-8",
@@ -100,7 +103,7 @@ def train(
     """Train a model on a text, on saved counts, or on the sum of both.
 
     Args:
-        text: A path, an iterable of sentences (strings or lists of tokens), or an iterable of `Path`s.
+        text: A path, an iterable of sentences (strings or lists of tokens), or any other text of docs/data-sets.md.
         order: The length of the longest n-grams. The default is 3, or the order of `counts`.
         smoothing: The method, such as "kneser-ney", "katz" or "witten-bell". docs/smoothing.md lists them all.
         k: What the add-k methods add. The default is 1.
@@ -114,6 +117,9 @@ def train(
         vocab: The words to know, as a file or an iterable. All others become `<unk>`.
         min_count: Words that are rarer than this become `<unk>`.
         max_vocab: How many words to keep, the most frequent first.
+        field: The field of each record that holds its document, or a list of fields to join as lines.
+        dtype: The type of the token ids in a file that has no header, such as "uint16".
+        eod_id: The token id that ends a document.
         keep_blank_lines: Whether a blank line is an empty sentence, rather than skipped.
         skip_symbols: Whether to drop `<s>` and `</s>` inside a line, rather than refuse them.
         encoding: The encoding of the input files.
@@ -162,9 +168,11 @@ def train(
     if trust_totals and not saved:
         raise UsageError(f"{setting('trust_totals')} is for saved counts: it needs {setting('counts')}")
 
-    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols)
-    source, held_out = (None if each is None else TextSource.of(each, options) for each in (text, dev))
-    counted = [TextSource(options) if isinstance(each, NgramCounts) else TextSource.of(each, options) for each in saved]
+    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id)
+    source = None if text is None else TextSource.of(text, options)
+    held_out = None if dev is None else TextSource.of(dev, options.for_held_out())
+    files = TextOptions(encoding, content="counts")
+    counted = [TextSource(files) if isinstance(each, NgramCounts) else TextSource.of(each, files) for each in saved]
     large_inputs = [source, *counted] if source else counted
     inputs: list[PathName | None] = [path for each in (*large_inputs, held_out) if each for path in each.paths]
     inputs += [word_list_file(vocab), tokenizer_file(tokenizer)]

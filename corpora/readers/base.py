@@ -2,25 +2,39 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from ...runtime.arrays import Bytes, Int32s, Int64s
-from ...runtime.errors import setting
-from ..blocks import Block, line_starts, utf8_fault
+from ...runtime.arrays import Bools, Bytes, Int32s, Int64s, offsets_of
+from ...runtime.errors import NgramkitError, UsageError, error_at, quoted, setting
+from ..blocks import LINE_END, Block, count_lines, line_starts, utf8_fault
 from ..framing import Framing
 
 if TYPE_CHECKING:  # Scoring has no budget, and should not wait for psutil.
     from ...runtime.memory import Budget
 
-#: What a record turned out to be. TAKEN is a good record that already has the field that is to be added.
-#: MARKED is for the caller, who finds a sentence marker inside a line.
-GOOD, BLANK, BROKEN, MISSING_FIELD, NOT_TEXT, TAKEN, UNDECODABLE, MARKED = range(8)
+#: What a record turned out to be. BLANK is a blank line between records, and NULL a record whose text is null: neither
+#: is bad. TAKEN is a good record that already has the field that is to be added. MARKED is for the caller, who finds a
+#: sentence marker inside a line.
+GOOD, BLANK, NULL, BROKEN, MISSING_FIELD, NOT_TEXT, TAKEN, UNDECODABLE, MARKED, BAD_ID = range(10)
 
 WORD_LIST = "a word list"
+MAX_ID = 2**31 - 1
+#: The memory that tokenizing takes for each byte of a record, which is always read whole.
+BYTES_PER_RECORD_BYTE = 16
+
+#: The name of the field that holds a record's document, or the names of several that are joined as lines.
+Fields = str | Sequence[str]
+
+
+def is_bad(statuses: Bytes) -> Bools:
+    """Return whether each record has a fault."""
+    return statuses > NULL
 
 
 @dataclass(frozen=True)
@@ -29,10 +43,9 @@ class TextOptions:
 
     encoding: str = "utf-8"
     framing: Framing = dataclasses.field(default_factory=Framing)
-    #: The field of each record that holds its document.
-    field: str | None = None
-    #: A field that no record may have, because it will be added.
-    new_field: str | None = None
+    field: Fields | None = None
+    #: One or more fields that no record may have, because they will be added.
+    new_field: Fields | None = None
     #: Whether a document is one sentence, whatever line breaks it has.
     join_lines: bool = False
     #: What the files should hold, for messages: "text", WORD_LIST, or "counts" in a text format.
@@ -43,11 +56,78 @@ class TextOptions:
     rewrite: Callable[[Block], Block] | None = None
     #: Whether the caller skips bad records. A line that holds a NUL is then one of them, wherever it is.
     skip_bad: bool = False
+    #: The type of the token ids in a file that does not state it, and the id that ends a document.
+    dtype: str | None = None
+    eod_id: int | None = None
+    #: The field that `RecordBatch.identifiers` copies.
+    id_field: str | None = None
+    #: Whether batches hold their rows whole, for a caller that copies them. Otherwise only the fields are read.
+    all_columns: bool = False
+    #: Whether a text may be plain although there is a `field`, as held-out text may beside a corpus of documents.
+    may_be_plain: bool = False
 
     @classmethod
-    def of(cls, encoding: str, keep_blank_lines: bool = False, skip_symbols: bool = False) -> "TextOptions":
-        """Return the options that most public functions take."""
-        return cls(encoding, Framing(keep_blank_lines, skip_symbols))
+    def of(
+        cls,
+        encoding: str,
+        keep_blank_lines: bool = False,
+        skip_symbols: bool = False,
+        field: Fields | None = None,
+        dtype: Any = None,
+        eod_id: int | None = None,
+    ) -> "TextOptions":
+        """Check and return the options that most public functions take."""
+        if not (field is None or isinstance(field, str)):
+            if not (isinstance(field, Sequence) and field and all(isinstance(each, str) for each in field)):
+                raise UsageError(f"{setting('field')} takes the name of a field, or a list of names, not {field!r:.40}")
+            field = tuple(field)
+        if eod_id is not None:
+            if not (isinstance(eod_id, Integral) and 0 <= int(eod_id) <= MAX_ID):
+                raise UsageError(f"{setting('eod_id')} must be a whole number from 0 to {MAX_ID:,}, not {eod_id!r:.40}")
+            eod_id = int(eod_id)
+        return cls(encoding, Framing(keep_blank_lines, skip_symbols), field, dtype=_id_type(dtype), eod_id=eod_id)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return _names(self.field)
+
+    @property
+    def new_fields(self) -> tuple[str, ...]:
+        return _names(self.new_field)
+
+    @property
+    def needed_fields(self) -> tuple[str, ...]:
+        """All the fields that are read from each record."""
+        return self.fields if self.id_field is None else (*self.fields, self.id_field)
+
+    def for_held_out(self) -> "TextOptions":
+        """Return the options for held-out text, which may be plain text even if the corpus has fields."""
+        return dataclasses.replace(self, may_be_plain=True)
+
+    def without_fields(self) -> "TextOptions":
+        return dataclasses.replace(self, field=None)
+
+    def reserve(self, size: int, what: str) -> None:
+        """Make sure of the memory to tokenize `size` bytes that cannot be cut up, or raise."""
+        budget = self.budget
+        if budget and budget.source and size * BYTES_PER_RECORD_BYTE * budget.threads > budget.room:
+            budget.require(size * BYTES_PER_RECORD_BYTE * budget.most_threads, f"{what}, of {size:,} bytes")
+
+
+def _names(fields: Fields | None) -> tuple[str, ...]:
+    return () if fields is None else (fields,) if isinstance(fields, str) else tuple(fields)
+
+
+def _id_type(dtype: Any) -> str | None:
+    """Return NumPy's name for a type of integers, with its byte order."""
+    if dtype is None:
+        return None
+    try:
+        if (found := np.dtype(dtype)).kind in "iu":
+            return str(found.str)
+    except (TypeError, ValueError, SyntaxError):
+        pass
+    raise UsageError(f"{setting('dtype')} must be a type of integers, such as uint16 or uint32, not {dtype!r:.40}")
 
 
 class FilePart(NamedTuple):
@@ -61,46 +141,148 @@ class FilePart(NamedTuple):
     stop: int | None = None
     #: The number of its first record in the file.
     first_line: int = 1
+    #: Its path under the folder that it was found in, or else the last part of its name.
+    relative: str = ""
 
 
 class Documents(NamedTuple):
-    """Record i has the lines of `text` from `offsets[i]` up to `offsets[i + 1]`: at least one."""
+    """The documents of a batch of records. Each has at least one line, and one that is not GOOD has one empty line."""
 
-    text: bytes
-    offsets: Int32s
-    #: For each record, GOOD or what is wrong with it. A bad record has one empty line.
+    block: Block
+    #: For each record, GOOD or what else it is.
     statuses: Bytes
+
+    @property
+    def offsets(self) -> Int32s:
+        """Record i has the block's lines from `offsets[i]` up to `offsets[i + 1]`."""
+        return cast(Int32s, self.block.documents)
+
+    def only_good(self) -> Block:
+        """Return the block without the empty lines that stand for the records that are not GOOD."""
+        block, good = self.block, self.statuses == GOOD
+        if good.all():
+            return block
+        lines = self.offsets[:-1][~good]
+        block = block._replace(documents=offsets_of(np.diff(self.offsets) * good).astype(np.int32))
+        if block.ids is not None:
+            return block._replace(ids=np.delete(block.ids, np.flatnonzero(block.ids == LINE_END)[lines]))
+        ends = line_starts(block.text)[1:] - 1
+        return block._replace(text=np.delete(np.frombuffer(block.text, np.uint8), ends[lines]).tobytes())
+
+
+class RecordBatch(ABC):
+    """Some consecutive records of one file, as they are stored. It pickles.
+
+    The methods may run in the threads that do the work, so parsing belongs in them.
+    """
+
+    options: TextOptions
+    #: What a message calls one record.
+    unit: ClassVar[str] = "row"
+
+    if TYPE_CHECKING:
+
+        @property
+        def source(self) -> str:
+            """What a message calls the file."""
+
+        @property
+        def first(self) -> int:
+            """The number of the first record in the file, from 1."""
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """The number of records, good or bad."""
+
+    @abstractmethod
+    def documents(self) -> Documents:
+        """Return each record's document, bad or not."""
+
+    def identifiers(self) -> list[bytes]:
+        """Return the value of each record's `id_field`, as JSON. A record that lacks it raises."""
+        raise UsageError(f"the records of {self.source} have no fields: drop {setting('id_field')}")
+
+    def checked_documents(self) -> Documents:
+        """Return each record's document, or raise at the first bad record."""
+        found = self.documents()
+        if found.statuses.max(initial=GOOD) > NULL:
+            record = int(is_bad(found.statuses).argmax())
+            raise self.error(record, int(found.statuses[record]))
+        return found
+
+    def sentences(self) -> Block:
+        """Return the lines of all the records, or raise at the first bad one. A null text has no lines."""
+        found = self.checked_documents()
+        return found.only_good() if self.options.framing.keep_blank_lines else found.block
+
+    def error(self, record: int, status: int) -> NgramkitError:
+        """Return the error for one of the batch's records, counted from 0, that has this status."""
+        return error_at(self.source, self.first + record, self.fault(record, status), self.unit)
+
+    def fault(self, record: int, status: int) -> str:
+        """Say what is wrong with a record. A subclass adds the faults that only it finds."""
+        if status == NULL:
+            fields = self.options.fields
+            return f"the field {quoted(fields[0])} holds null, not a string" if fields else "the text is null"
+        if status == BAD_ID:
+            return f"a token id is not from 0 to {MAX_ID:,}"
+        if status == UNDECODABLE:
+            return "the text is not valid UTF-8"
+        return f"<s> or </s> stands inside a line of the text: remove it, or use {setting('skip_symbols', True)}"
+
+
+def taken(name: str) -> str:
+    """Say that a record already has a field that is to be added."""
+    return f"the record already has the field {quoted(name)}: name another with {setting('score_field')}"
 
 
 @dataclass(frozen=True)
-class RecordBatch:
-    """Some records of a file as they are stored, one on each line of `block`. Here, each line is a document.
-
-    The methods run in the threads that do the work, so parsing belongs in them: see `ParsedBatch`.
-    """
+class LineBatch(RecordBatch):
+    """Records that are stored one on each line of `block`. Here, each line is a document: see also `ParsedBatch`."""
 
     block: Block
     options: TextOptions
+    unit = "line"
+
+    @property
+    def source(self) -> str:
+        return self.block.source
+
+    @property
+    def first(self) -> int:
+        return self.block.first_line
+
+    @property
+    def count(self) -> int:
+        return count_lines(self.block.text)
+
+    @cached_property
+    def starts(self) -> Int64s:
+        """Where each line starts, followed by where the last one ends."""
+        return line_starts(self.block.text)
+
+    def line(self, record: int) -> bytes:
+        """Return one record as it is stored."""
+        return self.block.text[self.starts[record] : self.starts[record + 1]]
 
     def sentences(self) -> Block:
-        """Return the text of all the records, or raise at the first bad one."""
         return self.options.rewrite(self.block) if self.options.rewrite else self.block.checked()
 
-    def documents(self, starts: Int64s) -> Documents:
-        """Return each record's document, bad or not. `starts` are the block's `line_starts`."""
-        text, statuses = self.block.text, np.full(len(starts) - 1, GOOD, np.uint8)
+    def documents(self) -> Documents:
+        text, statuses = self.block.text, np.full(len(self.starts) - 1, GOOD, np.uint8)
         if self._byte_fault(text):
             lines = text.split(b"\n")
             for i, line in enumerate(lines):
                 if self._byte_fault(line):
                     lines[i], statuses[i] = b" " * len(line), UNDECODABLE
             text = b"\n".join(lines)
-        return Documents(text, np.arange(len(starts), dtype=np.int32), statuses)
+        return Documents(
+            self.block._replace(text=text, documents=np.arange(len(self.starts), dtype=np.int32)), statuses
+        )
 
-    def fault(self, record: bytes, status: int) -> str:
-        """Say what is wrong with a record that has this status."""
-        marker = f"<s> or </s> stands inside a line of the text: remove it, or use {setting('skip_symbols', True)}"
-        return self._byte_fault(record) or marker
+    def fault(self, record: int, status: int) -> str:
+        return self._byte_fault(self.line(record)) or super().fault(record, status)
 
     def _byte_fault(self, text: bytes) -> str | None:
         """Say why some bytes are not text, or return None if they are."""
@@ -110,15 +292,11 @@ class RecordBatch:
         return undecodable[1] if undecodable else None
 
 
-class ParsedBatch(RecordBatch):
-    """Records that must be parsed. A subclass overrides `documents`, and `fault` if it finds faults of its own."""
+class ParsedBatch(LineBatch):
+    """Lines that must be parsed. A subclass overrides `documents`, and `fault` if it finds faults of its own."""
 
     def sentences(self) -> Block:
-        starts = line_starts(self.block.text)
-        text, offsets, statuses = self.documents(starts)
-        for line in np.flatnonzero((statuses != GOOD) & (statuses != BLANK))[:1].tolist():
-            raise self.block.error(line, self.fault(self.block.text[starts[line] : starts[line + 1]], statuses[line]))
-        return self.block._replace(text=text, documents=offsets)
+        return RecordBatch.sentences(self)
 
 
 class Reader(ABC):
@@ -140,3 +318,7 @@ class Reader(ABC):
     def split(self, part: FilePart, size: int) -> list[FilePart]:
         """Cut a whole file into parts of about `size` bytes. By default, one worker reads all of it."""
         return [part]
+
+    def count(self, part: FilePart) -> int:
+        """Return the number of records, good or bad, in one of the parts that `split` gave."""
+        return sum(records.count for records in self.read(part, None) if records)

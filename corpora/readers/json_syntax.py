@@ -1,19 +1,19 @@
-"""Check lines of JSON, and take one field's text out of each. What Python's `json` accepts is accepted."""
+"""Check lines of JSON, and take one field's value out of each. What Python's `json` accepts is accepted."""
 
-import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.arrays import Bytes, Int32s, Int64s, as_bytes
+from ...runtime.arrays import Bytes, Int64s, as_bytes, offsets_of
 from ...runtime.blueprint import helper
-from ...runtime.errors import quoted
 from ...runtime.kernels import kernel
 from ...runtime.primitives import bytes_between, copy_bytes, i64, load8, low_bytes, trailing_zeros
-from .base import BLANK, BROKEN, GOOD, MISSING_FIELD, NOT_TEXT, TAKEN, Documents
+from .base import BLANK, BROKEN, GOOD, MAX_ID, MISSING_FIELD, NOT_TEXT, NULL, TAKEN
+from .fields import FieldValues
 
 _LF, _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _E, _U = b'\n"\\,:-+.0eu'
-_OBJECT, _OBJECT_END, _LIST = b"{}["
+_OBJECT, _OBJECT_END, _LIST, _LIST_END = b"{}[]"
 _TO_CLOSER = 2  # Added to either opening bracket.
 _BOM = int.from_bytes("\ufeff".encode(), "little")
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
@@ -21,48 +21,61 @@ _TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
 )
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_WORST_RANK = 1 << 62
 
 
 class _Request(NamedTuple):
-    """What the kernel is to look for in each record."""
+    """What the kernel is to look for in each record.
+
+    A name with dots can be cut into keys in several ways. A way's rank is the sum of the weights of the dots at which
+    it cuts, and the lowest rank wins: that is the order in which `fields.find` tries them.
+    """
 
     field: Bytes
-    #: Empty if no field must be new.
-    new_field: Bytes
-    #: What stands for a line break inside the field.
-    line_break: int
+    #: For each byte of `field`, its weight if it is a dot.
+    weights: Int64s
+    #: The fields that no record may have. The i-th ends at `new_ends[i + 1]`.
+    new_fields: Bytes
+    new_ends: Int64s
 
 
-def field_texts(text: bytes, starts: Int64s, field: str, new_field: str | None, join_lines: bool) -> Documents:
-    """Return the document in each line's `field`. A line that is not a good record gets an empty document.
+class _Scratch(NamedTuple):
+    #: The bracket that will close each value that is open.
+    closers: Bytes
+    #: For each open object on the way to the field: the bytes of its name that led there, and the rank so far.
+    reached: Int64s
+    ranks: Int64s
 
-    `starts` are the offsets of the lines.
-    """
-    names = (as_bytes(name.encode(errors="surrogatepass")) for name in (field, new_field or ""))
-    request = _Request(next(names), next(names), ord("\r" if join_lines else "\n"))
+
+class JsonField(NamedTuple):
+    """One field of some lines of JSON."""
+
+    #: The strings that it holds. Any other value is NOT_TEXT or NULL.
+    strings: FieldValues
+    #: A row for each line: where the value starts and ends in the text. They are equal if there is none.
+    bounds: Int64s
+
+
+def read_field(text: bytes, starts: Int64s, field: str, new_fields: Sequence[str] = ()) -> JsonField:
+    """Check the lines, which begin at `starts`, and find a field in each."""
+    name, *new_names = (each.encode(errors="surrogatepass") for each in (field, *new_fields))
+    weights, (reached, ranks) = np.zeros(len(name), np.int64), np.zeros((2, field.count(".") + 2), np.int64)
+    if "." in field:
+        weights[as_bytes(name) == _POINT] = [max(_WORST_RANK >> 2 + i, 1) for i in range(field.count("."))]
     out, closers = np.empty((2, len(text) + 32), np.uint8)
-    offsets, statuses = np.zeros(len(starts), np.int32), np.empty(len(starts) - 1, np.uint8)
-    size = _extract(as_bytes(text), starts, request, closers, out, offsets, statuses)
-    return Documents(out[:size].tobytes(), offsets, statuses)
+    found = FieldValues(out, np.zeros(len(starts), np.int64), np.empty(len(starts) - 1, np.uint8))
+    result = JsonField(found, np.zeros((len(starts) - 1, 2), np.int64))
+    request = _Request(as_bytes(name), weights, as_bytes(b"".join(new_names)), offsets_of(list(map(len, new_names))))
+    _extract(as_bytes(text), starts, request, _Scratch(closers, reached, ranks), result)
+    return result._replace(strings=found._replace(data=out[: found.starts[-1]]))
 
 
-def fault_of(line: bytes, field: str) -> str:
-    """Return the reason why a line is BROKEN, MISSING_FIELD or NOT_TEXT."""
-    text = line.decode("utf-8-sig").rstrip("\r\n")
-    try:
-        # A file that is one JSON value, printed over many lines, starts with a bracket alone.
-        record = None if text.strip() in ("[", "{") else json.loads(text, parse_int=float)
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at column {error.pos + 1}"
-        return f"the line is not one JSON record ({cause})"
-    except RecursionError:
-        return f"the line is not a JSON record with text in {quoted(field)}"
-    if not isinstance(record, dict):
-        return "the line is not a JSON object: JSON Lines has a whole object on each line"
-    if field not in record:
-        return f"the record has no field {quoted(field)} (it has {', '.join(map(quoted, list(record)[:8])) or 'none'})"
-    kinds = {type(None): "null", bool: "true or false", float: "a number", list: "a list", dict: "an object"}
-    return f"the field {quoted(field)} holds {kinds[type(record[field])]}, not a string"
+def id_lists(text: bytes, field: JsonField) -> FieldValues:
+    """Return the lists of whole numbers that a field holds. Any other value stays NOT_TEXT or NULL."""
+    statuses = field.strings.statuses.copy()
+    found = FieldValues(np.empty(len(text) // 2, np.int32), np.zeros(len(statuses) + 1, np.int64), statuses)
+    _read_lists(as_bytes(text), field.bounds, found)
+    return found._replace(data=found.data[: found.starts[-1]])
 
 
 @helper
@@ -127,9 +140,8 @@ def _put_utf8(point: int, out: Bytes, cursor: int) -> int:
 
 
 @helper
-def _read_string(text: Bytes, i: int, line_break: int, out: Bytes, cursor: int) -> tuple[int, int, int]:
-    """Decode the string that opens at i. Returns its end or -1, the new cursor, and the number of LFs written."""
-    breaks = 0
+def _read_string(text: Bytes, i: int, out: Bytes, cursor: int) -> tuple[int, int]:
+    """Decode the string that opens at i. Returns its end or -1, and the new cursor."""
     i += 1
     while True:
         if i + 64 <= len(text):
@@ -141,7 +153,7 @@ def _read_string(text: Bytes, i: int, line_break: int, out: Bytes, cursor: int) 
                 continue
         byte = i64(text[i])
         if byte == _QUOTE or byte < 32:
-            return (i + 1 if byte == _QUOTE else -1), cursor, breaks
+            return (i + 1 if byte == _QUOTE else -1), cursor
         if byte != _BACKSLASH:
             out[cursor] = byte
             i, cursor = i + 1, cursor + 1
@@ -151,86 +163,124 @@ def _read_string(text: Bytes, i: int, line_break: int, out: Bytes, cursor: int) 
         else:
             point, i = _code_unit(text, i), i + 6
             if point < 0:
-                return -1, cursor, breaks
+                return -1, cursor
             if 0xD800 <= point < 0xE000:
                 low = _code_unit(text, i) - 0xDC00
                 is_pair = point < 0xDC00 and 0 <= low < 0x400
                 point, i = (0x10000 + ((point - 0xD800) << 10) + low if is_pair else 0xFFFD), i + 6 * is_pair
-        point = line_break if point == _LF else point
-        breaks += point == _LF
         cursor = _put_utf8(point, out, cursor)
 
 
 @helper
-def _spells(name: Bytes, out: Bytes, start: int, end: int) -> bool:
-    """Return whether `out[start:end]` equals `name`."""
-    same = end - start == len(name)
-    for j in range(len(name) * same):
-        same &= name[j] == out[start + j]
-    return same
+def _after_key(name: Bytes, at: int, out: Bytes, start: int, end: int) -> int:
+    """If `name` goes on from `at` with the key `out[start:end]`, return the place after it; or else -1."""
+    same = at + end - start <= len(name)
+    for j in range((end - start) * same):
+        same &= name[at + j] == out[start + j]
+    return at + end - start if same else -1
 
 
 @helper
-def _read_record(
-    text: Bytes, i: int, request: _Request, closers: Bytes, out: Bytes, first: int
-) -> tuple[int, int, int]:
-    """Write the field's text at `out[first:]`, and use what follows it for other strings.
+def _read_record(text: Bytes, i: int, request: _Request, scratch: _Scratch, result: JsonField, line: int) -> int:
+    """Check the record at i, note the field's value in `result`, and return the status.
 
-    Returns the status, the end of the field's text, and the number of LFs in it.
+    The part of the output that follows the field's text is used for other strings.
     """
+    closers, reached, ranks = scratch
+    out, first, name = result.strings.data, result.strings.starts[line], request.field
     i = _after_spaces(text, i + 3 * (low_bytes(load8(text, i), 3) == _BOM))
-    status, end, breaks, depth = MISSING_FIELD, first, 0, 0
-    is_wanted = is_taken = False
     if text[i] != _OBJECT:
-        return (BLANK if text[i] == _LF else BROKEN), end, breaks
-    is_key = False
+        return BLANK if text[i] == _LF else BROKEN
+    status, end, best, depth = MISSING_FIELD, first, _WORST_RANK, 0
+    # The objects up to `path_depth` lead towards the field. `matched` is how much of its name the last key reached.
+    path_depth, value_depth, matched = 1, -1, -1
+    is_key = is_wanted = is_taken = False
     while True:
-        byte, string_end, string_breaks = i64(text[i]), end, 0
+        byte, start, string_end = i64(text[i]), i, end
         has_opened = byte == _OBJECT or byte == _LIST
         if byte == _QUOTE:
-            line_break, cursor = (request.line_break, first) if is_wanted else (_LF, end)
-            i, string_end, string_breaks = _read_string(text, i, line_break, out, cursor)
+            i, string_end = _read_string(text, i, out, first if is_wanted else end)
         elif has_opened:
             closers[depth] = byte + _TO_CLOSER
             i, depth = i + 1, depth + 1
         else:
             i = _after_scalar(text, i)
         if i < 0 or (is_key and byte != _QUOTE):
-            return BROKEN, end, breaks
-        i = _after_spaces(text, i)
+            return BROKEN
+        stop, i = i, _after_spaces(text, i)
         if is_key:
             if text[i] != _COLON:
-                return BROKEN, end, breaks
-            is_wanted = depth == 1 and _spells(request.field, out, end, string_end)
-            is_taken |= depth == 1 and len(request.new_field) > 0 and _spells(request.new_field, out, end, string_end)
+                return BROKEN
+            matched = _after_key(name, reached[depth], out, end, string_end) if depth == path_depth else -1
+            is_wanted = matched == len(name) and ranks[depth] <= best
+            for j in range((len(request.new_ends) - 1) * (depth == 1)):
+                after = _after_key(request.new_fields, request.new_ends[j], out, end, string_end)
+                is_taken |= after == request.new_ends[j + 1]
             i, is_key = _after_spaces(text, i + 1), False
             continue
+        is_null = byte == _NULL & 255
         if is_wanted:
-            status, end, breaks, is_wanted = (GOOD if byte == _QUOTE else NOT_TEXT), string_end, string_breaks, False
+            status = GOOD if byte == _QUOTE else NULL if is_null else NOT_TEXT
+            end, best, value_depth = string_end, ranks[path_depth], path_depth if has_opened else -1
+            result.strings.starts[line + 1], result.bounds[line, 0], result.bounds[line, 1] = end, start, stop
+        elif 0 <= matched < len(name) and name[matched] == _POINT:
+            if byte == _OBJECT:
+                reached[depth], ranks[depth] = matched + 1, ranks[path_depth] + request.weights[matched]
+                path_depth = depth
+            elif is_null and status == MISSING_FIELD:
+                status = NULL
+        is_wanted, matched = False, -1
         while depth and text[i] == closers[depth - 1]:
-            i, depth, has_opened = _after_spaces(text, i + 1), depth - 1, False
+            depth, has_opened = depth - 1, False
+            if depth == value_depth:
+                result.bounds[line, 1], value_depth = i + 1, -1
+            i, path_depth = _after_spaces(text, i + 1), depth if depth < path_depth else path_depth
         if not depth and text[i] == _LF:
-            return (TAKEN if status == GOOD and is_taken else status), end, breaks
+            return TAKEN if status <= NULL and is_taken else status
         if not has_opened:
             if not depth or text[i] != _COMMA:
-                return BROKEN, end, breaks
+                return BROKEN
             i = _after_spaces(text, i + 1)
         is_key = closers[depth - 1] == _OBJECT_END
 
 
 @kernel
-def _extract(
-    text: Bytes, starts: Int64s, request: _Request, closers: Bytes, out: Bytes, offsets: Int32s, statuses: Bytes
-) -> int:
-    """Write each line's document to `out`, fill `offsets` and `statuses`, and return the size of the output.
+def _extract(text: Bytes, starts: Int64s, request: _Request, scratch: _Scratch, result: JsonField) -> None:
+    """Fill `result` with each line's field.
 
     No scan passes an LF, and every line ends in one, so nothing reads past the text.
     """
+    strings = result.strings
+    for line in range(len(strings.statuses)):
+        status = _read_record(text, starts[line], request, scratch, result, line)
+        strings.statuses[line] = status
+        if status != GOOD:
+            strings.starts[line + 1] = strings.starts[line]
+
+
+@kernel
+def _read_lists(text: Bytes, bounds: Int64s, out: FieldValues) -> None:
+    """Parse each value that is NOT_TEXT, and mark it GOOD if it is a list of whole numbers. It is valid JSON.
+
+    A number that cannot be a token id becomes -1.
+    """
     size = 0
-    for line in range(len(statuses)):
-        status, end, breaks = _read_record(text, starts[line], request, closers, out, size)
-        size = end if status == GOOD else size
-        out[size] = _LF
-        size += 1
-        statuses[line], offsets[line + 1] = status, offsets[line] + 1 + breaks * (status == GOOD)
-    return size
+    for line in range(len(out.statuses)):
+        i = bounds[line, 0]
+        if out.statuses[line] == NOT_TEXT and text[i] == _LIST:
+            i = _after_spaces(text, i + 1)
+            while text[i] == _MINUS or _ZERO <= text[i] <= _ZERO + 9:
+                is_negative, value = text[i] == _MINUS, 0
+                i += is_negative
+                while _ZERO <= text[i] <= _ZERO + 9:
+                    value = 10 * value + i64(text[i]) - _ZERO if value <= MAX_ID else value
+                    i += 1
+                out.data[size] = -1 if is_negative or value > MAX_ID else value
+                size += 1
+                i = _after_spaces(text, i)
+                i = _after_spaces(text, i + 1) if text[i] == _COMMA else i
+            if text[i] == _LIST_END:
+                out.statuses[line] = GOOD
+            else:
+                size = out.starts[line]
+        out.starts[line + 1] = size

@@ -11,20 +11,17 @@ from ...runtime.inputs import InputFile, reading
 from .. import lines
 from ..blocks import Block, count_lines
 from ..lines import LongLineError, read_lines, text_format
-from .base import FilePart, Reader, RecordBatch
-
-#: The memory that tokenizing takes for each byte of a line, which is always read whole.
-_BYTES_PER_LINE_BYTE = 16
+from .base import BYTES_PER_RECORD_BYTE, FilePart, LineBatch, Reader, RecordBatch
 
 
 class PlainText(Reader):
     """Reads files that have one record on each line."""
 
     #: What a block of lines is wrapped in. Other formats of one record per line change this.
-    records: ClassVar[type[RecordBatch]] = RecordBatch
+    records: ClassVar[type[LineBatch]] = LineBatch
 
     def read(self, part: FilePart, action: str | None) -> Iterator[RecordBatch | None]:
-        blocks = self._whole(part, action) if part.stop is None else _byte_range(part, part.stop)
+        blocks = self.whole(part, action) if part.stop is None else _byte_range(part, part.stop)
         return (None if block is None else self.records(block, self.options) for block in blocks)
 
     def split(self, part: FilePart, size: int) -> list[FilePart]:
@@ -37,7 +34,7 @@ class PlainText(Reader):
                     return [part._replace(start=at, stop=min(at + size, length)) for at in range(0, length, size)]
         return [part]
 
-    def _whole(self, part: FilePart, action: str | None) -> Iterator[Block | None]:
+    def whole(self, part: FilePart, action: str | None) -> Iterator[Block | None]:
         """Yield the blocks of a whole file, or raise if it is another kind of file."""
         content = self.options.content
         with reading(part.path) as file:
@@ -56,14 +53,14 @@ class PlainText(Reader):
         if budget is None or budget.source is None:
             yield from read()
             return
-        cost = _BYTES_PER_LINE_BYTE * budget.threads
+        cost = BYTES_PER_RECORD_BYTE * budget.threads
         try:
             for block in read(longest=None if budget.is_soft else budget.room // cost):
                 if block and budget.is_soft and len(block.text) > 2 * lines.BLOCK_BYTES:
                     budget.require(len(block.text) * cost, f"a line near {block.source}, line {block.first_line}")
                 yield block
         except LongLineError as error:
-            needed = error.size * _BYTES_PER_LINE_BYTE * budget.most_threads
+            needed = error.size * BYTES_PER_RECORD_BYTE * budget.most_threads
             budget.require(needed, f"lines of up to {error.size:,} bytes, from {error.place}")
             raise
 

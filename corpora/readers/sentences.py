@@ -4,7 +4,7 @@ from collections.abc import ItemsView, Iterable, Iterator, Mapping, Set
 from itertools import islice
 from typing import Any
 
-from ...runtime.errors import NgramkitError, error_at, printable
+from ...runtime.errors import NgramkitError, error_at, printable, setting
 from ...runtime.progress import progress
 from .. import lines
 from ..blocks import Block, count_lines
@@ -47,7 +47,7 @@ def iterate_text(text: Iterable[Any], what: str = "the text") -> Iterator[Any]:
     A dict or a table can be iterated, but would give its keys, its columns or its rows.
     """
     kind = type(text).__name__
-    if isinstance(text, Mapping | ItemsView) or _is_table(text):
+    if isinstance(text, Mapping | ItemsView) or is_table(text):
         raise NgramkitError(f"{what} cannot be a {kind}: pass only its strings, such as those of one field or column")
     if isinstance(text, _BYTES):
         raise NgramkitError(f"{what} cannot be {kind}: pass a path as a string, or the decoded lines as a list")
@@ -57,14 +57,14 @@ def iterate_text(text: Iterable[Any], what: str = "the text") -> Iterator[Any]:
         raise NgramkitError(f"{what} must be a path or an iterable of strings, not {text!r:.40}") from None
 
 
-def _is_table(value: object) -> bool:
+def is_table(value: object) -> bool:
     """Return whether this is a table of pandas, Polars, Arrow or Hugging Face's datasets."""
     return hasattr(type(value), "columns") or hasattr(type(value), "features")
 
 
 def _has_named_fields(value: Any) -> bool:
     """Return whether this is a record: a dict, a named tuple, a table, or a row of pandas, NumPy or SQLite."""
-    if isinstance(value, Mapping) or _is_table(value) or hasattr(value, "_fields"):
+    if isinstance(value, Mapping) or is_table(value) or hasattr(value, "_fields"):
         return True
     names = value.keys() if hasattr(value, "keys") else getattr(getattr(value, "dtype", None), "names", None) or ()
     return any(isinstance(name, str) for name in names)
@@ -82,4 +82,6 @@ def _as_string(sentence: Any, line: int) -> str:
         except TypeError:
             pass
     cause = f"a sentence must be a string or a list of strings, not {printable(repr(sentence)):.40}"
-    raise error_at("the sentences", line, cause + ": pass only the field that holds the text" * is_record)
+    raise error_at(
+        "the sentences", line, cause + f": name the field that holds the text with {setting('field')}" * is_record
+    )

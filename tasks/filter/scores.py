@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...corpora.blocks import line_starts
 from ...corpora.corpus import framed_corpus
 from ...corpora.framing import Framing, misplaced_markers
 from ...corpora.readers.base import BLANK, GOOD, MARKED, TAKEN, RecordBatch
-from ...corpora.spans import split
+from ...corpora.tokens import tokens_of
 from ...corpora.wordtable import UNK
 from ...models.protocol import Scorer
 from ...runtime.arrays import Bools, Float64s, Int32s
+from ...runtime.errors import NgramkitError
 
 
 class RecordCounts(NamedTuple):
@@ -81,14 +81,14 @@ class RecordScorer:
 
     def __call__(self, records: RecordBatch) -> ScoredRecords:
         """Return the scores of a block's records, or raise at a bad record that may not be skipped."""
-        block, framing = records.block, records.options.framing
-        starts = line_starts(block.text)
-        text, offsets, statuses = records.documents(starts)
-        allow_tags = records.options.field is not None and not framing.skip_symbols
-        spans, lines = split(self.model.tokenizer.prepare(text, allow_tags=allow_tags))
+        if not hasattr(records, "block"):
+            raise NgramkitError(f"filter copies lines of text or of JSON, which {records.source} does not have")
+        framing, (block, statuses) = records.options.framing, records.documents()
+        found = tokens_of(block, self.model.tokenizer)
+        block, lines, offsets = found.block, found.lines, found.documents
         means, unknown = [], []
         for model in [self.model] if self.against is None else [self.model, self.against]:
-            ids = (vocabulary := model.vocabulary).table.look_up(spans)
+            ids = found.ids_in((vocabulary := model.vocabulary).table)
             if not framing.skip_symbols:
                 statuses[np.searchsorted(offsets, misplaced_markers(ids, lines), "right") - 1] = MARKED
             corpus = framed_corpus(block, ids, lines, vocabulary, Framing(keep_blank_lines=True, skip_symbols=True))
@@ -101,7 +101,7 @@ class RecordScorer:
         fatal, first_bad = bad[statuses[bad] == TAKEN] if self.skip_bad else bad, None
         if len(bad):
             line = int((fatal if len(fatal) else bad)[0])
-            error = block.error(line, records.fault(block.text[starts[line] : starts[line + 1]], statuses[line]))
+            error = records.error(line, statuses[line])
             if len(fatal):
                 raise error
             first_bad = error.template

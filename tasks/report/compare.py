@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...corpora.readers.base import TextOptions
-from ...corpora.text_source import Text, TextSource
+from ...corpora.readers.base import Fields, TextOptions
+from ...corpora.readers.sentences import is_table
+from ...corpora.text_source import Text, TextSource, shown_name
 from ...corpora.tokenizers import Form, Kind
 from ...models.files import load_beside_text
 from ...models.protocol import Base, Scorer, nll_factor
@@ -28,6 +29,9 @@ def report(
     tokenizer: Kind | None = None,
     lowercase: bool = False,
     normalize: Form | None = None,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
     keep_blank_lines: bool = False,
     skip_symbols: bool = False,
     encoding: str = "utf-8",
@@ -43,6 +47,9 @@ def report(
         tokenizer: The tokenizer for models that are given as files, in place of their own.
         lowercase: Whether those models lowercase the text.
         normalize: The Unicode normal form that those models apply, such as "NFC".
+        field: The field of each record that holds its document, or a list of fields to join as lines.
+        dtype: The type of the token ids in a file that has no header, such as "uint16".
+        eod_id: The token id that ends a document.
         keep_blank_lines: Whether a blank line is an empty sentence, and not skipped.
         skip_symbols: Whether to drop `<s>`, `</s>` and `<unk>` where the text has them.
         encoding: The encoding of the text files.
@@ -58,9 +65,16 @@ def report(
         'order 2'
     """
     check_report_settings(base, seed)
-    named, options = _named(models, "model"), TextOptions.of(encoding, keep_blank_lines, skip_symbols)
+    named, options = (
+        _named(models, "model"),
+        TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id),
+    )
+    tests = _named(tests, "text")
     with using_threads(threads):
-        texts = [held_out(name, TextSource.of(text, options)) for name, text in _named(tests, "text").items()]
+        texts = [
+            held_out(name, TextSource.of(text, options.for_held_out() if len(tests) > 1 else options))
+            for name, text in tests.items()
+        ]
         by_model = []
         for name, model in named.items():
             size = None
@@ -80,9 +94,9 @@ def check_report_settings(base: Base, seed: int) -> None:
 def _named(items: Any, kind: str) -> dict[str, Any]:
     """Return one item, a list or a mapping as a dict by name. `kind` names the items that are not files."""
     if not isinstance(items, Mapping):
-        listed = [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
+        listed = [items] if isinstance(items, str) or is_table(items) or not isinstance(items, Iterable) else items
         items = {
-            TextSource.of(item, TextOptions()).name if isinstance(item, str | os.PathLike) else f"{kind} {i}": item
+            shown_name(os.fspath(item)) if isinstance(item, str | os.PathLike) else f"{kind} {i}": item
             for i, item in enumerate(listed, 1)
         }
     if not items:

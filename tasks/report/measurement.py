@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...corpora.corpus import spell
-from ...corpora.spans import split
+from ...corpora.spans import joined_lines, split
 from ...corpora.text_source import TextSource
+from ...corpora.tokenizers import Tokenizer
+from ...corpora.tokens import tokens_of
 from ...corpora.wordtable import BOS, EOS, UNK, WordCollector
 from ...models.protocol import Base, Scorer, nll_factor
 from ...runtime.arrays import Array, Float32s, Float64s, Int64s
@@ -63,12 +65,30 @@ class _Part(NamedTuple):
 
 def held_out(name: str, text: TextSource) -> HeldOut:
     """Read a text into memory, and count its bytes."""
-    source, markers, size = text.held(), WordCollector().table(), 0
-    for block in filter(None, source.blocks(None)):
-        spans, _ = split(block.text)
-        lengths, ids = spans.bounds[1::2] - spans.bounds[::2], markers.look_up(spans)
-        size += int((lengths[(ids != BOS) & (ids != EOS)] + 1).sum())
-    return HeldOut(name, source, size)
+    source = text.held()
+    return HeldOut(name, source, sum(_bytes_of_words(block.text) for block in filter(None, source.blocks(None))))
+
+
+def _bytes_of_words(text: bytes) -> int:
+    spans = split(text)[0]
+    lengths, ids = spans.bounds[1::2] - spans.bounds[::2], WordCollector().table().look_up(spans)
+    return int((lengths[(ids != BOS) & (ids != EOS)] + 1).sum())
+
+
+def _bytes_of_ids(text: HeldOut, tokenizer: Tokenizer) -> int:
+    """Return what token ids add to a text's `size`: the bytes of the text that the tokenizer decodes them to."""
+    size = 0
+    for block in text.source.blocks(None) if text.source.has_documents else ():
+        if block and block.ids is not None:
+            tokens = tokens_of(block, tokenizer)
+            spelt = joined_lines(tokens.spans(), tokens.lines.astype(np.int64))
+            if tokenizer.model:
+                decoded = (
+                    tokenizer.subwords().continuation(line.split(" ")[:-1]) for line in spelt.decode().split("\n")
+                )
+                spelt = "\n".join(decoded).encode()
+            size += _bytes_of_words(spelt)
+    return size
 
 
 def measure(name: str, model: Scorer, size: int | None, text: HeldOut, base: Base) -> Measurement:
@@ -101,7 +121,7 @@ def measure(name: str, model: Scorer, size: int | None, text: HeldOut, base: Bas
     total = summarize(model, totals_of(part.sums for part in parts), text.source, base, name)
     fields = {"model": name, "text": text.name, **asdict(total)}
     fields |= {
-        "bits_per_byte": total.nll / -factor * log2(10) / max(text.size, 1),
+        "bits_per_byte": total.nll / -factor * log2(10) / max(text.size + _bytes_of_ids(text, model.tokenizer), 1),
         "oov_rate": total.oovs / max(total.tokens - total.sentences, 1),
         "model_ngrams": sum(facts["ngrams"]),
         "model_parameters": facts.get("parameters", 0),

@@ -13,7 +13,7 @@ from .totals import Totals, totals_of
 
 def totals_on(cluster: Cluster, model: Scorer, text: TextSource, factor: float) -> Totals:
     """Return the totals of a text, whose parts the cluster's workers score."""
-    parts, models = cluster.split(text), send_models(cluster, model)
+    parts, models = cluster.split(text, join=True), send_models(cluster, model)
     found = cluster.stream("scoring", _totals, [(part, *models, factor) for part in parts])
     return Totals(*map(sum, zip(*found, strict=True)))
 

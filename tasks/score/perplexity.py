@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from ...corpora.readers.base import TextOptions
+from ...corpora.readers.base import Fields, TextOptions
 from ...corpora.text_source import Text, TextSource
 from ...models.protocol import Base, Scorer, nll_factor
 from ...runtime.errors import NgramkitError, UsageError, setting
@@ -20,6 +20,9 @@ def perplexity(
     base: Base = "e",
     cache: bool = False,
     dev: Text | None = None,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
     keep_blank_lines: bool = False,
     skip_symbols: bool = False,
     encoding: str = "utf-8",
@@ -30,10 +33,13 @@ def perplexity(
 
     Args:
         model: The model to score with.
-        text: A path, an iterable of sentences, or an iterable of `Path`s.
+        text: A path, an iterable of sentences, or any other text of docs/data-sets.md.
         base: The base of the logarithm: "e", 2 or 10.
         cache: Whether to mix in what the text has already said. It needs `dev`.
         dev: Held-out text on which to tune the cache.
+        field: The field of each record that holds its document, or a list of fields to join as lines.
+        dtype: The type of the token ids in a file that has no header, such as "uint16".
+        eod_id: The token id that ends a document.
         keep_blank_lines: Whether a blank line is an empty sentence, as in KenLM, instead of being skipped.
         skip_symbols: Whether to drop `<s>` and `</s>` inside a line, instead of refusing the line.
         encoding: The encoding of a text file.
@@ -51,11 +57,12 @@ def perplexity(
     """
     check_cache(cache, dev)
     require_distribution(model)
-    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols)
+    options = TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id)
     source, factor = TextSource.of(text, options), nll_factor(base)
     with using_threads(threads):
         if scheduler is None:
-            return evaluate(model, source, base, None if dev is None else TextSource.of(dev, options))
+            held_out = None if dev is None else TextSource.of(dev, options.for_held_out())
+            return evaluate(model, source, base, held_out)
         if cache:
             raise NgramkitError("a cache reads the text in order, so it cannot run on a cluster")
         with cluster_at(scheduler, [source]) as cluster:

@@ -1,6 +1,8 @@
 """The rows that `score` prints, formatted a block at a time."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +12,16 @@ from ...corpora.spans import Spans
 from ...corpora.text_source import TextSource
 from ...corpora.wordtable import BOS, UNK
 from ...models.protocol import Base, Scorer, nll_factor
-from ...runtime.arrays import Bytes, Float64s, Int32s, Int64s, as_bytes, offsets_of
+from ...runtime.arrays import Array, Bytes, Float64s, Int32s, Int64s, as_bytes, offsets_of
 from ...runtime.blueprint import helper
 from ...runtime.decimals import NUMBER_BYTES, put_float, put_integer
+from ...runtime.errors import UsageError, quoted, setting
 from ...runtime.kernels import kernel
 from ...runtime.primitives import bytes_between, copy_bytes, i64, trailing_zeros
+from .documents import ScoredDocuments, scored_documents
 from .sentences import ScoredBlock, perplexity_of, scored_blocks
 
-FIELDS = ("nll", "tokens", "oovs", "perplexity", "text")
+_NUMBERS = ("nll", "tokens", "oovs", "perplexity")
 
 # The fixed pieces of a row, in JSON and in TSV. The list of tokens is JSON in both.
 _PIECES = [
@@ -56,28 +60,76 @@ class _Tokens(NamedTuple):
     orders: Bytes
 
 
+def column_names(text: TextSource, per_token: bool) -> list[str]:
+    """Return the names of a row's fields. A document's row has its identifier, if any, in place of the text."""
+    label = text.options.id_field if text.has_documents else "text"
+    names = [*_NUMBERS, *([] if label is None else [label]), *["per_token"] * per_token]
+    if len(set(names)) < len(names):
+        raise UsageError(f"{setting('id_field')} cannot be {quoted(label or '')}, which every row has already")
+    return names
+
+
 def score_rows(model: Scorer, text: TextSource, base: Base, as_json: bool, per_token: bool) -> Iterator[memoryview]:
     """Score a text, and yield its rows as JSON Lines or TSV, a block at a time."""
-    factor = nll_factor(base)
-    column = [pair[not as_json] for pair in _PIECES]
+    factor, has_documents = nll_factor(base), text.has_documents
+    every_line = replace(text.framing, keep_blank_lines=True)
+    column = [pair[not as_json] for pair in (_document_pieces(text.options.id_field) if has_documents else _PIECES)]
     pieces = _Pieces(as_bytes(b"".join(column) + bytes(8)), offsets_of(list(map(len, column))))
 
-    def rows(scored: ScoredBlock) -> memoryview:
+    def tokens_of(scored: ScoredBlock) -> _Tokens:
         block, corpus, scores, sums = scored
-        size = len(block.text) * (6 if as_json else 1) + len(corpus) * (96 + 4 * NUMBER_BYTES) + 64
-        spellings, nll = Spans(pieces.text, corpus.ids[:0]), sums.nll[:0]
-        if per_token:
-            spellings, nll = (
-                spell(block, model.tokenizer, corpus.vocabulary, text.framing),
-                factor * scores.log10_probs,
-            )
-            size += 6 * len(spellings.text) + len(corpus.ids) * (64 + NUMBER_BYTES)
-        tokens = _Tokens(spellings, corpus.ids, corpus.offsets, nll, scores.orders)
-        numbers = np.stack([sums.nll, sums.tokens, sums.oovs, perplexity_of(sums.nll, sums.tokens, factor)], axis=1)
-        out = np.empty(size, np.uint8)
-        return out[: _format(as_bytes(block.text), numbers, tokens, pieces, as_json, per_token, out)].data
+        if not per_token:
+            return _Tokens(Spans(pieces.text, corpus.ids[:0]), corpus.ids, corpus.offsets, sums.nll[:0], scores.orders)
+        spellings = spell(block, model.tokenizer, corpus.vocabulary, every_line)
+        return _Tokens(spellings, corpus.ids, corpus.offsets, factor * scores.log10_probs, scores.orders)
 
-    return scored_blocks(model, text, factor, rows, per_token=per_token)
+    def rows(labels: bytes, escapes: bool, tokens: _Tokens, nll: Array, counts: Array, oovs: Array) -> memoryview:
+        size = len(labels) * (6 if escapes else 1) + len(nll) * (96 + len(column[_TEXT]) + 4 * NUMBER_BYTES) + 64
+        if per_token:
+            bounds = tokens.spellings.bounds
+            size += 6 * int((bounds[1::2] - bounds[::2]).sum()) + len(tokens.ids) * (64 + NUMBER_BYTES)
+        numbers = np.stack([nll, counts, oovs, perplexity_of(nll, counts, factor)], axis=1)
+        out = np.empty(size, np.uint8)
+        return out[: _format(as_bytes(labels), numbers, tokens, pieces, escapes, per_token, out)].data
+
+    def of_sentences(scored: ScoredBlock) -> memoryview:
+        return rows(
+            scored.block.text, as_json, tokens_of(scored), scored.sums.nll, scored.sums.tokens, scored.sums.oovs
+        )
+
+    def of_documents(scored: ScoredDocuments) -> memoryview:
+        tokens, identifiers = tokens_of(scored.lines), scored.identifiers or [b""] * len(scored.nll)
+        labels = b"\n".join([*(identifiers if as_json else map(_as_cell, identifiers)), b""])
+        tokens = _by_document(tokens, scored) if per_token else tokens
+        return rows(labels, False, tokens, scored.nll, scored.tokens, scored.oovs)
+
+    if has_documents:
+        return scored_documents(model, text, factor, of_documents, per_token)
+    return scored_blocks(model, text, factor, of_sentences, per_token=per_token)
+
+
+def _document_pieces(id_field: str | None) -> list[tuple[bytes, bytes]]:
+    """Return `_PIECES` as they are for documents, whose identifiers are JSON already."""
+    pieces = list(_PIECES)
+    pieces[_TEXT] = (b"", b"") if id_field is None else (f", {json.dumps(id_field)}: ".encode(), b"\t")
+    pieces[_END], pieces[_LIST], pieces[_NAN] = (b"}\n", b"\n"), (b', "per_token": [', b"\t["), (b"null", b"null")
+    return pieces
+
+
+def _as_cell(value: bytes) -> bytes:
+    """Return a JSON value for TSV: a string loses its quotes, and has spaces for its line breaks."""
+    if not value.startswith(b'"'):
+        return value
+    text: bytes = json.loads(value).encode(errors="replace") if b"\\" in value else value[1:-1]
+    return text.replace(b"\n", b" ").replace(b"\r", b" ")
+
+
+def _by_document(tokens: _Tokens, scored: ScoredDocuments) -> _Tokens:
+    """Return the tokens of the lines that count, with offsets for documents in place of those for lines."""
+    lengths = np.diff(tokens.offsets)
+    kept = np.flatnonzero(np.repeat(scored.counted, lengths))
+    offsets = offsets_of(lengths[scored.counted])[scored.offsets].astype(np.int32)
+    return _Tokens(tokens.spellings.take(kept), tokens.ids[kept], offsets, tokens.nll[kept], tokens.orders[kept])
 
 
 @helper
@@ -136,11 +188,12 @@ def _put_tokens(tokens: _Tokens, sentence: int, pieces: _Pieces, out: Bytes, cur
 
 @kernel
 def _format(
-    text: Bytes, numbers: Float64s, tokens: _Tokens, pieces: _Pieces, as_json: bool, per_token: bool, out: Bytes
+    text: Bytes, numbers: Float64s, tokens: _Tokens, pieces: _Pieces, escapes: bool, per_token: bool, out: Bytes
 ) -> int:
     """Write a row for each line of `text`, and return the output's length.
 
-    `numbers` has a row per line, and a column for each of the first four fields.
+    `numbers` has a row per line, and a column for each of the first four fields. With `escapes`, the text is escaped
+    for JSON.
     """
     cursor = start = 0
     for sentence in range(len(numbers)):
@@ -159,7 +212,7 @@ def _format(
         stop = end
         while stop > start and text[stop - 1] == 13:
             stop -= 1
-        cursor = _put_text(text, start, stop, as_json, out, _put(pieces, _TEXT, out, cursor))
+        cursor = _put_text(text, start, stop, escapes, out, _put(pieces, _TEXT, out, cursor))
         start = end + 1
         if per_token:
             cursor = _put_tokens(tokens, sentence, pieces, out, _put(pieces, _LIST, out, cursor))

@@ -1,24 +1,23 @@
 """Score text, sentence by sentence, as a stream."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ...corpora.blocks import Block
-from ...corpora.corpus import Corpus, collect_corpus, spell
+from ...corpora.corpus import Corpus
 from ...corpora.framing import Framing
-from ...corpora.readers.base import TextOptions
 from ...corpora.spans import Spans
-from ...corpora.text_source import Text, TextSource
+from ...corpora.text_source import TextSource
+from ...corpora.tokens import with_all_lines
 from ...corpora.wordtable import BOS, EOS, UNK
-from ...models.protocol import Base, LanguageModel, Scorer, TokenScores, nll_factor, require_model, require_scorer
+from ...models.protocol import Scorer, TokenScores, require_scorer
 from ...runtime.arrays import MAX_INDEX, Float64s, Int32s, Int64s
 from ...runtime.errors import warn
 from ...runtime.kernels import kernel
 from ...runtime.primitives import i64, mix
-from ...runtime.threads import ordered_map, using_threads
+from ...runtime.threads import ordered_map
 
 R = TypeVar("R")
 
@@ -46,25 +45,6 @@ class ScoredBlock(NamedTuple):
     corpus: Corpus
     scores: TokenScores
     sums: Sums
-
-
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """The result of `score`: arrays with one value per sentence."""
-
-    nll: Float64s
-    tokens: Int64s
-    oovs: Int64s
-    #: With `per_token`, a list for each sentence of dicts with `token`, `nll`, `order` and `oov`.
-    per_token: list[list[dict[str, object]]] | None
-    _factor: float
-
-    @property
-    def perplexity(self) -> Float64s:
-        return perplexity_of(self.nll, self.tokens, self._factor)
-
-    def __len__(self) -> int:
-        return len(self.nll)
 
 
 def perplexity_of(nll: Float64s | float, tokens: Int64s | int, factor: float) -> Float64s:
@@ -103,6 +83,7 @@ def score_block(
     model: Scorer, block: Block, framing: Framing, factor: float, name: str = "the model", per_token: bool = True
 ) -> ScoredBlock:
     """Score one block in this thread. `name` is what a warning calls the model."""
+    block = with_all_lines(block, model.tokenizer)
     corpus = model.corpus_of(block, framing)
     scores = model.token_scores(corpus) if per_token else model.summands(corpus)
     if len(scores.orders) and scores.log10_probs.max(initial=0) > _ROUNDING:
@@ -117,84 +98,6 @@ def warn_of_oovs(words: int, oovs: int, name: str = "the model") -> None:
             f"{oovs:,} of {words:,} words are unknown to {name}: "
             "the tokenizer or the letter case probably differs from its training text's"
         )
-
-
-def score(
-    model: Scorer,
-    text: Text,
-    *,
-    bos: bool = True,
-    eos: bool = True,
-    base: Base = "e",
-    per_token: bool = False,
-    skip_symbols: bool = False,
-    encoding: str = "utf-8",
-    threads: int | None = None,
-) -> Scores:
-    """Score each sentence of a text. A blank line is an empty sentence.
-
-    Args:
-        model: The model to score with.
-        text: A path, an iterable of sentences, or an iterable of `Path`s.
-        bos: Whether to start each sentence with `<s>`.
-        eos: Whether to end each sentence with `</s>`.
-        base: The base of the logarithm: "e", 2 or 10.
-        per_token: Whether to give each token's NLL, matched order and mark of an unknown word too.
-        skip_symbols: Whether to drop `<s>` and `</s>` inside a line, instead of refusing the line.
-        encoding: The encoding of a text file.
-        threads: The number of threads. The default is one per core.
-
-    Returns:
-        An object with the arrays `nll`, `tokens`, `oovs` and `perplexity`, and with `per_token` if it was asked for.
-
-    Example:
-        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
-        >>> ngramkit.score(model, ["the cat sat", "a bird"]).oovs.tolist()
-        [0, 2]
-    """
-    framing, factor = Framing(True, skip_symbols, bool(bos), bool(eos)), nll_factor(base)
-
-    def finish(scored: ScoredBlock) -> tuple[Sums, list[list[dict[str, object]]]]:
-        if not per_token:
-            return scored.sums, []
-        spellings = spell(scored.block, model.tokenizer, scored.corpus.vocabulary, framing)
-        return scored.sums, token_details(scored, spellings, factor, range(len(scored.corpus)))
-
-    with using_threads(threads):
-        parts = list(
-            scored_blocks(
-                model, TextSource.of(text, TextOptions(encoding, framing)), factor, finish, per_token=per_token
-            )
-        )
-    return Scores(
-        np.concatenate([np.empty(0), *(sums.nll for sums, _ in parts)]),
-        np.concatenate([np.empty(0, np.int64), *(sums.tokens for sums, _ in parts)]),
-        np.concatenate([np.empty(0, np.int64), *(sums.oovs for sums, _ in parts)]),
-        [sentence for _, details in parts for sentence in details] if per_token else None,
-        factor,
-    )
-
-
-def encode(model: LanguageModel, text: Text, *, encoding: str = "utf-8") -> Corpus:
-    """Turn a text into the model's word ids.
-
-    Args:
-        model: The model whose tokenizer and vocabulary to use.
-        text: A path, an iterable of sentences, or an iterable of `Path`s.
-        encoding: The encoding of a text file.
-
-    Returns:
-        A `Corpus` with a sentence for every line, markers included.
-
-    Example:
-        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
-        >>> [model.vocabulary[i] for i in ngramkit.encode(model, ["the bird"]).ids]
-        ['<s>', 'the', '<unk>', '</s>']
-    """
-    require_model(model)
-    source = TextSource.of(text, TextOptions.of(encoding, keep_blank_lines=True))
-    corpus = collect_corpus(source.blocks("reading"), model.tokenizer, source.framing, spell_unknown=True)
-    return corpus.in_vocabulary(model.vocabulary)
 
 
 def token_details(

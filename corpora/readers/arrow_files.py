@@ -1,0 +1,173 @@
+"""Parquet and Arrow files, which pyarrow reads a piece at a time, and only the columns that are needed."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from ...runtime.errors import NgramkitError, printable
+from ...runtime.file_kinds import ARROW, PARQUET
+from ...runtime.inputs import reading
+from ...runtime.outputs import suffixes
+from ...runtime.progress import progress
+from .. import lines
+from .arrow_batch import arrow_batches, check_schema, pa
+from .base import FilePart, Reader, RecordBatch
+
+#: A dictionary's encoding hides the size of the strings in it, so a batch's rows are limited too.
+_MOST_ROWS = 1 << 14
+
+
+class _TableReader(Reader):
+    """What the two formats share: opening a file, and naming what is wrong with it."""
+
+    has_fields = True
+    #: What the first bytes of such a file say that it is.
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def schema(self, part: FilePart) -> Any:
+        """Return the file's `pyarrow.Schema`, with its metadata."""
+
+    @contextmanager
+    def _opened(self, part: FilePart) -> Iterator[Any]:
+        """Open the file for pyarrow. A pipe, or a file that was compressed as a whole, is first read into memory."""
+        try:
+            if os.path.isfile(part.path) and not suffixes(part.name)[1]:
+                with pa.OSFile(os.fsencode(part.path)) as file:
+                    yield file
+            else:
+                with reading(part.path) as stream:
+                    content = b"".join(iter(lambda: stream.read(1 << 24), b""))
+                yield pa.BufferReader(content)
+        except pa.ArrowMemoryError as error:  # A damaged file may claim any size.
+            raise NgramkitError(f"{part.name} is damaged, or has a piece too large for the memory: {error}") from None
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise self._fault(part, error) from None
+
+    def _fault(self, part: FilePart, error: Exception) -> NgramkitError:
+        """Return the error for a file that pyarrow has refused."""
+        if os.path.isfile(part.path) or not os.path.exists(part.path):
+            with reading(part.path) as file:
+                if file.kind != self.kind:
+                    return file.refuse(self.kind, file.kind or ("something else" if file.first_bytes else "empty"))
+        return NgramkitError(f"{part.name} is damaged or cut short: {printable(str(error).strip())[:200]}")
+
+
+class Parquet(_TableReader):
+    """Reads Parquet files. A part of one is a range of its row groups."""
+
+    kind = PARQUET
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        import pyarrow.parquet
+
+        self._library = pyarrow.parquet
+
+    def read(self, part: FilePart, action: str | None) -> Iterator[RecordBatch | None]:
+        options, first = self.options, part.first_line
+        with self._parquet(part) as file:
+            check_schema(file.schema_arrow, part.name, options)
+            columns = None if options.all_columns else list(dict.fromkeys(options.needed_fields))
+            groups = {i: file.metadata.row_group(i) for i in range(file.num_row_groups)[part.start : part.stop]}
+            with progress(action, sum(each.num_rows for each in groups.values()), " rows") as advance:
+                for i, group in groups.items():
+                    rows = min(1 + group.num_rows * lines.BLOCK_BYTES // self._size(group), _MOST_ROWS)
+                    tables = file.iter_batches(rows, [i], columns, use_threads=False)
+                    for batch in arrow_batches(tables, part.name, first, options):
+                        yield batch
+                        advance(batch.count)
+                    first += group.num_rows
+
+    def split(self, part: FilePart, size: int) -> list[FilePart]:
+        """Cut the file between row groups, by the size of their text when it is not compressed."""
+        with self._parquet(part) as file:
+            sizes = [self._size(file.metadata.row_group(i)) for i in range(file.num_row_groups)]
+        starts, total = [0], 0
+        for i, each in enumerate(sizes):
+            if total and total + each > size:
+                starts.append(i)
+                total = 0
+            total += each
+        stops = [*starts[1:], len(sizes)]
+        return [part._replace(start=a, stop=b) for a, b in zip(starts, stops, strict=True)] if starts[1:] else [part]
+
+    def count(self, part: FilePart) -> int:
+        with self._parquet(part) as file:
+            return sum(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)[part.start : part.stop])
+
+    def schema(self, part: FilePart) -> Any:
+        with self._parquet(part) as file:
+            return file.schema_arrow
+
+    @contextmanager
+    def _parquet(self, part: FilePart) -> Iterator[Any]:
+        # With a buffer, pages are read as they are needed. Without one, a row group's whole column is.
+        with self._opened(part) as file:
+            yield self._library.ParquetFile(
+                file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+            )
+
+    def _size(self, group: Any) -> int:
+        """Return about how many bytes of a row group will be read, when they are not compressed."""
+        if self.options.all_columns or group.total_byte_size <= lines.BLOCK_BYTES:
+            return max(int(group.total_byte_size), 1)
+        starts = tuple(name + "." for name in self.options.needed_fields)
+        columns = map(group.column, range(group.num_columns))
+        return 1 + sum(each.total_uncompressed_size for each in columns if f"{each.path_in_schema}.".startswith(starts))
+
+
+class Arrow(_TableReader):
+    """Reads Arrow's two forms: the file, also called Feather, and the stream that Hugging Face's datasets writes."""
+
+    kind = ARROW
+
+    def read(self, part: FilePart, action: str | None) -> Iterator[RecordBatch | None]:
+        with self._opened(part) as file, progress(action, None, " rows") as advance:
+            for batch in arrow_batches(self._tables(file, part), part.name, part.first_line, self.options):
+                yield batch
+                advance(batch.count)
+
+    def split(self, part: FilePart, size: int) -> list[FilePart]:
+        """Cut the file between its record batches, taking those to be of one size. A stream cannot be cut."""
+        with self._opened(part) as file:
+            if _is_stream(file) or file.size() <= size or not (count := _reader(file).num_record_batches):
+                return [part]
+            step = max(count * size // file.size(), 1)
+        return [part._replace(start=at, stop=min(at + step, count)) for at in range(0, count, step)]
+
+    def schema(self, part: FilePart) -> Any:
+        with self._opened(part) as file:
+            return _reader(file).schema
+
+    def is_stream(self, part: FilePart) -> bool:
+        """Return whether the file is in the streaming form."""
+        with self._opened(part) as file:
+            return _is_stream(file)
+
+    def _tables(self, file: Any, part: FilePart) -> Iterator[Any]:
+        """Yield the part's record batches, once each is known to be sound: pyarrow takes their offsets on trust."""
+        schema = _reader(file).schema
+        needed = check_schema(schema, part.name, self.options)
+        reader = _reader(file, None if self.options.all_columns else sorted(map(schema.get_field_index, needed)))
+        if isinstance(reader, pa.ipc.RecordBatchFileReader):
+            reader = map(reader.get_batch, range(reader.num_record_batches)[part.start : part.stop])
+        for table in reader:
+            if (budget := self.options.budget) and budget.source:
+                budget.require(2 * table.nbytes, f"a record batch of {part.name}, which is read whole")
+            table.validate(full=True)
+            yield table
+
+
+def _is_stream(file: Any) -> bool:
+    return bool(file.read_at(6, 0) != b"ARROW1")
+
+
+def _reader(file: Any, columns: list[int] | None = None) -> Any:
+    """Open an Arrow file of either form from its start, to read the columns at these places, or all."""
+    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
+    open_form = pa.ipc.open_stream if _is_stream(file) else pa.ipc.open_file
+    file.seek(0)
+    return open_form(file, options=options)

@@ -1,0 +1,215 @@
+"""Token ids in one array: a NumPy file, a file of bare integers, or an array in Python."""
+
+import io
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...runtime.arrays import Array, Int64s
+from ...runtime.errors import NgramkitError, UsageError, error_at, setting, warn
+from ...runtime.file_kinds import NUMPY, ZEROS
+from ...runtime.inputs import InputFile, reading
+from ...runtime.progress import progress
+from .. import lines
+from .base import GOOD, Documents, FilePart, Reader, RecordBatch, TextOptions
+from .fields import FieldValues, documents_of
+
+
+@dataclass(frozen=True)
+class IdBatch(RecordBatch):
+    """Documents of token ids. Document i is `values[starts[i] : starts[i + 1]]`, with the id that ends it."""
+
+    source: str
+    first: int
+    options: TextOptions
+    values: Array
+    starts: Int64s
+    unit = "document"
+
+    @property
+    def count(self) -> int:
+        return len(self.starts) - 1
+
+    def documents(self) -> Documents:
+        return documents_of(self, [FieldValues.of_ids(self.values, self.starts, np.full(self.count, GOOD, np.uint8))])
+
+
+class Layout(NamedTuple):
+    """How a file's ids are stored."""
+
+    dtype: np.dtype[np.integer]
+    #: The size of the header, in bytes.
+    offset: int = 0
+    #: The shape that the header states, if there is one. With two dimensions, each row is a document.
+    shape: tuple[int, ...] | None = None
+
+    @property
+    def width(self) -> int | None:
+        return self.shape[1] if self.shape and len(self.shape) == 2 else None
+
+
+class IdFile(Reader):
+    """Reads a `.npy` file, or bare ids of the type that the options give. A part of one is a range of its ids."""
+
+    #: A field is ignored, not refused: it may be meant for another file, such as the held-out text.
+    has_fields = True
+
+    def read(self, part: FilePart, action: str | None) -> Iterator[RecordBatch | None]:
+        with reading(part.path) as file:
+            layout, rest = self._header(file)
+            chunks = _chunks(file, layout, rest, action) if part.stop is None else self._range(part, part.stop, layout)
+            yield from id_batches(chunks, layout.width, part.name, part.first_line, self.options)
+
+    def split(self, part: FilePart, size: int) -> list[FilePart]:
+        """Cut the file into ranges of ids, if it is not compressed."""
+        with reading(part.path) as file:
+            layout, length = self._header(file)[0], file.size
+        if not length or length <= size:
+            return [part]
+        count, width = _checked_count(part.name, layout, length - layout.offset), layout.width or 1
+        step = max(size // layout.dtype.itemsize // width, 1) * width
+        return [part._replace(start=at, stop=min(at + step, count)) for at in range(0, count, step)]
+
+    def layout(self, part: FilePart) -> Layout:
+        """Return how the file's ids are stored."""
+        with reading(part.path) as file:
+            return self._header(file)[0]
+
+    def _header(self, file: InputFile) -> tuple[Layout, bytes]:
+        """Read the file's header, if it has one. Returns the layout, and the bytes after it that were read too."""
+        dtype, start = self.options.dtype, b""
+        if file.kind == NUMPY:
+            while len(start) < 1 << 14 and (more := file.read(1 << 14)):
+                start += more
+            layout = _numpy_layout(file.name, start)
+            if dtype and np.dtype(dtype) != layout.dtype:
+                warn(f"{file.name} says that its type is {layout.dtype}, so {setting('dtype')} is not used for it")
+        elif file.kind not in (None, ZEROS):
+            raise file.refuse("an array of token ids")
+        elif dtype is None:
+            example = setting("dtype", "uint16")
+            raise UsageError(f"{file.name} is not text: if it holds token ids, give their type, as in {example}")
+        else:
+            layout = Layout(np.dtype(dtype))
+        if layout.width is None:
+            require_eod_id(file.name, layout.dtype, self.options)
+        return layout, start[layout.offset :]
+
+    def _range(self, part: FilePart, stop: int, layout: Layout) -> Iterator[Array]:
+        """Yield the ids of the documents that start within a range."""
+        is_flat, eod_id, size = layout.width is None, self.options.eod_id, layout.dtype.itemsize
+        # A document starts after an end, so the search for the first begins one id early.
+        is_seeking = is_flat and part.start > 0
+        at = part.start - is_seeking
+        with open(part.path, "rb") as file:
+            file.seek(layout.offset + at * size, os.SEEK_SET)
+            while at < stop:
+                ids = np.frombuffer(file.read(min(_ids_per_block(), stop - at) * size), layout.dtype)
+                if not len(ids):
+                    raise NgramkitError(f"{part.name} changed while it was being read")
+                at += len(ids)
+                if is_seeking:
+                    is_seeking = eod_id not in ids
+                    ids = ids[:0] if is_seeking else ids[int((ids == eod_id).argmax()) + 1 :]
+                yield ids
+            is_open = is_flat and len(ids) and ids[-1] != eod_id
+            while is_open and len(ids := np.frombuffer(file.read(_ids_per_block() * size), layout.dtype)):
+                is_open = eod_id not in ids
+                yield ids if is_open else ids[: int((ids == eod_id).argmax()) + 1]
+
+
+def require_eod_id(name: str, dtype: np.dtype[np.integer], options: TextOptions) -> None:
+    """Raise unless the options say where the documents of a flat file end."""
+    if options.eod_id is None:
+        raise UsageError(f"{name} is one run of token ids: give the id that ends a document, with {setting('eod_id')}")
+    if options.eod_id > np.iinfo(dtype).max:
+        raise UsageError(f"{setting('eod_id', options.eod_id)} is too large for the ids of {name}, which are {dtype}")
+
+
+def array_batches(ids: Array, name: str, options: TextOptions) -> Iterator[IdBatch]:
+    """Yield the documents of an array in memory: its rows, or else what the end-of-document id separates."""
+    if ids.ndim not in (1, 2):
+        raise NgramkitError(f"an array of token ids must have one or two dimensions, not the shape {ids.shape}")
+    width = ids.shape[1] if ids.ndim == 2 else None
+    step = max(_ids_per_block() // (width or 1), 1)
+    return id_batches((ids[at : at + step].ravel() for at in range(0, len(ids), step)), width, name, 1, options)
+
+
+def id_batches(
+    chunks: Iterable[Array], width: int | None, name: str, first: int, options: TextOptions
+) -> Iterator[IdBatch]:
+    """Yield a run of ids as whole documents, which have `width` ids each, or else end in the end-of-document id."""
+    begun: list[Array] = []
+    size, eod_id = 0, options.eod_id
+    for chunk in chunks:
+        if width:
+            ends = np.arange(width - size, len(chunk) + 1, width)
+        else:
+            ends = np.empty(0, np.int64) if eod_id is None else np.flatnonzero(chunk == eod_id) + 1
+        if len(ends):
+            values = np.concatenate([*begun, chunk[: ends[-1]]], dtype=chunk.dtype)
+            yield IdBatch(name, first, options, values, np.append(0, ends + size))
+            first, begun, size, chunk = first + len(ends), [], 0, chunk[ends[-1] :]
+        begun.append(chunk)
+        size += len(chunk)
+        if 4 * size > lines.MAX_LINE_BYTES:
+            cause = f"it is over the limit of {lines.MAX_LINE_BYTES // 4:,} ids: {_DOUBT}"
+            raise error_at(name, first, cause, IdBatch.unit)
+        options.reserve(4 * size, f"{name}, document {first}")
+    if size:
+        if first == 1 and eod_id is not None:
+            warn(f"the id {eod_id} is nowhere in {name}, which is read as one document: {_DOUBT}")
+        yield IdBatch(name, first, options, np.concatenate(begun, dtype=begun[0].dtype), np.array([0, size]))
+
+
+_DOUBT = f"are {setting('eod_id')} and the type of the ids right?"
+
+
+def _ids_per_block() -> int:
+    return lines.BLOCK_BYTES // 4
+
+
+def _numpy_layout(name: str, start: bytes) -> Layout:
+    """Return what the header of a `.npy` file says. Nothing is unpickled."""
+    header, formats = io.BytesIO(start), np.lib.format
+    try:
+        is_first_version = formats.read_magic(header) == (1, 0)
+        read = formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
+        shape, is_by_column, dtype = read(header)
+    except Exception:  # The header is Python's syntax, and its parser raises many kinds.
+        raise NgramkitError(f"{name} is damaged or cut short: its header is not that of a NumPy array") from None
+    if dtype.kind not in "iu" or len(shape) not in (1, 2) or min(shape) < 0:
+        raise NgramkitError(
+            f"{name} holds {dtype} in the shape {shape}, but token ids are integers in one or two dimensions"
+        )
+    if is_by_column and len(shape) == 2 and min(shape) > 1:
+        raise NgramkitError(f"{name} is stored column by column: save numpy.ascontiguousarray of it instead")
+    return Layout(dtype, header.tell(), shape)
+
+
+def _chunks(file: InputFile, layout: Layout, begun: bytes, action: str | None) -> Iterator[Array]:
+    """Yield all of a file's ids. `begun` are the bytes after its header that have been read already."""
+    size, total = layout.dtype.itemsize, len(begun)
+    if file.size is not None:
+        _checked_count(file.name, layout, file.size - layout.offset)
+    with progress(action, file.size, "B") as advance:
+        while len(content := begun + (more := file.read(_ids_per_block() * size))) >= size or more:
+            whole = len(content) // size
+            yield np.frombuffer(content, layout.dtype, whole)
+            begun, total = content[whole * size :], total + len(more)
+            advance(len(more))
+    _checked_count(file.name, layout, total)
+
+
+def _checked_count(name: str, layout: Layout, size: int) -> int:
+    """Return the number of ids in `size` bytes, or raise if that is not a size which the file could have."""
+    count, spare = divmod(size, layout.dtype.itemsize)
+    if layout.shape is not None and (spare or count != math.prod(layout.shape)):
+        raise NgramkitError(f"{name} is damaged or cut short: it has {count:,} ids, and its header says {layout.shape}")
+    if spare:
+        raise NgramkitError(f"{name} is cut short, or its ids are not {layout.dtype}: it has {size:,} bytes")
+    return count

@@ -1,0 +1,370 @@
+"""Read what a Python caller gives in place of files: sentences, dicts, columns, tables, data sets and token ids.
+
+Other libraries' objects are known by their modules and methods, so that none of those libraries is imported.
+"""
+
+import os
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...runtime.arrays import Array, Int64s, offsets_of
+from ...runtime.errors import NgramkitError, error_at, printable, quoted, setting, warn
+from ...runtime.progress import progress
+from .. import lines
+from ..blocks import Block, line_starts
+from .base import (
+    BROKEN,
+    GOOD,
+    MISSING_FIELD,
+    NOT_TEXT,
+    NULL,
+    TAKEN,
+    Documents,
+    LineBatch,
+    RecordBatch,
+    TextOptions,
+    taken,
+)
+from .fields import FieldValues, as_json, documents_of, field_names, find, lacks, mapping_members
+from .sentences import is_table, iterate_text, sentence_block, sentence_blocks
+from .table import starts_as_json
+
+_SOURCE = "the records"
+_ROWS_AT_ONCE = 1000
+_ABSENT = object()
+
+
+class PythonText(NamedTuple):
+    """A caller's object, and the function that reads it."""
+
+    given: Any
+    read: Callable[[Any, TextOptions, str | None], Iterator[RecordBatch]]
+
+
+@dataclass(frozen=True)
+class ValueBatch(RecordBatch):
+    """Records in Python: dicts if the options have a field, and otherwise strings, nulls or lists of token ids."""
+
+    first: int
+    options: TextOptions
+    rows: list[Any]
+    source: str = _SOURCE
+
+    @property
+    def count(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def block(self) -> Block:
+        """The records with one on each line, as `LineBatch` has them: as JSON, unless they are bare strings."""
+        if self.options.field is None and any(isinstance(row, str) for row in self.rows):
+            return sentence_block([row if isinstance(row, str) else "" for row in self.rows], self.first)
+        return Block(b"".join(as_json(row) + b"\n" for row in self.rows), self.source, self.first)
+
+    @property
+    def starts(self) -> Int64s:
+        return line_starts(self.block.text)
+
+    def documents(self) -> Documents:
+        if self.options.field is None:
+            return documents_of(self, [_values(self.rows)], is_utf8=True)
+        fields = [_values([_value(row, name) for row in self.rows]) for name in self.options.fields]
+        statuses = fields[0].statuses
+        statuses[[not isinstance(row, Mapping) for row in self.rows]] = BROKEN
+        for name in self.options.new_fields:
+            statuses[(statuses <= NULL) & [isinstance(row, Mapping) and name in row for row in self.rows]] = TAKEN
+        return documents_of(self, fields, is_utf8=True)
+
+    def identifiers(self) -> list[bytes]:
+        name = self.options.id_field or ""
+        values = [_value(row, name) for row in self.rows]
+        for i, value in enumerate(values):
+            if value is _ABSENT:
+                raise error_at(self.source, self.first + i, f"the record {lacks(name, self.rows[i])}", self.unit)
+        return [as_json(None if _is_null(value) else value) for value in values]
+
+    def fault(self, record: int, status: int) -> str:
+        row = self.rows[record]
+        if status == BROKEN:
+            return f"with {setting('field')}, a record must be a dict, not {_shown(row)}"
+        if status == TAKEN:
+            return taken(next(name for name in self.options.new_fields if name in row))
+        if status not in (MISSING_FIELD, NOT_TEXT):
+            return super().fault(record, status)
+        for name in self.options.fields:
+            if (value := _value(row, name)) is _ABSENT:
+                return f"the record {lacks(name, row)}"
+            if not (isinstance(value, str) or _is_null(value)):
+                return f"the field {quoted(name)} must hold all strings or all lists of ids, not {_shown(value)}"
+        return f"documents must be all strings or all lists of token ids, not {_shown(row)}"
+
+
+def python_text(text: Any, options: TextOptions) -> PythonText | list[Any]:
+    """Return the way to read an object, or its items if it turns out to list files. This may take its first items."""
+    if isinstance(text, np.ndarray) and text.dtype.kind in "iu":
+        return _without_fields(PythonText(text, _array_batches), options)
+    if _library(text) == "pyarrow" and hasattr(text, "type") and not _holds_lists_of_strings(text.type):
+        return PythonText(text, _arrow_column_batches)
+    if is_table(text) or (_library(text) == "pyarrow" and hasattr(text, "schema")):
+        return _table(text, options)
+    if isinstance(text, Mapping) and options.field is not None and _library(text) != "datasets.splits":
+        return PythonText(_rows_of(text, options), _value_batches)
+    items = iterate_text(text.to_pylist() if _library(text) == "pyarrow" and hasattr(text, "type") else text)
+    is_column = _library(text) in ("pandas", "polars", "datasets") and hasattr(text, "__getitem__")
+    head: list[Any] = []
+    for item in islice(items, 1 << 16):  # Nulls and empty lists do not show what the items are.
+        head.append(item)
+        if not (_is_null(item) or (isinstance(item, list | tuple | np.ndarray) and np.size(item) == 0)):
+            break
+    sample = head[-1] if head else ""
+    if head and isinstance(head[0], os.PathLike):
+        return [*head, *items]
+    given = text if isinstance(text, list | tuple) else chain(head, items)
+    if isinstance(sample, Mapping) and options.field is not None:
+        return PythonText(given, _value_batches)
+    if isinstance(sample, Integral) and not isinstance(sample, bool):
+        return _without_fields(PythonText(given, _flat_batches), options)
+    if _are_ids(sample):
+        return _without_fields(PythonText(given, _value_batches), options)
+    if is_column and options.field is None and (isinstance(sample, str) or _is_null(sample)):
+        return PythonText(given, _value_batches)
+    if given is text and head and all(isinstance(each, str) and os.path.isfile(each) for each in text):
+        warn("a list of strings is read as sentences, though these name files: for files, pass pathlib.Path objects")
+    is_plain = options.may_be_plain and not (isinstance(sample, str) and starts_as_json(ascii(sample)[1:].encode()))
+    return PythonText(given, sentence_batches if options.field is None or is_plain else _json_batches)
+
+
+def sentence_batches(sentences: Iterable[Any], options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
+    """Read strings, or lists of tokens, as one sentence each."""
+    return (LineBatch(block, options) for block in sentence_blocks(iter(sentences), action))
+
+
+def _json_batches(records: Iterable[str], options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
+    from .json_lines import JsonBatch
+
+    return (JsonBatch(block, options) for block in sentence_blocks(iter(records), action))
+
+
+def _value_batches(rows: Iterable[Any], options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
+    """Yield the rows in batches, of about a block's text each. They start small, so that a first result comes soon."""
+    if options.field is not None and options.may_be_plain:
+        head = list(islice(rows := iter(rows), 1))
+        rows = chain(head, rows)
+        options = options if not head or isinstance(head[0], Mapping) else options.without_fields()
+    first, size, batch = 1, 0, []
+    with progress(action, None, " rows") as advance:
+        for row in rows:
+            values = [_value(row, name) for name in options.fields] or [row]
+            size += 64 + sum(map(_size, values))
+            batch.append(dict(row) if isinstance(row, Mapping) else row)  # A generator may use one dict again.
+            if size >= lines.BLOCK_BYTES or len(batch) >= 64 * first:
+                yield ValueBatch(first, options, batch)
+                advance(len(batch))
+                first, size, batch = first + len(batch), 0, []
+    if batch:
+        yield ValueBatch(first, options, batch)
+
+
+def _array_batches(ids: Array, options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
+    from .id_files import array_batches
+
+    return array_batches(ids, "the array", options)
+
+
+def _flat_batches(ids: Iterable[int], options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
+    """Read an iterable of single ids, as a flat array is read."""
+    from .id_files import id_batches
+
+    def chunks(items: Iterator[int]) -> Iterator[Array]:
+        while chunk := list(islice(items, lines.BLOCK_BYTES // 4)):
+            if not _append_ids(found := array("q"), chunk):
+                raise NgramkitError("a flat list of token ids must hold only whole numbers")
+            yield np.frombuffer(found, np.int64)
+
+    return id_batches(chunks(iter(ids)), None, "the ids", 1, options)
+
+
+def _table(table: Any, options: TextOptions) -> PythonText:
+    """Return the way to read a table of pandas, Polars, Arrow or Hugging Face's datasets."""
+    library = _library(table)
+    if options.field is None:
+        names = table.schema.names if library == "pyarrow" else getattr(table, "column_names", None)
+        listed = field_names(dict.fromkeys(getattr(table, "columns", ()) if names is None else names), mapping_members)
+        raise NgramkitError(
+            f"the text cannot be a {type(table).__name__} without {setting('field')}: "
+            f"name the column that holds it (it has {listed})"
+        )
+    if library == "pandas":
+        return PythonText(table, _frame_batches)
+    # A data set that streams, or that has a transform, is known only by its rows.
+    is_stored = library == "datasets" and hasattr(table, "data") and table.format["type"] != "custom"
+    if is_stored or (library != "datasets" and hasattr(table, "__arrow_c_stream__")):
+        return PythonText(table, _arrow_table_batches)
+    return PythonText(table, _value_batches)
+
+
+def _frame_batches(frame: Any, options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
+    """Read a `DataFrame` without pyarrow, which pandas does not need either."""
+    needed = [key for key in frame.columns if any(f"{name}.".startswith(f"{key}.") for name in options.needed_fields)]
+    for name in options.needed_fields:
+        if not any(f"{name}.".startswith(f"{key}.") for key in needed):
+            raise NgramkitError(f"the table {lacks(name, dict.fromkeys(frame.columns))}")
+    if repeated := [key for key in needed if needed.count(key) > 1]:
+        raise NgramkitError(f"the table has several columns named {quoted(str(repeated[0]))}")
+    frame = frame if options.all_columns else frame[needed]
+    pieces = (frame.iloc[at : at + 16 * _ROWS_AT_ONCE] for at in range(0, len(frame), 16 * _ROWS_AT_ONCE))
+    columns = ({str(key): column.tolist() for key, column in piece.items()} for piece in pieces)
+    return _value_batches(chain.from_iterable(map(_zipped, columns)), options, action)
+
+
+def _arrow_table_batches(table: Any, options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
+    from .arrow_batch import arrow_batches, check_schema, pa
+
+    if _library(table) == "datasets":
+        columns = check_schema(table.data.schema, "the data set", options)
+        table = table if options.all_columns else table.select_columns(columns)
+        pieces = chain.from_iterable(
+            each.combine_chunks().to_batches() for each in table.with_format("arrow").iter(_ROWS_AT_ONCE)
+        )
+    else:
+        reader = pa.RecordBatchReader.from_stream(table)
+        columns = check_schema(reader.schema, "the table", options)
+        pieces = (each if options.all_columns else each.select(columns) for each in reader)
+    with progress(action, getattr(table, "num_rows", None), " rows") as advance:
+        for batch in arrow_batches(pieces, "the table", 1, options):
+            yield batch
+            advance(batch.count)
+
+
+def _arrow_column_batches(column: Any, options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
+    """Read an Arrow array. One of structs is a table."""
+    from .arrow_batch import arrow_batches, check_type, pa
+
+    chunks = getattr(column, "chunks", [column])
+    if options.field is not None and isinstance(column.type, pa.StructType):
+        names = [each.name for each in column.type]
+        pieces = (pa.RecordBatch.from_arrays(each.flatten(), names) for each in chunks)
+        return _arrow_table_batches(pa.RecordBatchReader.from_batches(pa.schema(column.type), pieces), options, action)
+    _without_fields(None, options)
+    check_type(column.type, "the column")
+    tables = (pa.RecordBatch.from_arrays([each], ["text"]) for each in chunks)
+    return arrow_batches(tables, "the column", 1, options.without_fields())
+
+
+def _rows_of(given: Mapping[Any, Any], options: TextOptions) -> list[Any]:
+    """Return the rows of a dict of columns, as `datasets.map` gives in a batch; or else the dict as one record."""
+    keys = find(given, options.fields[0], mapping_members) or (options.fields[0].partition(".")[0],)
+    if keys[0] not in given:
+        raise NgramkitError(f"the dict {lacks(options.fields[0], dict.fromkeys(given))}")
+    column = given[keys[0]]
+    if isinstance(column, str | Mapping) or not isinstance(column, Iterable) or _are_ids(column):
+        return [given]
+    names = [f"{name}." for name in options.needed_fields]
+    needed = [key for key in given if options.all_columns or any(name.startswith(f"{key}.") for name in names)]
+    columns = {key: list(given[key]) for key in needed}
+    if len(set(map(len, columns.values()))) > 1:
+        raise NgramkitError("the columns of a dict must have the same length")
+    return list(_zipped(columns))
+
+
+def _zipped(columns: Mapping[Any, list[Any]]) -> Iterator[dict[Any, Any]]:
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _without_fields(text: Any, options: TextOptions) -> Any:
+    """Return `text`, or raise if a field was asked of it."""
+    if options.field is not None and not options.may_be_plain:
+        raise NgramkitError(f"a bare column or a list of token ids has no fields: drop {setting('field')}")
+    return text
+
+
+def _library(value: object) -> str:
+    """Return the package that an object's class comes from. A dict of a data set's splits is told apart."""
+    package = type(value).__module__.partition(".")[0]
+    return "datasets.splits" if package == "datasets" and "DatasetDict" in type(value).__name__ else package
+
+
+def _holds_lists_of_strings(kind: Any) -> bool:
+    return "list<" in str(kind).partition(":")[0] and "string" in str(kind.value_type)
+
+
+def _value(row: Any, name: str) -> Any:
+    """Return what a record holds in a field, or `_ABSENT`."""
+    if type(row) is dict and name in row:
+        return row[name]
+    if (keys := find(row, name, mapping_members)) is None:
+        return None if _is_null(row) or _has_null_parent(row, name) else _ABSENT
+    for key in keys:
+        row = row[key]
+    return row
+
+
+def _has_null_parent(row: Any, name: str) -> bool:
+    """Return whether a nested record is null in the way of pandas, which has NaN for None."""
+    return isinstance(row, Mapping) and any(name.startswith(f"{key}.") and _is_null(row[key]) for key in row)
+
+
+def _is_null(value: object) -> bool:
+    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+
+
+def _are_ids(value: Any) -> bool:
+    """Return whether this is a list or an array of integers, judging by its start."""
+    if isinstance(value, list | tuple | range | array):
+        return len(value) > 0 and isinstance(value[0], Integral) and not hasattr(value, "_fields")
+    return hasattr(value, "__array__") and getattr(value, "ndim", 0) == 1 and np.asarray(value).dtype.kind in "iu"
+
+
+def _size(value: Any) -> int:
+    """Return about how many bytes a document takes."""
+    if isinstance(value, str):
+        return len(value)
+    return 4 * len(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else 0
+
+
+def _values(values: list[Any]) -> FieldValues:
+    """Return the strings among some values or, if there are none, the lists of token ids."""
+    statuses = np.array([GOOD if isinstance(value, str) else _status_of_other(value) for value in values], np.uint8)
+    if GOOD in statuses:
+        return FieldValues.of_strings([_utf8(value) if isinstance(value, str) else b"" for value in values], statuses)
+    ids, sizes = array("q"), np.zeros(len(values), np.int64)
+    for i in np.flatnonzero(statuses == NOT_TEXT).tolist():
+        if _append_ids(ids, values[i]):
+            statuses[i], sizes[i] = GOOD, len(values[i])
+    return FieldValues.of_ids(np.frombuffer(ids, np.int64), offsets_of(sizes), statuses)
+
+
+def _status_of_other(value: object) -> int:
+    return MISSING_FIELD if value is _ABSENT else NULL if _is_null(value) else NOT_TEXT
+
+
+def _append_ids(ids: "array[int]", value: Any) -> bool:
+    """Add a list or an array of whole numbers to `ids`. For anything else, add nothing and return False."""
+    if isinstance(value, list | tuple | range | array):
+        with suppress(TypeError, OverflowError):
+            ids.fromlist(value if isinstance(value, list) else list(value))
+            return True
+    elif _are_ids(value) or (isinstance(value, np.ndarray) and value.shape == (0,)):
+        ids.frombytes(np.asarray(value).astype(np.int64).tobytes())
+        return True
+    return False
+
+
+def _utf8(text: str) -> bytes:
+    """Encode a string. Half a surrogate pair becomes U+FFFD, as it does in JSON Lines."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def _shown(value: object) -> str:
+    return f"{printable(repr(value)[:200]):.40}"

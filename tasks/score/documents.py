@@ -1,0 +1,71 @@
+"""Score documents: the lines of each are scored as sentences, and added up."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ...corpora.readers.base import BLANK, NULL, RecordBatch
+from ...corpora.text_source import TextSource
+from ...models.protocol import Scorer, require_scorer
+from ...runtime.arrays import Array, Bools, Float64s, Int32s, Int64s, offsets_of
+from ...runtime.threads import ordered_map
+from .sentences import ScoredBlock, score_block, warn_of_oovs
+
+R = TypeVar("R")
+
+
+class ScoredDocuments(NamedTuple):
+    """A batch's documents, without the blank lines between records. A null text has an NLL of NaN, and no tokens."""
+
+    nll: Float64s
+    tokens: Int64s
+    oovs: Int64s
+    #: Each document's `id_field`, as JSON, if one was asked for.
+    identifiers: list[bytes] | None
+    #: The scores of all the batch's lines, and whether each line counts.
+    lines: ScoredBlock
+    counted: Bools
+    #: Document i has the lines that count from `offsets[i]` up to `offsets[i + 1]`, numbered among those alone.
+    offsets: Int64s
+
+
+def counted_lines(has_words: Bools, offsets: Int32s, keep_blank_lines: bool) -> Bools:
+    """Return which lines count towards their documents' scores. A document with no words is one empty sentence."""
+    firsts, counted = offsets[:-1], has_words | keep_blank_lines
+    counted[firsts[~np.logical_or.reduceat(counted, firsts)]] = True
+    return counted
+
+
+def scored_documents(
+    model: Scorer, text: TextSource, factor: float, finish: Callable[[ScoredDocuments], R], per_token: bool
+) -> Iterator[R]:
+    """Score a text's documents, and yield the result of `finish` for each batch, in order, as `scored_blocks` does."""
+    require_scorer(model)
+    every_line = replace(text.framing, keep_blank_lines=True)
+
+    def scored(records: RecordBatch) -> tuple[int, int, R]:
+        block, statuses = records.checked_documents()
+        lines = score_block(model, block, every_line, factor, per_token=per_token)
+        sums, offsets, rows = lines.sums, lines.block.documents, statuses != BLANK
+        assert offsets is not None
+        counted = counted_lines(sums.words > 0, offsets, text.framing.keep_blank_lines)
+        counted[offsets[:-1][~rows | (statuses == NULL)]] = False
+
+        def added(values: Array) -> Array:
+            return np.add.reduceat(np.where(counted, values, 0), offsets[:-1])[rows]
+
+        nll, identifiers = added(sums.nll), None
+        nll[statuses[rows] == NULL] = np.nan
+        if text.options.id_field is not None:
+            identifiers = [each for each, is_row in zip(records.identifiers(), rows, strict=True) if is_row]
+        sizes = offsets_of(added(np.ones(len(counted), np.int64)))
+        documents = ScoredDocuments(nll, added(sums.tokens), added(sums.oovs), identifiers, lines, counted, sizes)
+        return int(sums.words.sum()), int(sums.oovs.sum()), finish(documents)
+
+    words = oovs = 0
+    for batch_words, batch_oovs, result in ordered_map(scored, text.records("scoring")):
+        words, oovs = words + batch_words, oovs + batch_oovs
+        yield result
+    warn_of_oovs(words, oovs)
