@@ -144,7 +144,7 @@ BAD = [
     (b'{"text": "a"} {"text": "b"}', "extra data at column 15"),
     (b"{", "a whole object on each line"),
     (b'["line"]', "not a JSON object"),
-    (b'{"body": "a", "meta": {"text": "a"}}', r"no field 'text' \(it has 'body', 'meta'\)"),
+    (b'{"body": "a", "meta": {"text": "a"}}', r"no field 'text' \(it has 'body', 'meta.text'\)"),
     (b'{"text": null}', "holds null, not a string"),
     (b'{"text": ' + b"[" * 5000 + b"]" * 5000 + b"}", "text"),
     (b'{"text": "g\xf6ta"}', "0xf6 is not valid UTF-8"),
@@ -338,7 +338,7 @@ def test_settings_that_make_no_sense(settings, message, model):
 
 
 def test_json_without_a_field_gets_a_warning(model):
-    with pytest.warns(NgramkitWarning, match="is `field` missing"):
+    with pytest.warns(NgramkitWarning, match="give field='text'"):
         kept(model, records(["line 9 line 9 line 9 line 9 line"]), keep_best=1)
 
 
