@@ -13,10 +13,12 @@ import time
 from dataclasses import astuple
 from pathlib import Path
 
+import numpy as np
 import oracle
 import psutil
 import pytest
 import test_foreign_counts as foreign
+from data_sets import FORMATS, arpa, write
 from distributed import Client
 from samples import random_sentences
 
@@ -136,6 +138,29 @@ def test_a_worker_that_is_killed_in_mid_run_changes_nothing(dask, real_text, mon
     dask.client.wait_for_workers(2, timeout=120)
 
 
+def test_workers_read_folders_of_shards_and_token_ids(dask, real_text, monkeypatch):
+    lines, client = real_text[1][:300], dask.client
+    rows = [{"text": "\n".join(lines[i : i + 3])} for i in range(0, len(lines), 3)]
+    write("data/large.parquet", rows[20:])
+    for i, ending in enumerate(FORMATS):
+        write(f"data/{i}.{ending}", rows[:20][i :: len(FORMATS)])
+    model = ngramkit.train(lines, smoothing="witten-bell")
+    assert arpa("data", field="text", scheduler=client) == arpa(lines)
+    found = ngramkit.perplexity(model, "data", field="text", scheduler=client)
+    assert found.nll == pytest.approx(ngramkit.perplexity(model, lines).nll)
+    ids = np.random.default_rng(0).integers(0, 9, 20_000)
+    np.save("ids.npy", ids)
+    assert arpa("ids.npy", eod_id=0, scheduler=client) == arpa(ids, eod_id=0)
+    monkeypatch.setattr(cluster, "PART_BYTES", 100_000)
+    assert [
+        len(part.files) for part in cluster.Cluster(client).split(TextSource.of("data/?.*sv", TextOptions()), True)
+    ] == [2]
+    monkeypatch.setattr(cluster, "PART_BYTES", 3000)
+    write("bad.parquet", [*({"text": row["text"].encode()} for row in rows), {"text": b"\xff"}])
+    with pytest.raises(NgramkitError, match=r"bad\.parquet, row 101: the text is not valid UTF-8"):
+        ngramkit.perplexity(model, "bad.parquet", field="text", scheduler=client)
+
+
 @pytest.mark.parametrize("name", ["m.ngk", "m.arpa"])
 def test_perplexity_is_the_same(name, dask, real_text):
     ngramkit.train("test.txt", lowercase=True, output=name)
@@ -184,7 +209,7 @@ def test_what_workers_cannot_read_is_refused(dask, real_text, cli):
     with pytest.raises(NgramkitError, match=r"worker tcp://127.0.0.1:\d+ cannot see /.*missing.txt"):
         ngramkit.perplexity(model, "missing.txt", scheduler=dask.client)
     with pytest.raises(NgramkitError, match="must be a plain file"):
-        ngramkit.count(".", scheduler=dask.client)
+        ngramkit.count(os.devnull, scheduler=dask.client)
     with pytest.raises(NgramkitError, match="process's memory"):
         ngramkit.train(["a sentence"], scheduler=dask.client)
     with pytest.raises(NgramkitError, match="cannot cap a cluster"):
