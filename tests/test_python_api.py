@@ -21,7 +21,8 @@ CALLS = [
     for part in PAGE.split("\n## ")
     for call in re.findall(r"(?m)^\| `(\w+)\((.*?)\)` \|", part)
 ]
-METHODS = {name: getattr(ngramkit.LanguageModel, name) for heading, name, _ in CALLS if heading == "Models"}
+#: What has the calls of each section.
+OWNERS = {"Functions": ngramkit, "Counts": ngramkit.NgramCounts, "Models": ngramkit.BackoffModel}
 
 MYPY_SETTINGS = """
 [mypy]
@@ -65,7 +66,7 @@ def test_every_public_name_is_on_the_page():
 def test_a_printed_signature_is_true(heading, name, arguments):
     """Each argument can be passed by its printed name, and before a `*` in its printed place."""
     printed = ast.parse(f"def f({arguments.removesuffix(', ...')}): pass").body[0].args
-    real = inspect.signature(FUNCTIONS[name] if heading == "Functions" else METHODS[name]).parameters
+    real = inspect.signature(getattr(OWNERS[heading], name)).parameters
     real = {key: each for key, each in real.items() if key != "self"}
     in_place = [key for key, each in real.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
     names = [each.arg for each in (*printed.args, *printed.kwonlyargs)]
