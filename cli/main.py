@@ -1,5 +1,6 @@
 """The `ngramkit` command: find the subcommand, and turn every failure into one line and an exit status."""
 
+import gc
 import io
 import logging
 import os
@@ -89,6 +90,8 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # PyTorch's threads spin for long while they wait, which makes it many times slower on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # Importing makes many objects and no garbage, and searching them again and again would slow every start.
+    gc.set_threshold(100_000)
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO)
     warnings.simplefilter("default", NgramkitWarning)

@@ -6,27 +6,33 @@ n-gram's suffix, and within a group it rises with the last word, so each run of 
 of the group's row. Threads take ranges of first words, which never mix.
 """
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..corpora.corpus import Corpus
 from ..corpora.selection import Selection
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.wordtable import BOS, EOS
-from ..runtime.arrays import Array, Int32s, Int64s, offsets_of
+from ..runtime.allocator import return_free_memory
+from ..runtime.arrays import Array, Bools, Int32s, Int64s, offsets_of
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.progress import progress
 from ..runtime.radix_sort import sort_items, workspace
-from ..runtime.threads import run_all
+from ..runtime.threads import pieces, run_all, thread_count
 from .counts import NgramCounts
+from .lean_counts import LeanCounts, of_suffixes
 from .tables import CountedOrder, counted_unigrams
 from .trie import row_pieces
 
 _POSITION = 0x7FFFFFFF
 _FIRST_OF_RUN = 31  # The bit of an item that marks the first position of an n-gram.
 _AHEAD = 48
+#: How many threads group positions by words. Each needs a counter per word.
+_MOST_STRETCHES = 4
 
 
 class _Share(NamedTuple):
@@ -43,61 +49,81 @@ def selected(corpus: Corpus, selection: Selection) -> Corpus:
     return corpus.in_vocabulary(selection.choose(corpus.vocabulary, frequencies(corpus.ids, len(corpus.vocabulary))))
 
 
-def frequencies(ids: Int32s, size: int) -> Int64s:
+def frequencies(ids: Int32s, size: int, dtype: DTypeLike = np.int64) -> Array:
     """Return how often each id occurs: `np.bincount`, without its copy of `ids` and without the GIL."""
-    counts = np.zeros(size, np.int64)
+    counts = np.zeros(size, dtype)
     _tally(ids, counts)
     return counts
 
 
 def count_ngrams(corpus: Corpus, tokenizer: Tokenizer, order: int) -> NgramCounts:
     """Return the counts of every order up to `order`. This overwrites the corpus's ids, to save memory."""
+    return count_lean(corpus, tokenizer, order).completed()
+
+
+def count_lean(corpus: Corpus, tokenizer: Tokenizer, order: int) -> LeanCounts:
+    """Do what `count_ngrams` does, in about half the memory. The ids are freed on the way, if nothing else has them."""
     with progress("counting", order, " orders") as advance:
-        orders = [counted_unigrams(frequencies(corpus.ids, len(corpus.vocabulary)))]
+        vocabulary, text = corpus.vocabulary, _Positions(corpus.ids, len(corpus.vocabulary), order > 1)
+        del corpus
+        orders = [counted_unigrams(text.word_counts)]
         advance(1)
-        if order > 1:
-            shares = _first_shares(corpus.ids, orders[0].counts)
         for n in range(2, order + 1):
-            counted, shares = _next_order(orders[-1], shares, corpus.ids, last=n == order)
-            orders.append(counted)
+            orders.append(text.next_order(orders[-1].counts, is_last=n == order))
             advance(1)
     orders[0].counts[BOS] = 0
-    return NgramCounts(corpus.vocabulary, tokenizer, orders)
+    return LeanCounts(vocabulary, tokenizer, orders)
 
 
-def _first_shares(ids: Int32s, counts: Int64s) -> list[_Share]:
-    """Group the text's positions by their words, and cut them into a share per piece of work."""
-    starts = offsets_of(counts)
-    items = np.empty(len(ids), np.int64)
-    _group_positions(ids, starts.astype(np.int32), items)
-    return [_Share(words, items[starts[words.start] : starts[words.stop]]) for words in row_pieces(starts)]
+class _Positions:
+    """The positions of a text, grouped by the n-grams of the newest order."""
 
+    def __init__(self, ids: Int32s, words: int, is_grouped: bool) -> None:
+        """Count the words and, if `is_grouped`, group the positions by them."""
+        #: The id of the n-gram that starts at each position.
+        self._ids_at = ids
+        #: Whether each n-gram's last word is `</s>`.
+        self._ends_sentence = np.arange(words) == EOS
+        return_free_memory(len(ids))
+        stretches = pieces(len(ids), len(ids) // min(thread_count(), _MOST_STRETCHES) + 1)
+        counts = run_all(lambda stretch: frequencies(ids[stretch], words, np.int32), stretches)
+        self.word_counts: Array = sum(counts, np.zeros(words, np.int32))
+        if is_grouped:
+            starts, items = offsets_of(self.word_counts), np.empty(len(ids), np.int64)
+            cursors = list(accumulate(counts[:-1], initial=starts[:-1].astype(np.int32)))
+            jobs = ((ids, own.start, own.stop, each, items) for own, each in zip(stretches, cursors, strict=False))
+            run_all(lambda job: _group_positions(*job), jobs)
+            self._shares = [_Share(own, items[starts[own.start] : starts[own.stop]]) for own in row_pieces(starts)]
 
-def _next_order(
-    lower: CountedOrder, shares: list[_Share], ids_at: Int32s, last: bool
-) -> tuple[CountedOrder, list[_Share]]:
-    """Return the counts of the order above `lower`, in trie order, and its shares.
+    def next_order(self, lower_counts: Int32s, is_last: bool) -> CountedOrder:
+        """Return the counts of the next order, in trie order, and regroup the positions by its n-grams."""
+        offsets = np.zeros(len(lower_counts) + 1, np.int32)
+        ends = offsets[1:]
 
-    `ids_at` holds the id of the lower n-gram at each position. Unless this is the `last` order, it gets the new ids.
-    """
-    offsets = np.zeros(len(lower.words) + 1, np.int32)
-    ends = offsets[1:]
+        def sort(share: _Share) -> _Share:
+            groups = (lower_counts[share.ngrams], self._ends_sentence[share.ngrams], ends[share.ngrams])
+            kept = _sort_groups(share.items, *groups, self._ids_at, *workspace(len(share.items)))
+            return _Share(share.ngrams, share.items[:kept])
 
-    def sort(share: _Share) -> Int64s:
-        groups = (lower.counts[share.ngrams], lower.words[share.ngrams], ends[share.ngrams])
-        return share.items[: _sort_groups(share.items, *groups, ids_at, *workspace(len(share.items)))]
+        self._shares = run_all(sort, self._shares)
+        firsts = offsets_of([ends[share.ngrams][-1:].sum() for share in self._shares]).tolist()
+        if is_last:
+            self._ids_at = np.empty(0, np.int32)
+            return_free_memory(firsts[-1])
+        suffixes, counts = np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.int32)
 
-    items = run_all(sort, shares)
-    firsts = offsets_of([ends[share.ngrams][-1:].sum() for share in shares]).tolist()
-    words, suffixes = (np.empty(firsts[-1], np.int32) for _ in range(2))  # Smoothing frees the suffixes first.
-    counted = CountedOrder(offsets, words, suffixes, np.empty(firsts[-1], np.int64))
+        def emit(i: int) -> _Share:
+            ngrams, items = self._shares[i]
+            ends[ngrams] += firsts[i]
+            _emit(items, firsts[i], suffixes, counts, self._ids_at)
+            return _Share(slice(firsts[i], firsts[i + 1]), items)
 
-    def emit(i: int) -> _Share:
-        ends[shares[i].ngrams] += firsts[i]
-        _emit(items[i], firsts[i], lower.words, counted, ids_at, not last)
-        return _Share(slice(firsts[i], firsts[i + 1]), items[i])
-
-    return counted, run_all(emit, range(len(shares)))
+        self._shares = run_all(emit, range(len(self._shares)))
+        if is_last:
+            self._shares = []
+        else:
+            self._ends_sentence = of_suffixes(self._ends_sentence, suffixes)
+        return CountedOrder(offsets, np.empty(0, np.int32), suffixes, counts)
 
 
 @kernel
@@ -110,10 +136,10 @@ def _tally(ids: Int32s, counts: Array) -> None:
 
 
 @kernel
-def _group_positions(ids: Int32s, cursors: Int32s, items: Int64s) -> None:
-    """Write the positions of each word to `items`, rising, from that word's cursor on."""
-    for position in range(len(ids)):
-        if position + 2 * _AHEAD < len(ids):
+def _group_positions(ids: Int32s, start: int, stop: int, cursors: Int32s, items: Int64s) -> None:
+    """Write each word's positions from `start` to `stop` to `items`, rising, from that word's cursor on."""
+    for position in range(start, stop):
+        if position + 2 * _AHEAD < stop:
             prefetch(cursors, ids[position + 2 * _AHEAD])
             prefetch(items, cursors[ids[position + _AHEAD]])
         items[cursors[ids[position]]] = position
@@ -122,7 +148,7 @@ def _group_positions(ids: Int32s, cursors: Int32s, items: Int64s) -> None:
 
 @kernel
 def _sort_groups(
-    items: Int64s, sizes: Int64s, last_words: Int32s, ends: Int32s, ids_at: Int32s, spare: Int64s, bins: Int32s
+    items: Int64s, sizes: Int32s, ends_sentence: Bools, ends: Int32s, ids_at: Int32s, spare: Int64s, bins: Int32s
 ) -> int:
     """Key each position by its suffix, sort each group and mark its runs, whose running total goes to `ends`.
 
@@ -136,7 +162,7 @@ def _sort_groups(
     start = kept = runs = 0
     for group in range(len(sizes)):
         end = start + sizes[group]
-        if last_words[group] != EOS:
+        if not ends_sentence[group]:
             sort_items(items, start, end, spare, bins)
             previous = -1
             for i in range(start, end):
@@ -151,18 +177,14 @@ def _sort_groups(
 
 
 @kernel
-def _emit(items: Int64s, first: int, lower_words: Int32s, out: CountedOrder, ids_at: Int32s, renumber: bool) -> None:
-    """Write an n-gram for each run of `items`, with ids from `first` on."""
+def _emit(items: Int64s, first: int, suffixes: Int32s, counts: Int32s, ids_at: Int32s) -> None:
+    """Write an n-gram for each run of `items`, with ids from `first` on. Unless empty, `ids_at` gets those ids."""
     ngram, count = first - 1, 0
     for i in range(len(items)):
-        if i + _AHEAD < len(items):
-            prefetch(lower_words, items[i + _AHEAD] >> 32)
-            if renumber:
-                prefetch(ids_at, items[i + _AHEAD] & _POSITION)
         is_first = items[i] >> _FIRST_OF_RUN & 1
         ngram, count = ngram + is_first, (count & is_first - 1) + 1
-        out.suffixes[ngram] = items[i] >> 32
-        out.words[ngram] = lower_words[items[i] >> 32]
-        out.counts[ngram] = count
-        if renumber:
+        suffixes[ngram], counts[ngram] = items[i] >> 32, count
+        if len(ids_at):
+            if i + _AHEAD < len(items):
+                prefetch(ids_at, items[i + _AHEAD] & _POSITION)
             ids_at[items[i] & _POSITION] = ngram

@@ -37,6 +37,13 @@ class Estimate(NamedTuple):
     weights: Float64s
 
 
+class LogEstimate(NamedTuple):
+    """An `Estimate` as a model stores it: in log10, and rounded."""
+
+    log_probs: Float32s
+    log_weights: Float32s
+
+
 @dataclass(frozen=True)
 class Smoother(ABC):
     """A smoothing method. A subclass sets `name`, defines `estimates`, and has its settings as dataclass fields."""
@@ -47,6 +54,8 @@ class Smoother(ABC):
     is_distribution: ClassVar[bool] = True
     #: Whether `pruned_estimates` has already passed on the probability of what is pruned.
     redistributes: ClassVar[bool] = False
+    #: Whether it can work from `LeanCounts`, which take less memory.
+    takes_lean_counts: ClassVar[bool] = False
 
     @abstractmethod
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
@@ -56,6 +65,15 @@ class Smoother(ABC):
         """Yield the estimates for a model that will hold only the `kept` n-grams."""
         return self.estimates(counts)
 
+    def log_estimates(self, counts: Evidence, kept: list[Bools] | None) -> Iterator[LogEstimate]:
+        """Yield each order's logarithms, and discard its counts. With no `kept` masks, nothing will be pruned."""
+        n = 0
+        for estimate in self.estimates(counts) if kept is None else self.pruned_estimates(counts, kept):
+            n += 1  # noqa: SIM113 - `enumerate` would hold on to the estimate.
+            counts.discard(n)
+            yield LogEstimate(as_log10(estimate.probs), as_log10(estimate.weights))
+            del estimate
+
     def tables(self, counts: Evidence, pruning: Pruning) -> tuple[list[Table], list[Bools]]:
         """Return each order's kept n-grams, with a weight for every row of the next; and any masks of the kept.
 
@@ -64,9 +82,9 @@ class Smoother(ABC):
         if not counts.orders[0].counts.any():
             raise NgramkitError("there is nothing to train on: every count is zero")
         if not pruning:
-            return _tables(counts, self.estimates(counts)), []
+            return _tables(counts, self.log_estimates(counts, None)), []
         kept = pruning.kept(counts)
-        estimates = self.pruned_estimates(counts, kept)
+        estimates = self.log_estimates(counts, kept)
         if self.is_distribution and not self.redistributes:
             suffixes = [order.suffixes for order in counts.orders]
             return pruned_tables(_tables(counts, estimates), suffixes, kept), kept
@@ -111,17 +129,16 @@ class Smoother(ABC):
         return notes | ({"trust_totals": True} if trust_totals else {})
 
 
-def _tables(counts: Evidence, estimates: Iterator[Estimate]) -> list[Table]:
-    """Return the estimates as log10 tables. A row's weight is stored with its context, in the order below."""
+def _tables(counts: Evidence, estimates: Iterator[LogEstimate]) -> list[Table]:
+    """Return the estimates as tables. A row's weight is stored with its context, in the order below."""
     log_probs, log_weights = list[Float32s](), list[Float32s]()
     with progress("smoothing", counts.order, " orders") as advance:
         for estimate in estimates:
-            counts.discard(len(log_probs) + 1)
-            log_probs.append(as_log10(estimate.probs))
-            log_weights.append(as_log10(estimate.weights))
-            del estimate
+            log_probs.append(estimate.log_probs)
+            log_weights.append(estimate.log_weights)
             advance(1)
     log_probs[0][BOS] = LOG_ZERO
+    counts.add_words()
     columns = zip(counts.orders, log_probs, [*log_weights[1:], np.empty(0, np.float32)], strict=True)
     return [Table(order.offsets, order.words, *values) for order, *values in columns]
 

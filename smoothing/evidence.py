@@ -6,8 +6,10 @@ import numpy as np
 
 from ..corpora.wordtable import BOS, EOS
 from ..ngram.counter import frequencies
+from ..ngram.lean_counts import add_words, lacks_words
 from ..ngram.row_arithmetic import by_entry, row_sums
 from ..ngram.tables import CountedOrder
+from ..runtime.allocator import return_free_memory
 from ..runtime.arrays import Bools, Float64s, Int32s, Int64s
 from ..runtime.errors import warn
 from ..runtime.kernels import kernel
@@ -83,9 +85,20 @@ class Evidence:
 
     def discard(self, n: int) -> None:
         """Let go of the counts and suffixes that no order above `n` is estimated from."""
-        self.orders[n - 1] = self.orders[n - 1]._replace(suffixes=np.empty(0, np.int32))
+        if not lacks_words(self.orders[n - 1]):
+            self._discard_suffixes(n)
         if spent := n - self.trusts_totals:  # `cut_off` reads the counts of the order below.
             self.orders[spent - 1] = self.orders[spent - 1]._replace(counts=np.empty(0, np.int64))
+
+    def add_words(self) -> None:
+        """Give each order of lean counts its words, in exchange for its suffixes."""
+        for n in range(2, self.order + 1):
+            return_free_memory(len(self.orders[n - 1].suffixes))
+            add_words(self.orders, n - 1)
+            self._discard_suffixes(n)
+
+    def _discard_suffixes(self, n: int) -> None:
+        self.orders[n - 1] = self.orders[n - 1]._replace(suffixes=np.empty(0, np.int32))
 
     def warn(self, message: str) -> None:
         """Give the user a warning about the counts."""
@@ -99,8 +112,8 @@ def tally_extensions(suffixes: Int32s, counts: Int64s, size: int, trusts_totals:
     the number of their repeats instead: their occurrences after the first. Either can be summed over partitions.
     """
     if not trusts_totals:
-        return frequencies(suffixes, size)
-    repeats = np.zeros(size, np.int64)
+        return frequencies(suffixes, size, counts.dtype)
+    repeats = np.zeros(size, counts.dtype)
     np.add.at(repeats, suffixes, counts - 1)
     return repeats
 
@@ -114,7 +127,7 @@ def adjusted(raw: Int64s, extensions: Int64s, trusts_totals: bool) -> Int64s:
     if trusts_totals:
         np.maximum(raw - extensions, raw > 0, out=extensions)
     else:
-        np.copyto(extensions, raw, where=extensions == 0)
+        run_all(lambda own: np.copyto(extensions[own], raw[own], where=extensions[own] == 0), pieces(len(raw)))
     return extensions
 
 

@@ -11,16 +11,22 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..corpora.wordtable import UNK
+from ..ngram.row_arithmetic import as_log10
 from ..ngram.tables import CountedOrder
 from ..ngram.trie import row_pieces
-from ..runtime.arrays import Bools, Float64s, Int64s
+from ..runtime.allocator import return_free_memory
+from ..runtime.arrays import Array, Bools, Float64s, Int64s
 from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.threads import run_all
-from .base import Estimate, Smoother
+from .base import Estimate, LogEstimate, Smoother
 from .evidence import Evidence
+
+#: The mask that keeps every n-gram.
+_ALL = np.empty(0, np.bool_)
 
 
 class Discounting(NamedTuple):
@@ -35,50 +41,94 @@ class Discounting(NamedTuple):
 
 
 class Interpolated(Smoother):
-    """The base of the methods that mix every order with the one below. A subclass defines `discountings`."""
+    """The base of the methods that mix every order with the one below. A subclass defines `discountings`.
+
+    It may be given `LeanCounts`, whose counts have 32 bits and whose higher orders have no `words`.
+    """
 
     redistributes = True
+    takes_lean_counts = True
 
     @abstractmethod
     def discountings(self, counts: Evidence) -> Iterable[Discounting]:
         """Return a `Discounting` for each order, from the unigrams up."""
 
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
-        return self.pruned_estimates(counts, [np.empty(0, np.bool_)] * counts.order)
+        return self.pruned_estimates(counts, [_ALL] * counts.order)
 
     def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
         """Yield estimates in which a pruned n-gram's whole count is freed, as in `lmplz`. An empty mask keeps all."""
-        words = int(np.count_nonzero(kept[0])) - 1 if len(kept[0]) else counts.predictable_words
-        lower = np.array([self.uniform(words)])
-        n = 0
-        for discounting in self.discountings(counts):  # `enumerate` would hold on to the last order's counts.
-            n += 1  # noqa: SIM113
-            cut_off = np.array(counts.cut_off(n)) if counts.trusts_totals else np.empty(0)
-            estimate = _estimate(counts.orders[n - 1], kept[n - 1], cut_off, discounting, lower)
-            if n == 1 and not lower[0]:
-                estimate.probs[UNK] += estimate.weights[0]
+        lower = self._below_unigrams(counts, kept)
+        for n, discounting in enumerate(self.discountings(counts), 1):
+            estimate = Estimate(*_Order.of(counts, n, kept, discounting).interpolated(lower, np.float64, np.float64))
             lower = estimate.probs
-            del discounting, cut_off
             yield estimate
-            del estimate
+
+    def log_estimates(self, counts: Evidence, kept: list[Bools] | None) -> Iterator[LogEstimate]:
+        """Yield the logarithms of `pruned_estimates`, with plain values only where the next order needs them.
+
+        Memory peaks here, so an order's probabilities are not converted until they can be freed too.
+        """
+        kept = kept or [_ALL] * counts.order
+        lower, lower_weights = self._below_unigrams(counts, kept), np.empty(0, np.float32)
+        discountings = iter(self.discountings(counts))
+        for n in range(1, counts.order + 1):
+            order = _Order.of(counts, n, kept, next(discountings))
+            counts.discard(n)
+            return_free_memory(len(order.counted.counts))
+            probs, log_weights = order.interpolated(lower, np.float32 if n == counts.order else np.float64, np.float32)
+            del order
+            if n > 1:
+                yield LogEstimate(as_log10(lower), lower_weights)
+            lower, lower_weights = probs, log_weights
+        next(discountings, None)  # A generator may end with a warning.
+        yield LogEstimate(lower, lower_weights)
 
     def uniform(self, words: int) -> float:
         """Return the probability that lies below the unigrams. With 0, all the mass that they free goes to `<unk>`."""
         return 1 / words
 
+    def _below_unigrams(self, counts: Evidence, kept: list[Bools]) -> Float64s:
+        words = int(np.count_nonzero(kept[0])) - 1 if len(kept[0]) else counts.predictable_words
+        return np.array([self.uniform(words)])
 
-def _estimate(
-    order: CountedOrder, kept: Bools, cut_off: Float64s, discounting: Discounting, lower: Float64s
-) -> Estimate:
-    """Interpolate one order with the probabilities of the `lower` one, on all threads."""
-    estimate = Estimate(np.empty(len(order.words)), np.empty(len(order.offsets) - 1))
-    counted, discounts = order._replace(counts=discounting.counts), np.array([0.0, *discounting.discounts])
 
-    def on_rows(rows: slice) -> None:
-        _interpolate(counted, kept, cut_off, discounts, discounting.share, lower, estimate, rows.start, rows.stop)
+class _Order(NamedTuple):
+    """All that one order is interpolated from, except the order below."""
 
-    run_all(on_rows, row_pieces(order.offsets))
-    return estimate
+    #: The n-grams, with the counts of the `Discounting`.
+    counted: CountedOrder
+    #: Whether each n-gram is kept, and m(h) for each row. Either may be empty.
+    kept: Bools
+    cut_off: Float64s
+    #: D for counts of 0, 1, 2, and 3 or more.
+    discounts: Float64s
+    share: float
+    n: int
+
+    @classmethod
+    def of(cls, counts: Evidence, n: int, kept: list[Bools], discounting: Discounting) -> "_Order":
+        counted = counts.orders[n - 1]._replace(counts=discounting.counts)
+        cut_off = np.array(counts.cut_off(n)) if counts.trusts_totals else np.empty(0)
+        return cls(counted, kept[n - 1], cut_off, np.array([0.0, *discounting.discounts]), discounting.share, n)
+
+    def interpolated(self, lower: Float64s, prob_type: DTypeLike, weight_type: DTypeLike) -> tuple[Array, Array]:
+        """Return the probabilities and the weights: plain where the type is float64, and in log10 where float32."""
+        offsets = self.counted.offsets
+        probs, weights = np.empty(len(self.counted.counts), prob_type), np.empty(len(offsets) - 1, weight_type)
+
+        def on_rows(rows: slice) -> None:
+            results = probs[offsets[rows.start] : offsets[rows.stop]], weights[rows]
+            plain = Estimate(*(each if each.dtype == np.float64 else np.empty(len(each)) for each in results))
+            _interpolate(self, lower, rows.start, plain)
+            if self.n == 1 and not lower[0]:
+                plain.probs[UNK] += plain.weights[0]
+            for result, values in zip(results, plain, strict=True):
+                if result is not values:
+                    result[:] = as_log10(values)
+
+        run_all(on_rows, row_pieces(offsets))
+        return probs, weights
 
 
 def warn_of_fallback(counts: Evidence, orders: list[int], discounts: str) -> None:
@@ -89,35 +139,25 @@ def warn_of_fallback(counts: Evidence, orders: list[int], discounts: str) -> Non
 
 
 @kernel
-def _interpolate(
-    order: CountedOrder,
-    kept: Bools,
-    cut_off: Float64s,
-    discounts: Float64s,
-    share: float,
-    lower: Float64s,
-    out: Estimate,
-    first: int,
-    last: int,
-) -> None:
-    """Write the weights of the rows from `first` up to `last` to `out`, and their n-grams' probabilities.
-
-    `discounts` is indexed by a count, up to 3. `kept` is per n-gram and `cut_off` per row, unless empty.
-    """
-    for row in range(first, last):
+def _interpolate(given: _Order, lower: Float64s, first: int, out: Estimate) -> None:
+    """Fill `out` with the weights of the rows from `first` on, and with their n-grams' probabilities."""
+    order, kept, cut_off, discounts, share, _ = given
+    base = i64(order.offsets[first])
+    for row in range(first, first + len(out.weights)):
         start, end = i64(order.offsets[row]), i64(order.offsets[row + 1])
         total = mass = cut_off[row] if len(cut_off) else 0.0
         for i in range(start, end):
             if i + 32 < len(order.suffixes):
                 prefetch(lower, order.suffixes[i + 32])
-            count = order.counts[i]
+            count = i64(order.counts[i])
             reserved = share * (count > 0)
             total += count + reserved
             is_pruned = len(kept) > 0 and not kept[i]
             mass += (count if is_pruned else discounts[count if count < 3 else 3]) + reserved
         if total == 0:
             total = mass = 1.0
-        out.weights[row] = mass / total
+        out.weights[row - first] = mass / total
         for i in range(start, end):
-            count = order.counts[i]
-            out.probs[i] = (count - discounts[count if count < 3 else 3] + mass * lower[order.suffixes[i]]) / total
+            count = i64(order.counts[i])
+            own = count - discounts[count if count < 3 else 3]
+            out.probs[i - base] = (own + mass * lower[order.suffixes[i]]) / total

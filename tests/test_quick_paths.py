@@ -1,7 +1,9 @@
 """The shortcuts that make building fast, each against a plain way to the same result."""
 
 import random
+import warnings
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,6 @@ from ngramkit.corpora import lines
 from ngramkit.corpora.short_words import ShortWords
 from ngramkit.corpora.spans import split
 from ngramkit.corpora.wordtable import WordCollector
-from ngramkit.ngram.counter import count_ngrams
 from ngramkit.ngram.formats import arpa_reader
 from ngramkit.ngram.formats.arpa import sections_of
 from ngramkit.ngram.row_arithmetic import as_log10
@@ -21,8 +22,7 @@ from ngramkit.ngram.trie import parents_of
 from ngramkit.ngram.trie_builder import TrieBuilder, arrange
 from ngramkit.runtime import threads
 from ngramkit.runtime.scratch import DiskScratch
-from ngramkit.smoothing import base
-from ngramkit.training import job
+from ngramkit.smoothing.evidence import Evidence
 
 
 def text_of(ngrams):
@@ -84,22 +84,46 @@ def test_arranging_in_bands_sorts_and_merges(monkeypatch, size, rows, words):
 
 
 @pytest.mark.filterwarnings("ignore:the text is too small")
-def test_training_frees_each_orders_counts_once_it_is_smoothed(monkeypatch):
+@pytest.mark.parametrize(("smoothing", "expected"), [("kneser-ney", [2, 1, 1]), ("stupid-backoff", [2, 1, 0])])
+def test_training_frees_each_orders_counts_once_it_is_smoothed(monkeypatch, smoothing, expected):
+    """Kneser-Ney frees an order's raw counts before it interpolates, except that the highest has no others."""
     arrays, alive = [], []
+    discard, describe = Evidence.discard, Evidence.__init__
 
-    def counting(*arguments):
-        counts = count_ngrams(*arguments)
-        arrays.extend(weakref.ref(order.counts) for order in counts.orders)
-        return counts
+    def noting(evidence, orders, *rest):
+        arrays.extend(weakref.ref(order.counts) for order in orders)
+        describe(evidence, orders, *rest)
 
-    def watching(values):
+    def watching(evidence, n):
+        discard(evidence, n)
         alive.append(sum(each() is not None for each in arrays))
-        return as_log10(values)
 
-    monkeypatch.setattr(job, "count_ngrams", counting)
-    monkeypatch.setattr(base, "as_log10", watching)
-    ngramkit.train(["a b c", "a b d"], 3)
-    assert alive[::2] == [2, 1, 0]
+    monkeypatch.setattr(Evidence, "__init__", noting)
+    monkeypatch.setattr(Evidence, "discard", watching)
+    ngramkit.train(["a b c", "a b d"], 3, smoothing)
+    assert alive == expected
+    assert all(each() is None for each in arrays)
+
+
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "witten-bell", "absolute"])
+@pytest.mark.parametrize("prune", [0, [1, 1, 2]])
+def test_lean_counts_give_the_bytes_of_complete_ones(real_text, tiny_pieces, smoothing, prune):
+    text = real_text[0][:60]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ngramkit.train(text, 4, smoothing, prune=prune, output="lean.ngk")
+        ngramkit.train(None, 4, smoothing, prune=prune, counts=ngramkit.count(text, 4), output="complete.ngk")
+    assert Path("lean.ngk").read_bytes() == Path("complete.ngk").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:the text is too small")
+def test_arpa_lines_that_outgrow_the_guessed_buffer_are_whole():
+    words = [letter * 300 for letter in "abcdef"]
+    model = ngramkit.train([" ".join(words), " ".join(words[::-1])], 3)
+    model.save("long.arpa")
+    again = ngramkit.load("long.arpa")
+    assert again.ngram_counts == model.ngram_counts
+    assert again.nll(" ".join(words)) == model.nll(" ".join(words))
 
 
 def write_arpa(path, sections):

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from ..corpora.blocks import Block
 from ..corpora.corpus import collect_corpus
 from ..corpora.text_source import TextSource
@@ -16,9 +18,10 @@ from ..corpora.tokenizers import Tokenizer
 from ..corpora.wordtable import EOS
 from ..models.backoff import BackoffModel
 from ..ngram.count_sums import warn_if_cut_off
-from ..ngram.counter import count_ngrams, selected
+from ..ngram.counter import count_lean, count_ngrams, selected
 from ..ngram.counts import NgramCounts, checked, read_counts, sum_counts
 from ..ngram.formats.table import NGK, Destination, counts_destination, model_destination
+from ..ngram.lean_counts import LeanCounts
 from ..ngram.stream import NgramStream
 from ..runtime.inputs import reading
 from ..runtime.outputs import PathName
@@ -52,7 +55,7 @@ class Job:
     ) -> None:
         """Open the `saved` counts. `encoding` and `tokenizer` are for text counts, which do not record them."""
         self._backend = backend
-        self._counted: NgramCounts | Pipeline | None = None
+        self._counted: NgramCounts | LeanCounts | Pipeline | None = None
         self._loaded: list[NgramCounts] = []
         self._partitioned: PartitionedInput | None = None
         self._saved_bytes = (
@@ -90,10 +93,10 @@ class Job:
 
     def tokens(self) -> int:
         """Return the number of words that were counted, without `</s>`."""
-        if not isinstance(self._counted, NgramCounts):
+        if not isinstance(self._counted, NgramCounts | LeanCounts):
             return self._pipeline().totals.tokens
         unigrams = self._counted.orders[0].counts
-        return int(unigrams.sum() - unigrams[EOS])
+        return int(unigrams.sum(dtype=np.int64) - unigrams[EOS])
 
     def ngrams(self, takes_tables: bool) -> NgramStream:
         """Return the smoothed n-grams, or with no smoother the counts. `takes_tables` is that of the format.
@@ -101,16 +104,16 @@ class Job:
         This frees the counts, so call it only once.
         """
         recipe, smoother = self._recipe, self._recipe.smoother
-        if not isinstance(self._counted, NgramCounts):
+        if not isinstance(self._counted, NgramCounts | LeanCounts):
             scratch = DiskScratch(self._backend.temp_dir, self._backend.budget.room // 4 // thread_count())
             return self._pipeline().ngram_stream(not takes_tables, scratch)
         counts, self._counted = self._counted, None
         if smoother is None:
-            return counts.ngram_stream()
+            return _complete(counts).ngram_stream()
         if recipe.dev:
             from .held_out_k import best_k
 
-            k = best_k(smoother.name, counts, recipe.dev, recipe.thresholds, recipe.trust_totals)
+            k = best_k(smoother.name, _complete(counts), recipe.dev, recipe.thresholds, recipe.trust_totals)
             smoother = smoother_named(smoother.name, k)
         evidence = Evidence(counts.orders, recipe.trust_totals)
         vocabulary, tokenizer, notes = counts.vocabulary, counts.tokenizer, recipe.selection.settings()
@@ -123,20 +126,20 @@ class Job:
 
     def model(self, form: str | None = None) -> BackoffModel:
         """Return the model. One that was made in partitions is mapped from a temporary file."""
-        if isinstance(self._counted, NgramCounts):
+        if isinstance(self._counted, NgramCounts | LeanCounts):
             return BackoffModel.from_stream(self.ngrams(takes_tables=True), form)
         with self._written(model_destination) as path, reading(path) as file:
             return BackoffModel.from_stream(NGK.read(file, "utf-8"), form)
 
     def counts(self) -> NgramCounts:
         """Return the counts. Those that were made in partitions are mapped from a temporary file."""
-        if isinstance(self._counted, NgramCounts):
-            return self._counted
+        if isinstance(self._counted, NgramCounts | LeanCounts):
+            return _complete(self._counted)
         with self._written(counts_destination) as path:
             ((_, counts),) = read_counts([path], self._recipe.tokenizer, "utf-8")
             return counts
 
-    def _count_text(self, text: TextSource) -> "NgramCounts | Pipeline":
+    def _count_text(self, text: TextSource) -> "NgramCounts | LeanCounts | Pipeline":
         """Count the text in memory, or in partitions if it turns out too large."""
         recipe, has_saved = self._recipe, bool(self._loaded)
         blocks, free_bytes = _Lookahead(text.blocks("reading")), self._backend.budget.room - self._saved_bytes
@@ -151,7 +154,9 @@ class Job:
         if not len(begun[0]):
             raise text.empty()
         if not has_saved:
-            return count_ngrams(selected(begun.pop(), recipe.selection), recipe.tokenizer, recipe.order)
+            counts = count_lean(selected(begun.pop(), recipe.selection), recipe.tokenizer, recipe.order)
+            is_enough = recipe.smoother and recipe.smoother.takes_lean_counts and not recipe.dev
+            return counts if is_enough else counts.completed()
         self._loaded.append(count_ngrams(begun.pop(), recipe.tokenizer, recipe.order))
         return self._summed()
 
@@ -178,6 +183,10 @@ class Job:
         with tempfile.TemporaryDirectory(prefix="ngramkit-", dir=folder, ignore_cleanup_errors=True) as temporary:
             self.write(destination_at(path := os.path.join(temporary, "result")))
             yield path
+
+
+def _complete(counts: NgramCounts | LeanCounts) -> NgramCounts:
+    return counts.completed() if isinstance(counts, LeanCounts) else counts
 
 
 class _Lookahead(Iterator[Block | None]):

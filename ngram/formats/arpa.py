@@ -20,7 +20,15 @@ from ..stream import Batch, Description, NgramStream
 from .arpa_syntax import UNKNOWN_WORD
 from .losses import replace_zeros, warn_of_losses
 from .table import Destination
-from .text_lines import Section, formatted_lines, line_buffer, padded_words, put_padded_words, write_lines
+from .text_lines import (
+    Section,
+    formatted_lines,
+    guessed_line_buffer,
+    line_buffer,
+    padded_words,
+    put_padded_words,
+    write_lines,
+)
 
 
 def read(file: InputFile, encoding: str | None) -> NgramStream:
@@ -41,14 +49,20 @@ def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
     if ngrams.description.training.get(UNKNOWN_WORD) == "<UNK>":  # The user's symbol table has that spelling.
         words = words._replace(text=np.concatenate([as_bytes(b"<UNK>"), words.text[len("<unk>") :]]))
     padded = padded_words(words, ngrams.scratch.free_bytes // 4)
+    longest_word = int(np.diff(words.offsets).max())
 
     def lines(batch: Batch) -> memoryview:
         nonlocal has_zeros
         word_ids, values = batch.word_ids(), np.concatenate([batch.values, batch.backoffs])
-        out = line_buffer(vocabulary, word_ids)
         if replace_zeros(values):
             has_zeros = True
-        return out[: _format(words, padded, word_ids, values, float32_digits(values), out)].data
+        content = (words, padded, word_ids, values, float32_digits(values))
+        # Measuring the words costs a fifth as much as writing them, so a generous guess goes first.
+        out, margin = guessed_line_buffer(word_ids, longest_word)
+        if not len(out) or (size := _format(*content, out, len(out) - margin)) < 0:
+            out = line_buffer(vocabulary, word_ids)
+            size = _format(*content, out, len(out))
+        return out[:size].data
 
     yield from (formatted_lines(ngrams.batches(n), lines) for n in range(1, len(ngrams.sizes) + 1))
     if not quiet:
@@ -72,11 +86,18 @@ def _warn_of_losses(about: Description, has_zeros: bool) -> None:
 
 
 @kernel
-def _format(table: WordTable, padded: Bytes, ngrams: Int32s, values: Float32s, digits: Int32s, out: Bytes) -> int:
-    """Write a line for each n-gram. `values` has their log probabilities, and then any back-off weights."""
+def _format(
+    table: WordTable, padded: Bytes, ngrams: Int32s, values: Float32s, digits: Int32s, out: Bytes, limit: int
+) -> int:
+    """Write a line for each n-gram. Return the text's size, or -1 if a line would start beyond `limit`.
+
+    `values` has the n-grams' log probabilities, and then any back-off weights.
+    """
     lines = ngrams.shape[1]
     cursor = 0
     for line in range(lines):
+        if cursor > limit:
+            return -1
         cursor = put_float32(out, cursor, values[line], i64(digits[0, line]), i64(digits[1, line]))
         out[cursor] = 9
         cursor = put_padded_words(table, padded, ngrams, line, out, cursor + 1)

@@ -68,6 +68,17 @@ def line_buffer(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
     return np.empty(size + 2 * NUMBER_BYTES * lines, np.uint8)
 
 
+def guessed_line_buffer(ngrams: Int32s, longest_word: int) -> tuple[Bytes, int]:
+    """Return a buffer that nearly always holds the lines of `line_buffer`, and the most bytes that one line can take.
+
+    `longest_word` includes a separator. The buffer is empty if it would take too much memory.
+    """
+    order, lines = ngrams.shape
+    margin = order * max(longest_word, _PADDED_BYTES) + 2 * NUMBER_BYTES
+    size = lines * (order * _PADDED_BYTES + NUMBER_BYTES) + margin
+    return np.empty(size if size <= _BYTES_AT_ONCE else 0, np.uint8), margin
+
+
 def padded_words(table: WordTable, free_bytes: int) -> Bytes:
     """Return the words in 16 bytes each, for `put_padded_words`; or an empty array if that takes over `free_bytes`.
 
