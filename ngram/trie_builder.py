@@ -113,6 +113,15 @@ class TrieBuilder:
         self._indexes.append(Index(self.orders[-1].offsets, self.orders[-1].words))
         self.suffixes.append(suffixes)
 
+    def add_sorted(self, offsets: Int32s, words: Int32s, suffixes: Int32s) -> None:
+        """Add an order that is already sorted. Call `index_sorted` before any other method."""
+        self.orders.append(Arranged(offsets, words, words[:0]))
+        self.suffixes.append(suffixes)
+
+    def index_sorted(self) -> None:
+        """Index the orders that `add_sorted` has added."""
+        self._indexes += [Index(each.offsets, each.words) for each in self.orders[len(self._indexes) + 1 :]]
+
     def pop(self) -> tuple[Int32s, Int32s, Int32s]:
         """Remove the newest order, and return its n-grams as `add` takes them."""
         offsets, words, _ = self.orders.pop()

@@ -1,6 +1,7 @@
 """Turn the entries of an ARPA file into a model, mending what other toolkits leave out."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...corpora.spans import split
 from ...corpora.tokenizers import Tokenizer
 from ...corpora.vocabulary import sorted_vocabulary
 from ...corpora.wordtable import BOS, EOS, MARKERS, UNK, WordCollector
-from ...runtime.arrays import Array, Bools, Float32s, Int32s
+from ...runtime.arrays import Array, Bools, Float32s, Int32s, offsets_of
 from ...runtime.errors import NgramkitError, error_at, quoted, warn
 from ...runtime.inputs import InputFile
 from ...runtime.kernels import kernel
@@ -19,7 +20,7 @@ from ...runtime.primitives import i64, prefetch
 from ...runtime.threads import ordered_map, pieces, run_all
 from ..records import MISSING
 from ..stream import Description, NgramStream, TableStream
-from ..suffix_order import Links, SuffixOrder
+from ..suffix_order import SuffixOrder
 from ..tables import LOG_ZERO, Table
 from ..trie import ngram_words, parents_of
 from ..trie_builder import TrieBuilder
@@ -47,31 +48,60 @@ class _Part(NamedTuple):
     unplaced: Int32s
 
 
+class _Parsed(NamedTuple):
+    """Some n-grams of one order, as word ids with a column for each n-gram."""
+
+    ngrams: Int32s
+    log_probs: Float32s
+    backoffs: Float32s
+    lines: Sequence[int]
+
+
+class _Listed(NamedTuple):
+    """Some n-grams of one order, as `SuffixOrder.add` takes them."""
+
+    first_words: Int32s
+    suffixes: Int32s
+    rows: Int32s
+    lines: Sequence[int]
+
+
 def read_arpa(source: InputFile, encoding: str | None) -> NgramStream:
     """Read a whole file into tables. With no `encoding`, words are taken as bytes."""
     return _Reader(ArpaFile(source, encoding)).read()
 
 
+class _Columns:
+    """Columns that parts are appended to as they arrive, so that the parts' memory is used again."""
+
+    def __init__(self, expected: int, *empty: Int32s) -> None:
+        """Start with the `empty` columns, which should grow to the `expected` length."""
+        self._columns, self._size, self._expected = list(empty), 0, expected
+
+    def append(self, *parts: Int32s) -> None:
+        end = self._size + len(parts[0])
+        if end > len(self._columns[0]):
+            capacity = max(end, min(self._expected, max(4 * end, _MAX_RESERVED))) if end <= self._expected else 2 * end
+            larger = [np.empty((capacity, *column.shape[1:]), np.int32) for column in self._columns]
+            for new, old in zip(larger, self.whole(), strict=True):
+                new[: self._size] = old
+            self._columns = larger
+        for column, part in zip(self._columns, parts, strict=True):
+            column[self._size : end] = part
+        self._size = end
+
+    def whole(self) -> list[Int32s]:
+        return [column[: self._size] for column in self._columns]
+
+
 def _joined(parts: Iterable[_Part], expected: int, empty: _Part) -> _Part:
-    """Join the parts as they arrive, so that their memory is used again. There should be `expected` n-grams."""
-
-    def with_space(capacity: int) -> list[Int32s]:
-        larger = [np.empty((capacity, *column.shape[1:]), np.int32) for column in columns]
-        for new, old in zip(larger, columns, strict=True):
-            new[:size] = old[:size]
-        return larger
-
-    columns, size, lines, unplaced = [empty.contexts, empty.words, empty.values], 0, [], [empty.unplaced]
+    """Join the parts as they arrive. There should be `expected` n-grams."""
+    columns, lines, unplaced = _Columns(expected, *empty[:3]), [], [empty.unplaced]
     for part in parts:
-        end = size + len(part.words)
-        if end > len(columns[0]):
-            columns = with_space(max(end, min(expected, max(4 * end, _MAX_RESERVED))) if end <= expected else 2 * end)
-        for column, new in zip(columns, (part.contexts, part.words, part.values), strict=True):
-            column[size:end] = new
-        size = end
+        columns.append(*part[:3])
         lines += part.lines
         unplaced.append(part.unplaced)
-    contexts, words, values = (column[:size] for column in columns)
+    contexts, words, values = columns.whole()
     return _Part(contexts, words, values, lines, np.concatenate(unplaced, axis=1))
 
 
@@ -122,7 +152,7 @@ class _Reader:
         backoffs = [*self._backoffs[: len(self._log_probs) - 1], np.empty(0, np.float32)]
         columns = zip(self._trie.orders, self._log_probs, backoffs, strict=True)
         tables = [Table(order.offsets, order.words, *values) for order, *values in columns]
-        del self._trie
+        del self._trie, self._suffix_order
         ngrams = TableStream(Description(self._vocabulary, Tokenizer(), self._notes), tables)
         ngrams.unigram_order = self._unigram_order
         return ngrams
@@ -183,25 +213,55 @@ class _Reader:
 
     def _read_order(self, n: int) -> None:
         """Read the section of order `n`, which is above 1."""
-        is_highest, all_links = self._is_next_highest(), list[Links]()
+        parts: Iterator[_Part | _Parsed | _Listed] = ordered_map(self._read_part, self._file.section(n))
+        if listing := self._suffix_order:
+            if (taken := self._add_listed(listing, parts)) is None:
+                return
+            self._trie.index_sorted()
+            self._suffix_order, parts = None, chain(taken, parts)
+            del taken
 
-        def parts() -> Iterator[_Part]:
-            for part, links in ordered_map(self._read_part, self._file.section(n)):
-                if links is None:
-                    self._suffix_order = None
-                elif not is_highest:
-                    all_links.append(links)
-                yield part
+        def placed(part: _Part | _Parsed | _Listed) -> _Part:
+            if isinstance(part, _Listed) and listing:
+                values = part.rows.view(np.float32)
+                part = _Parsed(listing.spelt(*part[:2]), values[:, 1], values[:, -1], part.lines)
+            return part if isinstance(part, _Part) else self._placed(*part)
 
         # The whole is held in a list so that the step that takes it can also free it.
-        whole = [_joined(parts(), self._file.promised[n - 1][0], self._no_ngrams())]
+        whole = [_joined(map(placed, parts), self._file.promised[n - 1][0], self._no_ngrams())]
         self._file.check_count(n, len(whole[0].words))
-        sources = self._add_order(whole.pop())
-        if self._suffix_order and (is_highest or not self._suffix_order.add(all_links, sources)):
-            self._suffix_order = None
+        self._add_order(whole.pop())
 
-    def _read_part(self, block: Block) -> tuple[_Part, Links | None]:
-        """Parse a block of the next order, and find its n-grams' contexts and suffixes in the order below."""
+    def _add_listed(
+        self, listing: SuffixOrder, parts: Iterator[_Part | _Parsed | _Listed]
+    ) -> list[_Part | _Parsed | _Listed] | None:
+        """Add the next order if it is in suffix order and complete. If not, return the parts that were taken."""
+        n, ids = len(self._trie.orders) + 1, np.empty(0, np.int32)
+        columns = _Columns(self._file.promised[n - 1][0], ids, ids, ids.reshape(0, 3 - self._is_next_highest()))
+        lines, stray = list[Sequence[int]](), []
+        for part in parts:
+            if not isinstance(part, _Listed):
+                stray.append(part)
+                break
+            columns.append(*part[:3])
+            lines.append(part.lines)
+        first_words, suffixes, rows = columns.whole()
+        if not stray:
+            self._file.check_count(n, len(rows))
+            if order := listing.add(first_words, suffixes, rows):
+                self._trie.add_sorted(order.offsets, order.words, order.suffixes)
+                self._log_probs.append(order.log_probs.view(np.float32))
+                self._backoffs.append(order.backoffs.view(np.float32))
+                return None
+        bounds = offsets_of([len(each) for each in lines])
+        owns = map(slice, bounds, bounds[1:])
+        return [
+            *(_Listed(first_words[own], suffixes[own], rows[own], each) for own, each in zip(owns, lines, strict=True)),
+            *stray,
+        ]
+
+    def _read_part(self, block: Block) -> _Part | _Parsed | _Listed:
+        """Parse a block of the next order, and find its n-grams' suffixes, and perhaps contexts, in the order below."""
         n = len(self._trie.orders) + 1
         words, log_probs, backoffs, lines = parse_entries(block, n)
         ids = self._words.look_up(words, MISSING)
@@ -211,11 +271,12 @@ class _Reader:
             ids[unknown] = np.take(self._alias_ids, self._aliases.table().look_up(words.take(unknown)))
             if ids.min() == MISSING:
                 raise unlisted_word_error(self._file.name, ngrams, words, lines)
-        if not (listed := self._suffix_order) or not (links := listed.link(ngrams)):
-            return self._placed(ngrams, log_probs, backoffs, lines), None
-        others = () if self._is_next_highest() else (backoffs, listed.ids.take(links.suffixes))
-        contexts, values = listed.ids.take(links.contexts), _rows_of(log_probs, *others)
-        return _Part(contexts, ngrams[-1], values, [lines], ngrams[:, :0].copy()), links
+        if not (listing := self._suffix_order):
+            return self._placed(ngrams, log_probs, backoffs, lines)
+        if (suffixes := listing.suffixes_of(ngrams)) is None:
+            return _Parsed(ngrams, log_probs, backoffs, lines)
+        rows = _rows_of(ngrams[0], log_probs) if self._is_next_highest() else _rows_of(ngrams[0], log_probs, backoffs)
+        return _Listed(ngrams[0], suffixes, rows, lines)
 
     def _is_next_highest(self) -> bool:
         return len(self._trie.orders) + 1 == len(self._file.promised)
