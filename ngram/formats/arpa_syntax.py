@@ -15,7 +15,7 @@ from ...runtime.decimals import parse_float32
 from ...runtime.errors import NgramkitError, either, error_at, quoted, warn
 from ...runtime.inputs import InputFile
 from ...runtime.kernels import kernel
-from ...runtime.primitives import bytes_between, i64, trailing_zeros
+from ...runtime.primitives import bytes_between, i64
 from ..records import MISSING
 from ..trie import MAX_ORDER
 
@@ -25,7 +25,7 @@ ROUNDING = 0.001
 UNKNOWN_WORD = "unknown_word"
 _MAX_PREAMBLE = 1 << 20
 _MAX_WEIGHT = 1e30
-_HASH, _BACKSLASH = b"#\\"
+_HASH, _BACKSLASH, _MINUS, _ZERO, _NINE = b"#\\-09"
 _ADVICE = either(
     "name the file's encoding, as in load(path, encoding='latin-1')",
     "name the file's encoding and convert it first, as in 'ngramkit convert --encoding latin-1 OLD NEW'",
@@ -161,12 +161,11 @@ def parse_entries(block: Block, n: int, most_log_prob: float = ROUNDING) -> Entr
     room = len(offsets) - 1
     log_probs, backoffs = np.empty((2, room), np.float32)
     lines = np.empty(room, np.int64)
-    size = _parse_values(spans, offsets, n, most_log_prob, log_probs, backoffs, lines)
+    bounds = np.empty((n, room), np.int64)
+    size = _parse_values(spans, spans.bounds.view(np.int64), offsets, most_log_prob, log_probs, backoffs, lines, bounds)
     if size < 0:
         raise block.error(~size, _fault(re.findall(rb"[^ \t\r]+", block.text.split(b"\n")[~size]), n, most_log_prob))
-    bounds = np.empty((n, size), np.int64)
-    _gather_words(spans.bounds.view(np.int64), offsets, lines[:size], bounds)
-    words = Spans(spans.text, bounds.ravel().view(np.int32))
+    words = Spans(spans.text, bounds[:, :size].ravel().view(np.int32))
     first = block.first_line
     numbers = range(first, first + size) if size == room else (lines[:size] + first).tolist()
     return Entries(words, log_probs[:size], backoffs[:size], numbers)
@@ -210,34 +209,38 @@ def _parse_one(text: Bytes, out: Float32s) -> None:
 
 @kernel
 def _parse_values(
-    spans: Spans, offsets: Int32s, n: int, most_log_prob: float, log_probs: Float32s, backoffs: Float32s, lines: Int64s
+    spans: Spans,
+    tokens: Int64s,
+    offsets: Int32s,
+    most_log_prob: float,
+    log_probs: Float32s,
+    backoffs: Float32s,
+    lines: Int64s,
+    words: Int64s,
 ) -> int:
-    """Parse each entry's numbers. Returns the number of entries, or `~line` for the first bad line."""
-    size = 0
+    """Parse each entry's numbers, and list its words. Returns the number of entries, or `~line` for a bad line.
+
+    `tokens` are the bounds of `spans`, two in each integer. `words` has a row for each place in an n-gram.
+    """
+    size, n = 0, len(words)
     for line in range(len(offsets) - 1):
         first, fields = i64(offsets[line]), i64(offsets[line + 1] - offsets[line])
         if fields == 0 or spans.text[spans.bounds[2 * first]] == _HASH:
             continue
         if not n < fields <= n + 2:
             return ~line
-        backoffs[size] = 0.0
-        for is_backoff in range(fields - n):
-            token = first + is_backoff * (n + 1)
-            value = parse_float32(spans.text, i64(spans.bounds[2 * token]), i64(spans.bounds[2 * token + 1]))
-            if not value <= np.float32(_MAX_WEIGHT if is_backoff else most_log_prob):
-                return ~line
-            (backoffs if is_backoff else log_probs)[size] = value
-        lines[size] = line
+        log_probs[size] = parse_float32(spans.text, i64(spans.bounds[2 * first]), i64(spans.bounds[2 * first + 1]))
+        backoffs[size], lines[size] = 0.0, line
+        if fields > n + 1:
+            start, end = i64(spans.bounds[2 * (first + n + 1)]), i64(spans.bounds[2 * (first + n + 1) + 1])
+            if end > start + 1 or spans.text[start] != _ZERO:
+                backoffs[size] = parse_float32(spans.text, start, end)
+        if not (log_probs[size] <= np.float32(most_log_prob) and backoffs[size] <= np.float32(_MAX_WEIGHT)):
+            return ~line
+        for place in range(n):
+            words[place, size] = tokens[first + 1 + place]
         size += 1
     return size
-
-
-@kernel
-def _gather_words(tokens: Int64s, offsets: Int32s, lines: Int64s, words: Int64s) -> None:
-    for i in range(len(lines)):
-        first = offsets[lines[i]] + 1
-        for n in range(words.shape[0]):
-            words[n, i] = tokens[first + n]
 
 
 @kernel
@@ -245,16 +248,14 @@ def _next_directive(text: Bytes, start: int) -> int:
     """Return where the next line that opens with a backslash starts, or -1. `start` is the start of a line."""
     i = start
     while i < len(text):
-        if i + 64 <= len(text):
-            skipped = trailing_zeros(bytes_between(text, i, _BACKSLASH, _BACKSLASH))
-            i += skipped
-            if skipped == 64:
-                continue
-        if text[i] == _BACKSLASH:
+        if i == start or text[i - 1] == 10:
             first = i
-            while first > start and (text[first - 1] == 32 or text[first - 1] == 9):
-                first -= 1
-            if first == start or text[first - 1] == 10:
-                return first
+            while first + 1 < len(text) and (text[first] == 32 or text[first] == 9):
+                first += 1
+            if text[first] == _BACKSLASH:
+                return i
         i += 1
+        # Skip the lines that start as numbers do.
+        while i + 64 <= len(text) and not bytes_between(text, i - 1, 10, 10) & ~bytes_between(text, i, _MINUS, _NINE):
+            i += 64
     return -1
