@@ -175,7 +175,7 @@ def test_no_temporary_file_outlives_the_process(stop, cli, files, large):
     os.mkdir("temporary")
     with cli.start(f"train {large} -n 5 -o - --temp-dir temporary --memory {workable_cap(cli)}") as process:
         process.stdout.read(1)  # It now waits for us to read on.
-        opened = [os.readlink(each) for each in Path(f"/proc/{process.pid}/fd").iterdir()]
+        opened = [os.path.realpath(each) for each in Path(f"/proc/{process.pid}/fd").iterdir()]  # Some may close.
         assert any(name.startswith(os.path.abspath("temporary")) for name in opened)
         process.send_signal(stop)
         _, err = process.communicate()
