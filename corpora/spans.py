@@ -46,7 +46,7 @@ def joined_lines(tokens: Spans, offsets: Int64s) -> bytes:
 
 @helper
 def is_space(byte: int) -> bool:
-    return byte == 32 or 9 <= byte <= 13
+    return (byte == 32) | ((byte >= 9) & (byte <= 13))
 
 
 @kernel

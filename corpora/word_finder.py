@@ -5,14 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..runtime.arrays import Bytes, Int32s
+from ..runtime.arrays import Bytes, Int32s, Int64s
 from ..runtime.kernels import OBJECT, builtin, helper, kernel
-from ..runtime.primitives import i64, load8, stack_array, subarray
+from ..runtime.primitives import i64, load8, prefetch, stack_array, subarray
 from ..runtime.python_objects import Python, this_python
 from .spans import Spans, is_space
-from .wordtable import UNK, WordTable, find_words
-
-_find_words = helper(find_words.__wrapped__)  # type: ignore[attr-defined]
+from .wordtable import UNK, WordTable, first_slot, hash_start, probe
 
 #: The most words that `read_phrase` takes, since their ids lie on the stack.
 _LONGEST_PHRASE = 1024
@@ -33,9 +31,34 @@ def phrase_finder(table: WordTable) -> Callable[[object, int], tuple[int, ...] |
 @helper
 def find_few_words(table: WordTable, spans: Spans, ids: Int32s) -> None:
     """Fill `ids`, which must be short enough for scratch on the stack. An unknown word gets the id of `<unk>`."""
-    recent = stack_array(np.int64, (1, 3))
-    recent[0, 0] = recent[0, 1] = recent[0, 2] = 0
-    _find_words(table, subarray(ids, 0, 0), spans, UNK, ids, recent, stack_array(np.int64, (len(ids) + 1, 5)))
+    slots = stack_array(np.int64, len(ids))
+    guess_words(table, spans, slots, ids)
+    confirm_words(table, spans, slots, ids)
+
+
+@helper
+def guess_words(table: WordTable, spans: Spans, slots: Int64s, ids: Int32s) -> None:
+    """Do the first half of `find_few_words`: give each word its first slot, and the id that it most likely has."""
+    text, bounds = spans
+    for i in range(len(ids)):
+        start, end = i64(bounds[2 * i]), i64(bounds[2 * i + 1])
+        slots[i] = first_slot(table, text, start, end, hash_start(text, start, end - start)[2])
+        prefetch(table.slots, slots[i])
+    for i in range(len(ids)):
+        word = i64(table.slots[slots[i]])
+        ids[i] = word * ((word >= 0) & (word < len(table.offsets) - 1))
+        prefetch(table.offsets, ids[i])
+        prefetch(table.offsets, table.slots[slots[i] + (slots[i] + 1 < len(table.slots))])
+
+
+@helper
+def confirm_words(table: WordTable, spans: Spans, slots: Int64s, ids: Int32s) -> None:
+    """Do the second half of `find_few_words`: compare the words' bytes, and put the right ids in `ids`."""
+    for i in range(len(ids)):
+        prefetch(table.text, table.offsets[ids[i]])
+    for i in range(len(ids)):
+        word = probe(table, spans.text, i64(spans.bounds[2 * i]), i64(spans.bounds[2 * i + 1]), slots[i])
+        ids[i] = word if word >= 0 else UNK
 
 
 @helper

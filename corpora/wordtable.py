@@ -103,7 +103,25 @@ def _same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, length:
 
 
 @helper
-def _probe(table: WordTable, text: Bytes, start: int, end: int, slot: int) -> int:
+def hash_start(text: Bytes, start: int, length: int) -> tuple[int, int, int]:
+    """Return a word's first 8 bytes, its next 8, and the hash of those."""
+    head = low_bytes(load8(text, start), length)
+    tail = low_bytes(load8(text, start + 8), (length - 8) * (length > 8))
+    return head, tail, mix(mix(head) >> 32 ^ head ^ mix(tail))
+
+
+@helper
+def first_slot(table: WordTable, text: Bytes, start: int, end: int, hashed: int) -> int:
+    """Return the slot at which the search for a word begins, given the hash from `hash_start`."""
+    start += 16
+    while start < end:
+        hashed = mix(hashed ^ (hashed >> 32) ^ low_bytes(load8(text, start), end - start))
+        start += 8
+    return slot_of(hashed, len(table.slots))
+
+
+@helper
+def probe(table: WordTable, text: Bytes, start: int, end: int, slot: int) -> int:
     """Return a word's id, or `~slot` for the free slot where it belongs. This is safe on a damaged table."""
     tries = len(table.slots)
     while tries:
@@ -133,10 +151,8 @@ def find_words(
     for first in range(0, len(ids), _BATCH):
         queued = 0
         for i in range(first, first + _BATCH if first + _BATCH < len(ids) else len(ids)):
-            start, length = i64(bounds[2 * i]), i64(bounds[2 * i + 1]) - bounds[2 * i]
-            head = low_bytes(load8(text, start), length)
-            tail = low_bytes(load8(text, start + 8), (length - 8) * (length > 8))
-            hashed = mix(mix(head) >> 32 ^ head ^ mix(tail))
+            length = i64(bounds[2 * i + 1]) - bounds[2 * i]
+            head, tail, hashed = hash_start(text, i64(bounds[2 * i]), length)
             row = slot_of(hashed, len(recent))
             ids[i] = recent[row, _RECENT_ID]
             queue[queued, _TOKEN], queue[queued, _HASH] = i, hashed
@@ -144,12 +160,8 @@ def find_words(
             differs = (recent[row, _RECENT_HEAD] ^ head) | (recent[row, _RECENT_TAIL] ^ tail)
             queued += differs | (recent[row, _RECENT_ID] >> 32 ^ length + 1) != 0
         for j in range(queued):
-            i, hashed = queue[j, _TOKEN], queue[j, _HASH]
-            start, end = i64(bounds[2 * i]) + 16, i64(bounds[2 * i + 1])
-            while start < end:
-                hashed = mix(hashed ^ (hashed >> 32) ^ low_bytes(load8(text, start), end - start))
-                start += 8
-            queue[j, _SLOT] = slot_of(hashed, len(table.slots))
+            i = queue[j, _TOKEN]
+            queue[j, _SLOT] = first_slot(table, text, i64(bounds[2 * i]), i64(bounds[2 * i + 1]), queue[j, _HASH])
             prefetch(table.slots, queue[j, _SLOT])
         for j in range(queued):
             prefetch(table.offsets, table.slots[queue[j, _SLOT]])
@@ -159,7 +171,7 @@ def find_words(
         for j in range(queued):
             i = queue[j, _TOKEN]
             start, end = i64(bounds[2 * i]), i64(bounds[2 * i + 1])
-            word = _probe(table, text, start, end, queue[j, _SLOT])
+            word = probe(table, text, start, end, queue[j, _SLOT])
             if word < 0 and len(count):
                 slot, word = ~word, i64(count[0])
                 cursor = i64(table.offsets[word])

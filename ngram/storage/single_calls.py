@@ -74,13 +74,15 @@ def _count_words(text: Bytes) -> int:
 @helper
 def _read_words(model: Any, text: Bytes, cursor: int, ids: Int32s) -> tuple[int, int]:
     """Look up as many words as fit in `ids`, from the one at `cursor`. Return their number and the next one's start."""
-    bounds, count = stack_array(np.int32, 2 * len(ids)), 0
-    while cursor < len(text) and count < len(ids):
-        bounds[2 * count] = cursor
-        while cursor < len(text) and not is_space(text[cursor]):
-            cursor += 1
-        bounds[2 * count + 1] = cursor
-        cursor, count = _after_spaces(text, cursor), count + 1
+    # Where a word ends cannot be predicted, so every place is written, and only the edges of words are kept.
+    bounds, edges = stack_array(np.int32, 2 * len(ids) + 1), 0
+    while cursor < len(text) and edges <= 2 * len(ids):
+        bounds[edges] = cursor
+        edges += i64(is_space(text[cursor])) == edges & 1
+        cursor += 1
+    if edges > 2 * len(ids):
+        cursor, edges = cursor - 1, edges - 1
+    bounds[edges], count = cursor, (edges + 1) >> 1
     model.look_up(Spans(text, bounds), subarray(ids, 0, count))
     return count, cursor
 

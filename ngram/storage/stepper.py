@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...corpora.spans import Spans, is_space
-from ...corpora.word_finder import find_few_words
+from ...corpora.word_finder import confirm_words, guess_words
 from ...corpora.wordtable import BOS, EOS, UNK, WordTable
 from ...runtime.arrays import Array, Bools, Bytes, Float32s, Int32s
 from ...runtime.blueprint import helper
@@ -108,7 +108,11 @@ class _TrieStepper(NamedTuple):
 
     @helper
     def look_up(self, spans: Spans, ids: Int32s) -> None:
-        find_few_words(self.table, spans, ids)
+        slots = stack_array(np.int64, len(ids))
+        guess_words(self.table, spans, slots, ids)
+        for i in range(len(ids)):
+            self.trie.unigrams.fetch(i64(ids[i]))
+        confirm_words(self.table, spans, slots, ids)
 
     @helper
     def match(self, ids: Int32s, log_probs: Array, orders: Bytes, kept: Bytes) -> bool:
