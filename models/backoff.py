@@ -298,7 +298,7 @@ class BackoffModel(LanguageModel):
     @cached_property
     def _quick_total(self) -> SentenceCall:
         """The quick way to a sentence's log10 probability, which gives None where it does not apply."""
-        stepper, prepare = self.storage.stepper(self.vocabulary), self.tokenizer.prepare
+        stepper, prepare = self.storage.totals_stepper(self.vocabulary), self.tokenizer.prepare
         if not stepper.spells_as_vocabulary:
             return lambda sentence, bos, eos: None
         if self.tokenizer == Tokenizer():

@@ -30,6 +30,7 @@ class Python(NamedTuple):
     false: int
     true: int
     bool_type: int
+    int_type: int
     bytes_type: int
     bytearray_type: int
     tuple_type: int
@@ -138,5 +139,5 @@ class Python(NamedTuple):
 
 def this_python() -> Python:
     """Return the argument through which a kernel reaches this process's interpreter."""
-    objects = (None, False, True, bool, bytes, bytearray, tuple)
+    objects = (None, False, True, bool, int, bytes, bytearray, tuple)
     return Python(*map(object_address, objects), *python_function_addresses(Python._fields[len(objects) :]))

@@ -65,14 +65,22 @@ def test_nll_is_that_of_the_general_path(form, order):
     model = saved(form, order)
     for line, bos, eos in product(PROBES, (True, False), (True, False)):
         expected = LanguageModel.nll(model, line, bos=bos, eos=eos)
-        # From Python 3.12 on, `sum` makes up for its rounding.
-        assert model.nll(line, bos=bos, eos=eos) == pytest.approx(expected, rel=1e-14, abs=0)
+        # From Python 3.12 on, `sum` makes up for its rounding. The fast form's entries are rounded sums.
+        tolerance = 1e-6 if form == "fast" else 1e-14
+        assert model.nll(line, bos=bos, eos=eos) == pytest.approx(expected, rel=tolerance, abs=0)
     assert all(model._quick_total(line, True, True) is not None for line in [*LINES[:15], *LONG, *MARKED])
     for line in [*MISPLACED, "\ud800", b"a", None, 3, LINES[0].split(), np.str_(LINES[0])]:
         assert outcome(model.nll, line) == pytest.approx(outcome(LanguageModel.nll, model, line))
     for keywords in ({"base": 2}, {"base": "10"}, {"base": 3}, {"bos": 0, "eos": "yes"}):
         expected = outcome(LanguageModel.nll, model, LINES[0], **keywords)
         assert outcome(model.nll, LINES[0], **keywords) == pytest.approx(expected)
+
+
+def test_nll_of_the_fast_form_reads_the_hash_table_as_score_does():
+    model, lines = saved("fast"), [*LINES[:40], *random_sentences(1, 15, 40)]
+    totals = [model.nll(line) for line in lines]
+    assert totals == pytest.approx(ngramkit.score(model, lines).nll.tolist(), rel=1e-14, abs=0)
+    assert totals != pytest.approx([LanguageModel.nll(model, line) for line in lines], rel=1e-14, abs=0)
 
 
 @pytest.mark.parametrize("settings", [{"lowercase": True}, {"tokenizer": "words"}, {"tokenizer": "chars"}])

@@ -79,13 +79,18 @@ class Storage(ABC):
             bos, eos                     the own ids of the markers
             history_fields               how many fields of a decoder's state `step` uses
             spells_as_vocabulary         whether `look_up` knows exactly the words that the vocabulary does
-            own_id(word)                 the own id for one of the vocabulary's
             look_up(spans, ids)          fill `ids` with the own ids of the first spans
             step(word, state)            return a word's log10 probability, and move a decoder's state past it
-            match(ids, log_probs, orders, kept)
-                                         fill the arrays of `Matches`, which have a spare place, for one short run of
+            score_last(words)            given the vocabulary's ids, return the last word's log10 probability or NaN,
+                                         its n-gram's length, and how many words still matter
+            match(ids, log_probs, orders)
+                                         fill those arrays of `Matches`, which have a spare place, for one short run of
                                          tokens; return False if only `Storage.match` can score it
         """
+
+    def totals_stepper(self, vocabulary: Vocabulary) -> Any:
+        """Return a `stepper` that is only for sentences' totals: its `match` may give `summands`, and no orders."""
+        return self.stepper(vocabulary)
 
     def summands(self, ids: Int32s, offsets: Int32s) -> Float64s | None:
         """Return `Scorer.summands` for these sentences, or None if the form has no quicker way than `match`."""

@@ -1,18 +1,31 @@
 """The fast form: the default records, and beside them a hash table that gives sentences' totals in fewer reads."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.arrays import Float64s, Int32s
+from ...corpora.spans import Spans
+from ...corpora.vocabulary import Vocabulary
+from ...corpora.word_finder import find_few_words
+from ...corpora.wordtable import BOS, EOS
+from ...runtime.arrays import Bytes, Float64s, Int32s
+from ...runtime.blueprint import helper
 from ...runtime.errors import NgramkitError
 from ...runtime.scratch import IN_MEMORY, Scratch
 from ...runtime.threads import run_all
 from ..archive import Archive
 from ..tables import Table
 from ..trie import parents_of, row_pieces
-from .folded_table import BUCKET_INTS, ENTRIES, FoldedTable, buckets_for, folded_table, write_summands
+from .folded_table import (
+    BUCKET_INTS,
+    ENTRIES,
+    FoldedTable,
+    buckets_for,
+    folded_table,
+    write_short_summands,
+    write_summands,
+)
 from .interleaved import InterleavedStorage
 from .levels import Level
 from .trie_storage import TrieStorage
@@ -21,8 +34,31 @@ from .trie_storage import TrieStorage
 FAST_VERSION = 1
 
 
+class _FoldedTotals(NamedTuple):
+    """The fast form's `totals_stepper`. What does not start with `<s>`, or meets a NaN, is left to the trie."""
+
+    trie: Any
+    folded: FoldedTable
+    checks: Bytes
+    order: int
+    bos: int = BOS
+    eos: int = EOS
+    spells_as_vocabulary: bool = True
+
+    @helper
+    def look_up(self, spans: Spans, ids: Int32s) -> None:
+        find_few_words(self.trie.table, spans, ids)
+
+    @helper
+    def match(self, ids: Int32s, log_probs: Float64s, orders: Bytes) -> bool:
+        if len(ids) > 1 and ids[0] == BOS and write_short_summands(self.folded, self.checks, ids, log_probs):
+            log_probs[1] += log_probs[0]  # The caller skips `<s>`, whose summand holds its weight.
+            return True
+        return bool(self.trie.match(ids, log_probs, orders))
+
+
 class FastStorage(InterleavedStorage):
-    """Only `summands` reads the hash table, and all else reads the records. Either stays on disk until used."""
+    """Only totals read the hash table, and all else reads the records. Either stays on disk until used."""
 
     form = "fast"
 
@@ -53,6 +89,10 @@ class FastStorage(InterleavedStorage):
 
     def arrays(self) -> dict[str, Any]:
         return super().arrays() | {"fast.buckets": self.folded.buckets, "fast.rests": self.folded.rests}
+
+    def totals_stepper(self, vocabulary: Vocabulary) -> Any:
+        checks = self.folded.buckets.view(np.uint8)
+        return _FoldedTotals(self.stepper(vocabulary), self.folded, checks, len(self.levels))
 
     def summands(self, ids: Int32s, offsets: Int32s) -> Float64s:
         values = np.empty(len(ids))

@@ -21,7 +21,7 @@ from ...corpora.wordtable import BOS, EOS, UNK
 from ...runtime.arrays import Bytes, Float32s, Float64s, Int32s, Int64s
 from ...runtime.blueprint import helper
 from ...runtime.kernels import kernel
-from ...runtime.primitives import i64, ints_within, mix, prefetch, slot_of, trailing_zeros
+from ...runtime.primitives import i64, ints_within, mix, prefetch, slot_of, stack_array, trailing_zeros
 from ...runtime.scratch import IN_MEMORY
 from ...runtime.threads import run_all
 from ..tables import Table
@@ -46,6 +46,8 @@ _POWERS = np.array([pow(_MULTIPLIER, n, 1 << 64) for n in range(MAX_ORDER + 1)],
 
 #: How many searches are under way at once, so that their cache misses overlap.
 _LANES = 32
+#: The fewest tokens that are worth a lane, whose first search knows nothing of the token before.
+_TOKENS_PER_LANE, _SHORT_TOKENS_PER_LANE = 4, 2
 _TOKENS_AT_ONCE = 1 << 13
 
 
@@ -109,7 +111,24 @@ def write_summands(folded: FoldedTable, ids: Int32s, offsets: Int32s, out: Float
     longest = max(int(np.diff(offsets).max(initial=0)), _TOKENS_AT_ONCE) + 2
     stretch = _Stretch._make(np.zeros(longest, dtype) for dtype in (np.int64, np.uint8, np.int32, np.int64))
     lanes = _Lanes(*np.zeros((len(_Lanes._fields), _LANES), np.int64))
-    return not _score(folded, folded.buckets.view(np.uint8), ids, offsets, lanes, stretch, out)
+    return not _score(folded, folded.buckets.view(np.uint8), ids, offsets, lanes, _TOKENS_PER_LANE, stretch, out)
+
+
+@helper
+def write_short_summands(folded: FoldedTable, checks: Bytes, ids: Int32s, out: Float64s) -> bool:
+    """Do the work of `write_summands` inside a kernel, for one sentence that is short enough for scratch on the stack.
+
+    `checks` are the bytes of the buckets. Nothing else is there to overlap with, so the sentence gets more lanes.
+    """
+    size, offsets = len(ids) + 2, stack_array(np.int32, 2)
+    offsets[0], offsets[1] = 0, len(ids)
+    prefixes, places = stack_array(np.int64, size), stack_array(np.int64, size)
+    stretch = _Stretch(prefixes, stack_array(np.uint8, size), stack_array(np.int32, size), places)
+    prefixes[0], prefixes[size - 1], stretch.reaches[size - 2] = 0, 0, 0
+    tokens, ends, lengths = stack_array(np.int64, _LANES), stack_array(np.int64, _LANES), stack_array(np.int64, _LANES)
+    keys, tries, lines = stack_array(np.int64, _LANES), stack_array(np.int64, _LANES), stack_array(np.int64, _LANES)
+    lanes = _Lanes(tokens, ends, lengths, keys, tries, lines)
+    return not _score_in_kernel(folded, checks, ids, offsets, lanes, _SHORT_TOKENS_PER_LANE, stretch, out)
 
 
 class _Order(NamedTuple):
@@ -162,12 +181,12 @@ def _start_search(lanes: _Lanes, lane: int, stretch: _Stretch, buckets: Int32s, 
 
 
 @helper
-def _find_entries(buckets: Int32s, checks: Bytes, size: int, lanes: _Lanes, stretch: _Stretch) -> None:
+def _find_entries(buckets: Int32s, checks: Bytes, size: int, lanes: _Lanes, per_lane: int, stretch: _Stretch) -> None:
     """Find the longest n-gram that ends at each token, searching down from one more than the last token's length.
 
     Whether a probe finds its key cannot be predicted, so that goes into arithmetic. Only rare events are branches.
     """
-    active = _LANES if size >= 4 * _LANES else (size + 3) // 4
+    active = _LANES if size >= per_lane * _LANES else (size + per_lane - 1) // per_lane
     for lane in range(active):
         token, lanes.ends[lane] = size * lane // active, size * (lane + 1) // active
         _start_search(lanes, lane, stretch, buckets, token, i64(stretch.reaches[token]))
@@ -196,7 +215,14 @@ def _find_entries(buckets: Int32s, checks: Bytes, size: int, lanes: _Lanes, stre
 
 @kernel
 def _score(
-    folded: FoldedTable, checks: Bytes, ids: Int32s, offsets: Int32s, lanes: _Lanes, stretch: _Stretch, out: Float64s
+    folded: FoldedTable,
+    checks: Bytes,
+    ids: Int32s,
+    offsets: Int32s,
+    lanes: _Lanes,
+    per_lane: int,
+    stretch: _Stretch,
+    out: Float64s,
 ) -> int:
     """Do the work of `write_summands`, a stretch of whole sentences at a time. Returns whether any value is NaN."""
     first, has_nan = 0, False
@@ -208,7 +234,7 @@ def _score(
                 key = stretch.prefixes[i - base + 1] = _extended(key, i64(ids[i]))
                 stretch.reaches[i - base] = i - start + 1 if i - start < folded.order else folded.order
             last += 1
-        _find_entries(folded.buckets, checks, offsets[last] - base, lanes, stretch)
+        _find_entries(folded.buckets, checks, offsets[last] - base, lanes, per_lane, stretch)
         for sentence in range(first, last):
             start, end, carried = i64(offsets[sentence]), i64(offsets[sentence + 1]), 0.0
             for i in range(start, end):
@@ -223,6 +249,9 @@ def _score(
                 has_nan |= out[i] != out[i]
         first = last
     return has_nan
+
+
+_score_in_kernel = helper(_score.__wrapped__)  # type: ignore[attr-defined]
 
 
 @kernel

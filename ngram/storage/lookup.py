@@ -14,7 +14,7 @@ from ...corpora.wordtable import BOS
 from ...runtime.arrays import Array, Bools, Bytes, Float64s, Int32s
 from ...runtime.blueprint import helper
 from ...runtime.kernels import kernel
-from ...runtime.primitives import i64, stack_array
+from ...runtime.primitives import i64, stack_array, subarray
 from ..records import BATCH, Queries, empty_queries, queries_in
 from .levels import Level
 
@@ -103,9 +103,7 @@ _climb_in_kernel = helper(_climb.__wrapped__)  # type: ignore[attr-defined]
 
 
 @helper
-def climb_short_window(
-    unigrams: Any, higher: Any, order: int, ids: Int32s, log_probs: Array, orders: Bytes, kept: Bytes
-) -> None:
+def climb_short_window(unigrams: Any, higher: Any, order: int, ids: Int32s, log_probs: Array, orders: Bytes) -> None:
     """Do the work of `climb` inside a kernel, for one run of tokens that is short enough for scratch on the stack.
 
     With float32 `log_probs`, the sums are rounded as KenLM's are.
@@ -114,9 +112,7 @@ def climb_short_window(
     starts, tokens = stack_array(np.uint8, size), stack_array(np.int32, size)
     for i in range(size):
         starts[i], log_probs[i] = False, 0
-        if len(kept):
-            kept[i] = 0
-    window = Window(ids, starts, log_probs, orders, kept, tokens, stack_array(np.float64, 4))
+    window = Window(ids, starts, log_probs, orders, subarray(orders, 0, 0), tokens, stack_array(np.float64, 4))
     queries = queries_in(stack_array(np.int32, 3 * size), stack_array(np.int64, 4 * size))
     count = _climb_in_kernel(unigrams, 1, order == 1, window, queries, len(ids))
     for n in range(2, order + 1):

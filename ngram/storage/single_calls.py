@@ -1,8 +1,8 @@
 """Built-in functions that score one sentence, or one word after some word ids, for any layout of a back-off model.
 
-They run the layout's own bulk search on a short window of tokens, so their results are those of bulk scoring, and the
-cache misses of a sentence's look-ups overlap. Their scratch is on the stack, so threads may share them. Each returns
-None for what it does not handle, such as a bad argument, and its caller then takes the general path.
+A sentence goes through the layout's own bulk search in short windows, so the cache misses of its look-ups overlap. One
+word goes through a decoder's step. Their scratch is on the stack, so threads may share them. Each returns None for
+what it does not handle, such as a bad argument, and its caller then takes the general path.
 
 `Storage.stepper` describes the `model` that they take.
 """
@@ -17,7 +17,7 @@ from ...corpora.wordtable import BOS
 from ...runtime.arrays import Array, Bytes, Int32s
 from ...runtime.kernels import OBJECT, builtin, helper, kernel
 from ...runtime.primitives import i64, stack_array, subarray
-from ...runtime.python_objects import Python, this_python
+from ...runtime.python_objects import Python, this_python, type_of
 from ..records import MISSING
 
 _WORDS_AT_ONCE = 96
@@ -120,7 +120,7 @@ def _score_sentence(python: Python, model: Any, rules: _Rules, sentence: int, bo
                 is_usual = False
         if is_last and eos == python.true and not is_closed:
             ids[end], end = model.eos, end + 1
-        is_usual &= model.match(subarray(ids, start, end), log_probs, orders, subarray(orders, 0, 0))
+        is_usual &= model.match(subarray(ids, start, end), log_probs, orders)
         for i in range(first_word - start, end - start):
             total[0] += log_probs[i]
             if rules.per_token:
@@ -148,15 +148,11 @@ def score_last(model: Any, words: Int32s) -> tuple[float, int, int]:
 
     `words` are the vocabulary's ids. Those up to the last MISSING are left out.
     """
-    count = 0
-    while count < len(words) and words[len(words) - 1 - count] != MISSING:
-        count += 1
-    ids, log_probs = stack_array(np.int32, count), stack_array(np.float64, count + 1)
-    orders, kept = stack_array(np.uint8, count + 1), stack_array(np.uint8, count + 1)
-    for i in range(count):
-        ids[i] = model.own_id(i64(words[len(words) - count + i]))
-    is_sound = model.match(ids, log_probs, orders, kept)
-    return log_probs[count - 1] if is_sound else np.nan, i64(orders[count - 1]), i64(kept[count - 1])
+    first = len(words)
+    while first and words[first - 1] != MISSING:
+        first -= 1
+    result: tuple[float, int, int] = model.score_last(subarray(words, first, len(words)))
+    return result
 
 
 @kernel
@@ -175,6 +171,9 @@ def _step_tuple(python: Python, model: Any, state: int, word: int) -> int:
         return python.new_none()
     after = python.new_tuple(model.order - 1)
     for i in range(1, model.order):
-        after = python.with_item(after, i - 1, python.new_int(words[i] if i >= model.order - kept else MISSING))
+        value = words[i] if i >= model.order - kept else MISSING
+        given = python.item(state, i) if i < model.order - 1 else word
+        is_same = value == words[i] and type_of(given) == python.int_type
+        after = python.with_item(after, i - 1, python.new_reference(given) if is_same else python.new_int(value))
     log_prob = -np.inf if words[model.order - 1] == BOS else log_prob
     return python.with_item(python.with_item(python.new_tuple(2), 0, python.new_float(log_prob)), 1, after)

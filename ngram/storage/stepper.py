@@ -103,10 +103,6 @@ class _TrieStepper(NamedTuple):
     spells_as_vocabulary: bool = True
 
     @helper
-    def own_id(self, word: int) -> int:
-        return word
-
-    @helper
     def look_up(self, spans: Spans, ids: Int32s) -> None:
         slots = stack_array(np.int64, len(ids))
         guess_words(self.table, spans, slots, ids)
@@ -115,13 +111,24 @@ class _TrieStepper(NamedTuple):
         confirm_words(self.table, spans, slots, ids)
 
     @helper
-    def match(self, ids: Int32s, log_probs: Array, orders: Bytes, kept: Bytes) -> bool:
-        climb_short_window(self.trie.unigrams, self.trie.higher, self.order, ids, log_probs, orders, kept)
+    def match(self, ids: Int32s, log_probs: Array, orders: Bytes) -> bool:
+        climb_short_window(self.trie.unigrams, self.trie.higher, self.order, ids, log_probs, orders)
         return True
 
     @helper
     def step(self, word: int, state: Int32s) -> Any:
-        return _step(self.trie, word, state)
+        return _step(self.trie, word, state, np.float32(0))
+
+    @helper
+    def score_last(self, words: Int32s) -> tuple[float, int, int]:
+        state, log_prob, kept = stack_array(np.int32, HISTORY + self.order), 0.0, 0
+        for i in range(len(state)):
+            state[i] = 0
+        for i in range(len(words)):
+            log_prob = _step(self.trie, i64(words[i]), state, 0.0)
+        for n in range(1, self.order):
+            kept = n if state[HISTORY + n - 1] else kept
+        return log_prob + 0.0, i64(state[LENGTH]), kept
 
 
 def trie_stepper(table: WordTable, levels: Sequence[Level]) -> Any:
@@ -142,7 +149,7 @@ def _step_through(trie: _Trie, ids: Int32s, starts: Bools, state: Int32s, log_pr
         if starts[i]:
             for field in range(HISTORY, HISTORY + trie.order - 1):
                 state[field] = 0
-        log_probs[i] = _step(trie, i64(ids[i]), state)
+        log_probs[i] = _step(trie, i64(ids[i]), state, np.float32(0))
         orders[i] = state[LENGTH]
 
 
@@ -156,19 +163,21 @@ def _as_context(level: Any, ngram: int) -> tuple[int, int, Any]:
 
 
 @helper
-def _signed(log_prob: float) -> Any:
-    """Return the value as a float32. Zero becomes minus zero, which is what KenLM stores and prints."""
-    return -(np.float32(0) - np.float32(log_prob))
+def _signed(log_prob: float, zero: Any) -> Any:
+    """Return the value in the type of `zero`. Zero becomes minus zero, which is what KenLM stores and prints."""
+    return -(zero - np.float32(log_prob))
 
 
 @helper
-def _step(trie: _Trie, word: int, state: Int32s) -> Any:
-    """Return a word's log10 probability, and move `state` past it."""
-    log_prob, ngram, kept = _signed(trie.unigrams.log_prob(word)), word, 0
+def _step(trie: _Trie, word: int, state: Int32s, zero: Any) -> Any:
+    """Return a word's log10 probability, added up in the type of `zero`, and move `state` past it."""
+    log_prob, ngram, kept = _signed(trie.unigrams.log_prob(word), zero), word, 0
     queries = queries_in(stack_array(np.int32, 3 * 2), stack_array(np.int64, 4 * 2))
     state[LENGTH], state[OOV] = 1, word == UNK
     for n in range(1, trie.order):
         context, state[HISTORY + n - 1] = i64(state[HISTORY + n - 1]) - 1, ngram + 1
+        if context < 0 and ngram < 0:
+            break
         if n == 1:
             start, size, weight = _as_context(trie.unigrams, context)
             _, next_size, next_weight = _as_context(trie.unigrams, ngram)
@@ -182,7 +191,7 @@ def _step(trie: _Trie, word: int, state: Int32s) -> Any:
         else:
             ngram = -1
         if ngram >= 0:
-            log_prob, state[LENGTH] = _signed(trie.higher[n - 1].log_prob(ngram)), n + 1
+            log_prob, state[LENGTH] = _signed(trie.higher[n - 1].log_prob(ngram), zero), n + 1
         else:
             log_prob += weight if size > 0 or weight != 0 else np.float32(-0.0)
         kept = n if next_size > 0 or next_weight != 0 else kept
