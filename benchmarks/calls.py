@@ -14,8 +14,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .comparison import MODEL, PROBING, Runs, Setup, compare, inside, measure, ngramkit, start_table
-from .measurement import Run, fresh, in_turn, require_same
+from .comparison import MODEL, PROBING, Runs, Setup, compare, inside, ngramkit, start_table
+from .measurement import fresh, in_turn, require_same
 from .texts import FOLDER
 
 _LONGEST_SENTENCE = 15
@@ -27,10 +27,10 @@ _WARM_UP = 2000
 
 def compare_calls(setup: Setup) -> None:
     def both(work: str, peer: str, ours: tuple[object, ...], theirs: tuple[object, ...], target: float) -> None:
-        def job(arguments: tuple[object, ...], env: dict[str, str]) -> Run:
-            return inside("calls", arguments[0], setup.test, *arguments[1:], env=env)
-
-        runs = measure(min(setup.repeats, 3), lambda env: job(ours, env), lambda: job(theirs, {}))
+        # A job lasts a twentieth of a second, so it takes many to outweigh the machine's drift.
+        jobs = (partial(inside, "calls", name, setup.test, *rest) for name, *rest in (ours, theirs))
+        own, peers = in_turn(3 * setup.repeats + 1, *jobs)
+        runs = Runs(own[1:], peers[1:], [])  # The first round may compile.
         require_same(f"the result of {work}", runs.ours[0].number("result:"), runs.peer[0].number("result:"))
         compare(work, peer, runs, target, scale=1e9, unit="ns")
 
@@ -44,13 +44,8 @@ def compare_calls(setup: Setup) -> None:
     both("`vocabulary.id`", "a dict", ("word_id", MODEL), ("dict_id", MODEL), 1 / 3)
     mixture = FOLDER / "mixture.ngk"
     ngramkit({}, "mix", MODEL, MODEL, "--weights", "0.5,0.5", "-o", fresh(mixture))
-    ours, members = ("mixture_step", mixture), ("member_steps", MODEL)
-    # The release scores the whole sentence again at each step, which would take it many minutes here.
-    jobs = (partial(inside, "calls", name, setup.test, path) for name, path in (ours, members))
-    own, theirs = in_turn(min(setup.repeats, 3), *jobs)
-    require_same("the result of the mixture", own[0].number("result:"), theirs[0].number("result:"))
     work = "`BaseScore` of a mixture of two, in the drop-in"
-    compare(work, "the same of both members", Runs(own, theirs, []), 0.5, scale=1e9, unit="ns")
+    both(work, "the same of both members", ("mixture_step", mixture), ("member_steps", MODEL), 0.5)
     mixture.unlink()
 
 

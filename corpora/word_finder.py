@@ -17,6 +17,7 @@ _LONGEST_PHRASE = 1024
 _UNK_BYTES = int.from_bytes(b"<unk>", "little")
 _BOM_BYTES = int.from_bytes(codecs.BOM_UTF8, "little")
 
+
 def word_finder(table: WordTable, takes_bytes: bool = False) -> Callable[[object], int | None]:
     """Return a built-in function that gives the id of a word, or None for an object that is not valid text."""
     return builtin(_id_of_object, this_python(), table, takes_bytes, OBJECT)

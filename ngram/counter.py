@@ -95,7 +95,7 @@ class _Positions:
             run_all(lambda job: _group_positions(*job), jobs)
             self._shares = [_Share(own, items[starts[own.start] : starts[own.stop]]) for own in row_pieces(starts)]
 
-    def next_order(self, lower_counts: Int32s, is_last: bool) -> CountedOrder:
+    def next_order(self, lower_counts: Array, is_last: bool) -> CountedOrder:
         """Return the counts of the next order, in trie order, and regroup the positions by its n-grams."""
         offsets = np.zeros(len(lower_counts) + 1, np.int32)
         ends = offsets[1:]

@@ -35,7 +35,7 @@ class LeanCounts(NamedTuple):
 
 
 def lacks_words(order: CountedOrder) -> bool:
-    return len(order.words) < order.offsets[-1]
+    return len(order.words) < int(order.offsets[-1])
 
 
 def add_words(orders: list[CountedOrder], n: int) -> None:

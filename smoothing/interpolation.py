@@ -70,7 +70,8 @@ class Interpolated(Smoother):
         Memory peaks here, so an order's probabilities are not converted until they can be freed too.
         """
         kept = kept or [_ALL] * counts.order
-        lower, lower_weights = self._below_unigrams(counts, kept), np.empty(0, np.float32)
+        lower: Array = self._below_unigrams(counts, kept)
+        lower_weights = np.empty(0, np.float32)
         discountings = iter(self.discountings(counts))
         for n in range(1, counts.order + 1):
             order = _Order.of(counts, n, kept, next(discountings))
