@@ -50,7 +50,7 @@ MOVED = {
     "smoothing.mixture": {"MixtureModel": "models.mixture", "_Columns": "models.mixture"},
     "tasks.crosschecking": {"Crosscheck": "tasks.crosscheck", "Place": "tasks.crosscheck"},
     "tasks.evaluation": {"Perplexity": "tasks.score.totals"},
-    "tasks.filtering": {"Filtered": "tasks.filter.passes"},
+    "tasks.filtering": {"Filtered": "tasks.filter.result"},
     "tasks.prediction": {"Suggestion": "tasks.predict.completion"},
     "tasks.reports": {"Report": "tasks.report.document"},
     "tasks.scoring": {"Scores": "tasks.score.scores"},

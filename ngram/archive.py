@@ -53,7 +53,7 @@ def write_archive(path: PathName, magic: bytes, contents: Contents) -> None:
     """Write a file that starts with `magic`, with a checksum for the header and for each array."""
     meta, arrays = contents
     entries, size = {}, 0
-    for (name, array), checksum in zip(arrays.items(), run_all(_checksum, arrays.values()), strict=True):
+    for (name, array), checksum in zip(arrays.items(), run_all(checksum_of, arrays.values()), strict=True):
         size += -size % _ALIGNMENT
         entries[name] = {"dtype": array.dtype.str, "offset": size, "length": len(array), "crc32": checksum}
         size += len(array) * array.dtype.itemsize
@@ -73,7 +73,8 @@ def _in_pieces(array: Sliced) -> Iterator[memoryview]:
     return (array[piece].view(np.uint8).data for piece in pieces(len(array), _WRITTEN_AT_ONCE // array.dtype.itemsize))
 
 
-def _checksum(array: Sliced) -> int:
+def checksum_of(array: Sliced) -> int:
+    """Return the CRC-32 of an array's bytes."""
     return reduce(lambda checksum, content: zlib.crc32(content, checksum), _in_pieces(array), 0)
 
 

@@ -2,13 +2,14 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 
-def strict_json(value: Any, indent: int | None = None) -> str:
-    """Return `value` as JSON text, with null in place of infinity and NaN."""
-    return json.dumps(_finite(value), allow_nan=False, ensure_ascii=False, indent=indent)
+def strict_json(value: Any, indent: int | None = None, default: Callable[[Any], Any] | None = None) -> str:
+    """Return `value` as JSON text, with null in place of infinity and NaN. `default` converts other types."""
+    finite = default and (lambda other: _finite(default(other)))
+    return json.dumps(_finite(value), allow_nan=False, ensure_ascii=False, indent=indent, default=finite)
 
 
 def _finite(value: Any) -> Any:

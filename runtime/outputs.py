@@ -48,7 +48,7 @@ def check_output(path: PathName, inputs: Sequence[PathName | None] = (), guard_p
         raise NgramkitError(f"the output '{name}' must name a file, not a folder")
     if any(inputs) and guard_prose:
         spare_prose(name)
-    with _blaming(name):
+    with blaming(name):
         if os.path.exists(name) and not os.access(name, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         if not _is_stream(name):
@@ -60,7 +60,7 @@ def check_output(path: PathName, inputs: Sequence[PathName | None] = (), guard_p
 def writing(path: PathName) -> Iterator[BinaryIO]:
     """Open an output, compressed if its name says so. Pipes and devices are written directly."""
     check_output(path)
-    with _blaming(os.fspath(path)), _opened(os.fspath(path)) as file:
+    with blaming(os.fspath(path)), _opened(os.fspath(path)) as file:
         if compression := suffixes(path)[1]:
             with compressing(file, compression) as compressed:
                 yield compressed
@@ -133,7 +133,7 @@ def _temporary_beside(target: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def blaming(name: str) -> Iterator[None]:
     """Report a failure under the user's name for the file, not the temporary one."""
     try:
         yield

@@ -11,11 +11,14 @@ import sys
 import threading
 import time
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import oracle
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import test_foreign_counts as foreign
 from data_sets import FORMATS, arpa, write
@@ -29,6 +32,7 @@ from ngramkit.corpora.readers.base import TextOptions
 from ngramkit.corpora.text_source import TextSource
 from ngramkit.runtime.threads import using_threads
 from ngramkit.shards import cluster, connection, pipeline
+from ngramkit.tasks.filter import output_folder
 
 DASK = str(Path(sys.executable).with_name("dask"))
 
@@ -185,6 +189,29 @@ def test_filter_keeps_the_same_bytes(settings, dask, real_text):
     assert same_bytes("found", "expected")
     with pytest.raises(NgramkitError, match=r"^in\.jsonl, line 3001"):
         ngramkit.filter(model, "in.jsonl", "found", scheduler=dask.client, **settings)
+
+
+@pytest.mark.parametrize("settings", [{"max_perplexity": 300}, {"keep_best": "1/3", "buckets": [30, 60]}])
+def test_filter_mirrors_and_resumes_a_folder(settings, dask, real_text, monkeypatch):
+    monkeypatch.setattr(output_folder, "JOB_BYTES", 1)
+    Path("data").mkdir()
+    pq.write_table(pa.table({"text": real_text[1]}), "data/a.parquet", row_group_size=50)
+    Path("data/b.jsonl").write_text("".join(json.dumps({"text": line}) + "\n" for line in real_text[0][:99]))
+    Path("data/c.parquet").write_bytes(b"PAR1")
+    run = partial(ngramkit.filter, ngramkit.train("train.txt"), "data", field="text", **settings)
+    for name, scheduler in (("here", None), ("there", dask.client)):
+        with pytest.raises(NgramkitError, match=r"^1 of 3 shards failed: \S*c\.parquet"):
+            run(output_dir=name, rejected=f"{name}/_dropped", scheduler=scheduler)
+    for name in ("a.parquet", "b.jsonl", "_dropped/a.parquet", "_dropped/b.jsonl"):
+        assert same_bytes(f"here/{name}", f"there/{name}")
+    Path("data/c.parquet").unlink()
+    Path("here/a.parquet").unlink()
+    assert run(output_dir="here", rejected="here/_dropped", scheduler=dask.client, summary="s.html").resumed == 2
+    assert same_bytes("here/a.parquet", "there/a.parquet")
+    for name, scheduler in (("here", None), ("there", dask.client)):
+        run(f"{name}.parquet", summary=f"{name}.html", scheduler=scheduler)
+    assert pq.read_table("here.parquet") == pq.read_table("there.parquet")
+    assert same_bytes("here.html", "there.html")
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -5,9 +5,11 @@ import os
 import pickle
 import random
 import threading
+from fractions import Fraction
 from pathlib import Path
 
 import kenlm
+import numpy as np
 import pytest
 from samples import PROBE_NLLS, PROBES
 
@@ -19,8 +21,10 @@ from ngramkit.corpora.blocks import Block
 from ngramkit.corpora.readers.base import BROKEN, GOOD, TextOptions
 from ngramkit.corpora.readers.json_lines import JsonBatch
 from ngramkit.runtime import inputs
-from ngramkit.tasks.filter import passes
-from ngramkit.tasks.filter.scores import Limits, RecordScorer
+from ngramkit.tasks.filter.decisions import Limits, RecordJudge
+from ngramkit.tasks.filter.ranking import Ranking
+from ngramkit.tasks.filter.scores import RecordScorer
+from ngramkit.tasks.filter.verdicts import KEPT, MAX_PERPLEXITY, VERDICT
 
 # In hand.arpa, in the order of PROBES: 1.51, 2.94, 17.8 and 4.42.
 PERPLEXITIES = [10 ** (nll / (len(line.split()) + 1)) for nll, line in zip(PROBE_NLLS, PROBES, strict=True)]
@@ -101,6 +105,68 @@ def test_the_best_fraction_is_exact_and_ties_go_to_the_earliest(model, tiny_piec
     result = ngramkit.filter(model, iter(texts), "out", keep_best=0.07)
     assert Path("out").read_bytes() == lines(texts[0:14:2])
     assert (result.records, result.kept, result.cutoff) == (100, 7, pytest.approx(PERPLEXITIES[0]))
+
+
+@pytest.mark.parametrize("third", ["1/3", Fraction(1, 3), 1 / 3])
+def test_a_fraction_may_be_a_ratio(third, model):
+    assert ngramkit.filter(model, PROBES * 3, "out", keep_best=third).kept == 4
+
+
+def test_the_oov_rate_drops_what_the_model_cannot_judge(model):
+    texts = ["line 9 göta", "你好", "line 9\nQUJD göta", "", "<s> line x </s>"]  # The rates: 0, 1, 1/4, 0 and 1/2.
+    stored = records(texts).splitlines(True)
+    for limit, expected in [(0, [0, 3]), (0.25, [0, 2, 3]), (0.49, [0, 2, 3]), (0.5, [0, 2, 3, 4]), (1, range(5))]:
+        assert kept(model, records(texts), field="text", max_oov_rate=limit) == b"".join(stored[i] for i in expected)
+    assert kept(model, records(texts), field="text", max_oov_rate=0.3, keep_best="2/3") == stored[0] + stored[2]
+
+
+def test_buckets_label_records_at_percentiles(model):
+    texts, labels = [*PROBES, ""], ["head", "middle", "tail", "middle", "tail"]
+    found = kept(model, records(texts), field="text", buckets=[20, 60]).splitlines()
+    assert found == [json.dumps({"id": i, "text": texts[i], "bucket": labels[i]}).encode() for i in range(5)]
+    assert kept(model, lines(texts), buckets=[20, 60]) == lines(map("{}\t{}".format, labels, texts))
+    result = ngramkit.filter(model, texts, "out", buckets=[20, 60], keep_best=0.4, add_score=True)
+    assert Path("out").read_bytes() == lines(f"{PERPLEXITIES[i]:.12g}\t{labels[i]}\t{texts[i]}" for i in (0, 1))
+    assert result.bucket_cutoffs == pytest.approx([PERPLEXITIES[0], PERPLEXITIES[3]])
+    with pytest.raises(NgramkitError, match=r"already has the field 'bucket'.*`bucket_field`"):
+        kept(model, b"\n".join(found), field="text", buckets=[20, 60], add_score=True)
+    assert b'"tail", "b": "tail"}' in kept(model, b"\n".join(found), field="text", buckets=[20, 60], bucket_field="b")
+
+
+@pytest.mark.parametrize("action", [{"max_perplexity": 3}, {"keep_best": 0.5}])
+def test_rejected_has_all_that_was_dropped(action, model, tiny_pieces):
+    stored = records(PROBES).splitlines(True)
+    content = b"".join([*stored[:3], b"\n{broken}\n", stored[3]])
+    settings = {"field": "text", "skip_bad": True, "rejected": "dropped.gz", **action}
+    assert kept(model, content, **settings) == stored[0] + stored[1]
+    assert gzip.decompress(Path("dropped.gz").read_bytes()) == stored[2] + b"{broken}\n" + stored[3]
+    kept(model, content, add_score=True, **settings)
+    third, broken, _ = gzip.decompress(Path("dropped.gz").read_bytes()).splitlines()
+    assert (json.loads(third)["perplexity"], broken) == (pytest.approx(PERPLEXITIES[2]), b"{broken}")
+
+
+def test_a_full_disk_is_blamed_on_its_own_output(model):
+    for output, rejected in [("out", "/dev/full"), ("/dev/full", "out")]:
+        with pytest.raises(OSError, match=r"\] cannot write: No space left on device: '/dev/full'"):
+            ngramkit.filter(model, PROBES * 2000, output, rejected=rejected, max_perplexity=3)
+        assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_cutoffs_agree_with_sorting(seed, tiny_pieces):
+    rng = np.random.default_rng(seed)
+    verdicts = np.zeros(rng.integers(1, 90), VERDICT)
+    values = [*rng.normal(0, 9, 12), 1.0, np.nextafter(1, 2), 0.0, -0.0, math.inf, -math.inf]
+    verdicts["score"], verdicts["has_words"] = rng.choice(values, len(verdicts)), rng.random(len(verdicts)) < 0.8
+    verdicts["reason"] = rng.choice([KEPT, KEPT, KEPT, MAX_PERPLEXITY], len(verdicts))
+    parts, fraction = np.array_split(verdicts, 5), Fraction(int(rng.integers(1, 13)), 12)
+    passed = [i for i, each in enumerate(verdicts) if each["reason"] == KEPT]
+    ranked = sorted(passed, key=lambda i: (0, verdicts["score"][i]) if verdicts["has_words"][i] else (1, 0))
+    cutoffs, reasons = Ranking(float(fraction)).cutoffs(lambda: parts), []
+    for part in parts:
+        final, cutoffs = cutoffs.apply(part)
+        reasons += final["reason"].tolist()
+    assert {i for i, reason in enumerate(reasons) if reason == KEPT} == {*ranked[: math.ceil(len(passed) * fraction)]}
 
 
 def test_the_difference_from_a_general_model(model):
@@ -220,9 +286,9 @@ def test_utf16_is_not_skipped_as_bad_records(encoding, model):
         kept(model, records(PROBES).decode().encode(encoding), field="text", keep_best=1, skip_bad=True)
 
 
-@pytest.mark.parametrize("name", ["x.parquet", "x.PARQUET.gz", "x.arrow", "x.csv", "x.jsonl.lz4", "x.zip"])
+@pytest.mark.parametrize("name", ["x.orc", "x.PARQUET.gz", "x.npy", "x.csv", "x.jsonl.lz4", "x.zip"])
 def test_an_output_named_as_another_format_is_refused(name, model):
-    with pytest.raises(NgramkitError, match=r"writes JSON Lines, and cannot write .*\.jsonl"):
+    with pytest.raises(NgramkitError, match=r"cannot write .*\.jsonl|not compressed as a whole"):
         ngramkit.filter(model, records(PROBES).decode().splitlines(), name, field="text", keep_best=1)
     assert not Path(name).exists()
 
@@ -286,10 +352,11 @@ def test_lines_of_json_are_read_as_python_reads_them():
     assert min(list(found.statuses).count(each) for each in (GOOD, BROKEN)) > 500
 
 
-def test_a_record_scorer_pickles(model):
-    scorer = RecordScorer(model, None, Limits(max_perplexity=3), -1.0, False)
-    verdicts = pickle.loads(pickle.dumps(scorer))(JsonBatch(Block(records(PROBES), "in", 1), TextOptions(field="text")))
-    assert (verdicts.scores, verdicts.passed.tolist()) == (pytest.approx(PERPLEXITIES), [True, True, False, False])
+def test_a_record_judge_pickles(model):
+    judge = pickle.loads(pickle.dumps(RecordJudge(RecordScorer(model, None, -1.0), Limits(max_perplexity=3))))
+    (judged,) = judge([JsonBatch(Block(records(PROBES), "in", 1), TextOptions(field="text"))])
+    assert judged.verdicts["score"] == pytest.approx(PERPLEXITIES)
+    assert judged.verdicts["reason"].tolist() == [KEPT, KEPT, MAX_PERPLEXITY, MAX_PERPLEXITY]
 
 
 def test_thresholds_read_only_a_little_ahead_of_what_they_write(model, monkeypatch):
@@ -312,8 +379,8 @@ def test_thresholds_read_only_a_little_ahead_of_what_they_write(model, monkeypat
 
 
 def test_a_file_that_changes_between_the_passes(model, monkeypatch):
-    best = passes.best
-    monkeypatch.setattr(passes, "best", lambda *given: Path("in").write_text("a\n" * 9) and best(*given))
+    cutoffs = Ranking.cutoffs
+    monkeypatch.setattr(Ranking, "cutoffs", lambda *given: Path("in").write_text("a\n" * 9) and cutoffs(*given))
     with pytest.raises(NgramkitError, match="in changed while"):
         kept(model, lines(PROBES), keep_best=0.5)
     assert not Path("out").exists()
@@ -328,7 +395,18 @@ def test_a_file_that_changes_between_the_passes(model, monkeypatch):
         ({"max_perplexity": 1, "min_perplexity": 2}, "no record could pass"),
         ({"keep_best": 1, "max_difference": 0}, "needs `against`"),
         ({"add_score": True, "score_field": "p"}, "needs `field`"),
-        ({"add_score": True, "field": ["title", "text"]}, "the name of one field"),
+        ({"add_score": True, "field": "a", "score_field": ["p", "q"]}, "the name of one field"),
+        ({"keep_best": "1/0"}, "a fraction"),
+        ({"keep_best": "half"}, "a fraction"),
+        ({"max_oov_rate": 20}, "a fraction"),
+        ({"buckets": [60, 30]}, "two rising percentiles"),
+        ({"buckets": "30,60"}, "two rising percentiles"),
+        ({"buckets": [30, 60], "field": "a", "add_score": True, "score_field": "bucket"}, "different names"),
+        ({"add_score": True, "output_dir": "folder"}, "either `output` or `output_dir`"),
+        ({"add_score": True, "overwrite": True}, "needs `output_dir`"),
+        ({"add_score": True, "rejected": "./out"}, "two outputs"),
+        ({"add_score": True, "rejected": "in"}, "both an input and the output"),
+        ({"summary": "figures.txt"}, ".json or .html"),
         ({"add_score": True, "encoding": "nonsense"}, "not a known text encoding"),
     ],
 )
@@ -351,7 +429,6 @@ def test_the_command(cli, files):
     Path("kept.txt").write_text("An earlier run's text.\n")
     assert cli("filter hand.arpa --against model.ngk -o kept.txt", stdin=b"line 9\nthe bus stops here\n")[0] == ""
     assert Path("kept.txt").read_text() == "line 9\n"
-    assert "--field was given 2 times" in cli("filter hand.arpa --field a --field b --add-score", status=2)[1]
     assert "both an input and the output" in cli.error("filter model.ngk train.txt --keep-best 1 -o ./train.txt")
     assert "give --max-perplexity" in cli("filter model.ngk train.txt", status=2)[1]
 

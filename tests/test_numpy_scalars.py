@@ -52,7 +52,8 @@ def calls():
         "ngramkit.fill": [([ours, "the ___"], {}), ([ours, "the ___"], {"choices": ["bus", "train"]})],
         "ngramkit.filter": [
             (filtered, {"max_perplexity": 100, "min_perplexity": 1.5}),
-            (filtered, {"keep_best": 0.5}),
+            (filtered, {"keep_best": 0.5, "max_oov_rate": 0.25, "buckets": [25, 50], "summary": "out/summary.json"}),
+            ([ours, [[5, 6, 0, 7]], "out/kept.jsonl"], {"eod_id": 0, "keep_best": 1}),
             (filtered, {"against": model("MixtureModel"), "max_difference": 0.25}),
         ],
         "ngramkit.generate": [([ours], {"count": 3, "temperature": 0.5, "top_k": 100, "top_p": 0.75, "max_words": 9})],

@@ -36,6 +36,29 @@ class ArrowBatch(RecordBatch):
     def count(self) -> int:
         return int(self.table.num_rows)
 
+    @property
+    def size(self) -> int:
+        return int(self.table.get_total_buffer_size())
+
+    def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
+        table = self.taken(rows)
+        if self.options.field is None and _holds_ids(table.schema[0].type):
+            table = table.rename_columns(["input_ids"])
+        try:
+            return list(table.to_pylist())
+        except (ValueError, OverflowError) as error:  # Such as a date that Python's types cannot hold.
+            raise NgramkitError(
+                f"the rows of {self.source} cannot be converted: {printable(str(error))[:200]}"
+            ) from None
+
+    def taken(self, rows: Int64s) -> Any:
+        """Return a copy of the rows at some places, which rise."""
+        try:
+            return self.table.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
+        except pa.ArrowNotImplementedError:  # pyarrow cannot take from some types, such as string views.
+            runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []
+            return pa.concat_batches([self.table.slice(0, 0), *(self.table.slice(run[0], len(run)) for run in runs)])
+
     def documents(self) -> Documents:
         columns = [self._column(name) for name in self.options.fields] or [self.table.column(0)]
         return documents_of(self, list(map(_values, columns)))

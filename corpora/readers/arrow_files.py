@@ -102,6 +102,12 @@ class Parquet(_TableReader):
         with self._parquet(part) as file:
             return file.schema_arrow
 
+    def compression(self, part: FilePart) -> str | None:
+        """Return the codec of the file's first column, as pyarrow's writer names it; or None if it has no rows."""
+        with self._parquet(part) as file:
+            name = file.metadata.row_group(0).column(0).compression if file.num_row_groups else None
+        return {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "UNKNOWN": None}.get(name or "", name)
+
     @contextmanager
     def _parquet(self, part: FilePart) -> Iterator[Any]:
         # With a buffer, pages are read as they are needed. Without one, a row group's whole column is.

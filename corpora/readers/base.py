@@ -195,6 +195,18 @@ class RecordBatch(ABC):
     def count(self) -> int:
         """The number of records, good or bad."""
 
+    @property
+    def size(self) -> int | None:
+        """About how many bytes the records take, if that is known."""
+        return None
+
+    def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
+        """Return the whole records at some places, for a caller that converts them to another format.
+
+        A bare string is given under "text", and bare token ids under "input_ids".
+        """
+        raise UsageError(f"the records of {self.source} cannot be converted to another format")
+
     @abstractmethod
     def documents(self) -> Documents:
         """Return each record's document, bad or not."""
@@ -234,7 +246,8 @@ class RecordBatch(ABC):
 
 def taken(name: str) -> str:
     """Say that a record already has a field that is to be added."""
-    return f"the record already has the field {quoted(name)}: name another with {setting('score_field')}"
+    remedy = f"name another with {setting('score_field')} or {setting('bucket_field')}"
+    return f"the record already has the field {quoted(name)}: {remedy}"
 
 
 @dataclass(frozen=True)
@@ -256,6 +269,14 @@ class LineBatch(RecordBatch):
     @property
     def count(self) -> int:
         return count_lines(self.block.text)
+
+    @property
+    def size(self) -> int:
+        return len(self.block.text)
+
+    def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
+        """Return each line as a bare string. A caller reads lines of JSON itself."""
+        return [{"text": self.line(row).decode(errors="replace")[:-1].removesuffix("\r")} for row in rows.tolist()]
 
     @cached_property
     def starts(self) -> Int64s:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ...runtime.arrays import Int64s
 from ...runtime.errors import NgramkitError, error_at, quoted
 from .. import lines
 from ..blocks import utf8_fault
@@ -40,6 +41,15 @@ class CsvBatch(RecordBatch):
     @property
     def count(self) -> int:
         return len(self.rows)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.rows))
+
+    def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
+        if len(set(self.columns)) < len(self.columns):
+            raise NgramkitError(f"the rows of {self.source} cannot be converted: two of its columns have one name")
+        return [dict(zip(self.columns, self.cells[row], strict=False)) for row in rows.tolist()]
 
     def documents(self) -> Documents:
         statuses = np.array([GOOD if row else BLANK for row in self.cells], np.uint8)

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class IdBatch(RecordBatch):
     @property
     def count(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def size(self) -> int:
+        return self.values.nbytes
+
+    def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
+        return [{"input_ids": self.values[self.starts[row] : self.starts[row + 1]].tolist()} for row in rows.tolist()]
 
     def documents(self) -> Documents:
         return documents_of(self, [FieldValues.of_ids(self.values, self.starts, np.full(self.count, GOOD, np.uint8))])

@@ -8,7 +8,6 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, islice
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -19,7 +18,6 @@ from ...runtime.arrays import Array, Int64s, offsets_of
 from ...runtime.errors import NgramkitError, error_at, printable, quoted, setting, warn
 from ...runtime.progress import progress
 from .. import lines
-from ..blocks import Block, line_starts
 from .base import (
     BROKEN,
     GOOD,
@@ -34,7 +32,7 @@ from .base import (
     taken,
 )
 from .fields import FieldValues, as_json, documents_of, field_names, find, lacks, mapping_members
-from .sentences import is_table, iterate_text, sentence_block, sentence_blocks
+from .sentences import is_table, iterate_text, sentence_blocks
 from .table import starts_as_json
 
 _SOURCE = "the records"
@@ -62,16 +60,13 @@ class ValueBatch(RecordBatch):
     def count(self) -> int:
         return len(self.rows)
 
-    @cached_property
-    def block(self) -> Block:
-        """The records with one on each line, as `LineBatch` has them: as JSON, unless they are bare strings."""
-        if self.options.field is None and any(isinstance(row, str) for row in self.rows):
-            return sentence_block([row if isinstance(row, str) else "" for row in self.rows], self.first)
-        return Block(b"".join(as_json(row) + b"\n" for row in self.rows), self.source, self.first)
+    def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
+        def as_dict(row: Any) -> dict[str, Any]:
+            if isinstance(row, dict):
+                return row
+            return {"text": None} if _is_null(row) else {"text" if isinstance(row, str) else "input_ids": row}
 
-    @property
-    def starts(self) -> Int64s:
-        return line_starts(self.block.text)
+        return [as_dict(self.rows[row]) for row in rows.tolist()]
 
     def documents(self) -> Documents:
         if self.options.field is None:

@@ -1,90 +1,74 @@
-"""Choose the best records, and write those that are kept."""
+"""What every output format does: cut the chosen records out of a batch, add fields to them, and write them."""
 
-import json
-import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
 
-import numpy as np
+from ...corpora.readers.base import RecordBatch
+from ...runtime.arrays import Int64s
+from .verdicts import KEPT, NO_RECORD, Verdicts
 
-from ...corpora.blocks import line_starts
-from ...runtime.arrays import Bools, Bytes, Float64s, Int64s, as_bytes
-from ...runtime.blueprint import helper
-from ...runtime.decimals import NUMBER_BYTES, put_float
-from ...runtime.kernels import kernel
-from ...runtime.primitives import copy_bytes, store8
-
-_NULL, _INF = (int.from_bytes(word, "little") for word in (b"null", b"inf"))
-_TAB, _MINUS, _OBJECT_END = b"\t-}"
+#: Takes each chunk that `OutputFormat.cut` gave, in order.
+Write = Callable[[Any], None]
 
 
-def best(scores: Float64s, passed: Bools, has_words: Bools, fraction: float) -> tuple[Bools, float | None]:
-    """Return which records are the best `fraction` of those that passed, and the worst score among them.
+class AddedFields(NamedTuple):
+    """The names of the fields that are added to each record, or None for one that is not."""
 
-    The number kept is rounded up, and ties go to the earliest. Records without words come last, whatever their
-    scores, and those scores are never the one that is returned.
-    """
-    count = math.ceil(np.count_nonzero(passed) * fraction * (1 - 1e-15))  # 0.07 * 100 is a little over 7.
-    candidates = passed & has_words
-    ranked = scores[candidates]
-    kept, cutoff, runners_up = candidates, None, passed & ~has_words
-    if last := min(count, len(ranked)):
-        ranked.partition(last - 1)
-        cutoff = float(ranked[last - 1])
-        if count < len(ranked):
-            kept, runners_up = candidates & (scores < cutoff), candidates & (scores == cutoff)
-    kept[np.flatnonzero(runners_up)[: count - np.count_nonzero(kept)]] = True
-    return kept, cutoff
+    score: str | None = None
+    bucket: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self if name is not None]
 
 
 @dataclass(frozen=True)
-class RecordWriter:
-    """Copies the records that are kept, and adds their scores if asked to."""
+class OutputFormat(ABC):
+    """A way to store records. It pickles, and so do its chunks."""
 
-    add_score: bool = False
-    #: The score's name in a JSON record. Without one, the score and a tab go before the line.
-    score_field: str | None = None
+    added: AddedFields
 
-    def __call__(self, text: bytes, scores: Float64s, kept: Bools) -> memoryview:
-        """Return the kept lines of `text`. The arrays have a value for each line."""
-        label = f", {json.dumps(self.score_field)}: ".encode() if self.score_field else b""
-        lines = np.flatnonzero(kept)
-        out = np.empty(len(text) + 16 + self.add_score * len(lines) * (len(label) + NUMBER_BYTES), np.uint8)
-        return out[
-            : _write(as_bytes(text), line_starts(text), lines, scores, self.add_score, as_bytes(label), out)
-        ].data
+    @abstractmethod
+    def cut(self, batch: RecordBatch, verdicts: Verdicts, rows: Int64s) -> Any:
+        """Return a chunk with the batch's records at these places. This runs in the threads that do the work."""
+
+    @abstractmethod
+    def writer(self, file: BinaryIO) -> AbstractContextManager[Write]:
+        """Start writing to an open file. What must come last is written if the block succeeds."""
 
 
-@helper
-def _put_score(score: float, as_json: bool, out: Bytes, cursor: int) -> int:
-    """Write a score, and return the new cursor. An infinite score is null in JSON."""
-    if abs(score) < np.inf:
-        return put_float(out, cursor, score)
-    out[cursor] = _MINUS
-    cursor += score < 0 and not as_json
-    store8(out, cursor, _NULL if as_json else _INF)
-    return cursor + 3 + as_json
+@dataclass(frozen=True)
+class Cutter:
+    """Cuts each batch into a chunk of the kept records and, if there is a second format, one of the rejected."""
+
+    formats: tuple[OutputFormat, ...]
+
+    def __call__(self, batch: RecordBatch, verdicts: Verdicts) -> list[Any]:
+        reasons, chunks = verdicts["reason"], []
+        for is_rejected, form in enumerate(self.formats):
+            chosen = (reasons != KEPT) & (reasons != NO_RECORD) if is_rejected else reasons == KEPT
+            chunks.append(form.cut(batch, verdicts, chosen.nonzero()[0]))
+        return chunks
 
 
-@kernel
-def _write(
-    text: Bytes, starts: Int64s, lines: Int64s, scores: Float64s, add_score: bool, label: Bytes, out: Bytes
-) -> int:
-    """Copy the chosen `lines` to `out`, and return their size.
+@contextmanager
+def sink(opening: AbstractContextManager[BinaryIO], form: OutputFormat) -> Iterator[Write]:
+    """Open an output, and yield the function that writes a chunk to it.
 
-    A score goes after `label`, before the record's closing brace. With an empty label, it goes before the line.
+    The file stays open inside a generator. So it is abandoned if the block fails, but it never sees the error, which
+    may be another output's and must not be given this one's name.
     """
-    cursor = 0
-    for i in range(len(lines)):
-        start, end = starts[lines[i]], starts[lines[i] + 1]
-        if add_score:
-            if len(label):
-                closing = end - 1
-                while closing > start and text[closing] != _OBJECT_END:
-                    closing -= 1
-                cursor = copy_bytes(label, 0, len(label), out, copy_bytes(text, start, closing, out, cursor))
-                start = closing
-            cursor = _put_score(scores[lines[i]], len(label) > 0, out, cursor)
-            out[cursor] = _TAB
-            cursor += len(label) == 0
-        cursor = copy_bytes(text, start, end, out, cursor)
-    return cursor
+
+    def receive() -> Generator[None, Any, None]:
+        with opening as file, form.writer(file) as write:
+            while (chunk := (yield)) is not None:
+                write(chunk)
+
+    with closing(receive()) as receiver:
+        next(receiver)
+        yield receiver.send
+        with suppress(StopIteration):
+            receiver.send(None)

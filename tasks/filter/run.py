@@ -1,40 +1,59 @@
 """Filter records by their perplexity, in this process or on a cluster."""
 
-import math
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import asdict, replace
+from fractions import Fraction
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ...corpora.framing import Framing
-from ...corpora.readers.base import TextOptions
+from ...corpora.readers.base import Fields, TextOptions
 from ...corpora.text_source import Text, TextSource
 from ...models.protocol import Base, LanguageModel, Scorer, nll_factor
 from ...runtime.errors import NgramkitError, UsageError, setting
-from ...runtime.outputs import PathName, check_output, open_files, suffixes
+from ...runtime.outputs import PathName, check_output, is_standard_output, open_files
 from ...runtime.threads import using_threads
 from ...shards.scheduler import cluster_at
+from ..score.sentences import warn_of_oovs
 from ..score.totals import require_distribution
-from .output import RecordWriter
-from .passes import Filtered, FilterRun
-from .scores import Limits, RecordScorer
+from .decisions import Check, Limits, RecordJudge
+from .formats import format_for
+from .mirrored_names import OutputNames
+from .one_output import OneOutput
+from .output import AddedFields, Cutter
+from .output_folder import OutputFolder
+from .ranking import Ranking
+from .result import Filtered
+from .scores import RecordScorer
+from .settings import check_settings, given_among, plain, ranking_of
+from .summary import is_page, write_summary
+from .workers import Workers
 
 
 def filter(
     model: Scorer,
     text: Text,
-    output: PathName,
+    output: PathName | None = None,
     *,
-    field: str | None = None,
+    output_dir: PathName | None = None,
+    rejected: PathName | None = None,
+    summary: PathName | None = None,
+    overwrite: bool = False,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
     max_perplexity: float | None = None,
     min_perplexity: float | None = None,
-    keep_best: float | None = None,
+    max_oov_rate: float | None = None,
+    keep_best: float | Fraction | str | None = None,
     against: Scorer | None = None,
     max_difference: float | None = None,
     add_score: bool = False,
     score_field: str | None = None,
+    buckets: Sequence[float] | None = None,
+    bucket_field: str | None = None,
     join_lines: bool = False,
     skip_bad: bool = False,
     base: Base = "e",
@@ -44,24 +63,35 @@ def filter(
     threads: int | None = None,
     scheduler: Any = None,
 ) -> Filtered:
-    """Write the records of `text` that the model finds likely to `output`, unchanged and in order.
+    """Write the records of `text` that the model finds likely, unchanged and in order.
 
-    A record is a line of text or, with `field`, a line of JSON. Its score is its perplexity or, with `against`, its
-    cross-entropy minus that under the general model. Lower is better.
+    A record is a line of text or, with `field`, a line of JSON or a table's row. Its score is its perplexity or, with
+    `against`, its cross-entropy minus that under the general model. Lower is better.
 
     Args:
         model: The model that scores the records.
-        text: A path, several `Path`s, or the records as strings.
-        output: The file to write, compressed if its name says so. It is replaced only if the run succeeds.
-        field: Read JSON Lines, and score the string in this top-level field.
+        text: A file, a folder or a pattern; several `Path`s; or the records themselves.
+        output: The file to write, in the format that its name says. It is replaced only if the run succeeds.
+        output_dir: In place of `output`, a folder that gets a file of the same name and format for each input. The
+            same call takes up a run that was stopped. A damaged shard raises once all the others are finished.
+        rejected: Where the records that are dropped go: a file or, with `output_dir`, another folder.
+        summary: A `.json` file for the run's figures, or an `.html` page that also has a histogram and samples.
+        overwrite: Replace files in `output_dir` that a run with other settings, or anything else, has left there.
+        field: The field or column that holds each record's document, or several, which are joined as lines.
+        dtype: The type of the token ids in a file that does not state it, such as "uint16".
+        eod_id: The token id that ends a document.
         max_perplexity: Keep only records with at most this perplexity.
         min_perplexity: Keep only records with at least this perplexity.
-        keep_best: Keep this fraction of the records that are within the limits. Records without words rank last.
+        max_oov_rate: Keep only records of whose words at most this fraction is unknown to `model`.
+        keep_best: Keep this fraction, such as 0.3 or "1/3", of the records that are within the limits. Records
+            without words rank last.
         against: A general model with the same tokenizer, to score by the cross-entropy difference.
-        max_difference: Keep only records with at most this difference. It defaults to 0 without `keep_best` and
-            `add_score`.
+        max_difference: Keep only records with at most this difference. It defaults to 0 without `keep_best`,
+            `buckets` and `add_score`.
         add_score: Write each record with its score added.
-        score_field: The name of the field that `add_score` adds to a JSON record.
+        score_field: The name of the field that `add_score` adds.
+        buckets: Two percentiles, such as (30, 60), at which to label the records "head", "middle" and "tail".
+        bucket_field: The name of the field that `buckets` adds. The default is "bucket".
         join_lines: Score a document as one sentence, as CCNet does.
         skip_bad: Count bad records and go on. A run in which every record is bad still fails.
         base: The base of the logarithm in a difference: "e", 2 or 10.
@@ -72,7 +102,7 @@ def filter(
         scheduler: A Dask scheduler's address, a `Client`, or "local", to do the work on a cluster.
 
     Returns:
-        The numbers of records that were read, kept and skipped.
+        The numbers of records that were read, kept and skipped, and the cut-offs.
 
     Example:
         >>> model = ngramkit.train(["light rain", "light snow"], smoothing="witten-bell")
@@ -83,6 +113,64 @@ def filter(
         'light rain\\n'
     """
     check_settings(**locals())
+    scorer, ranking = _scorer(model, against, base), ranking_of(keep_best, buckets)
+    if against is not None and max_difference is None and not (ranking.is_wanted or add_score):
+        max_difference = 0
+    bounds = (max_oov_rate, min_perplexity, max_perplexity, max_difference)
+    checks: list[Check] = []
+    judge = RecordJudge(
+        scorer, Limits(*(None if each is None else float(each) for each in bounds)), tuple(checks), bool(skip_bad)
+    )
+    added = AddedFields(
+        (score_field or scorer.score_name) if scorer and add_score else None,
+        (bucket_field or "bucket") if ranking.buckets else None,
+    )
+    if len(set(added.names)) < len(added.names):
+        raise UsageError(f"the score and the bucket need different names: change {setting('bucket_field')}")
+    options = replace(
+        TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id),
+        new_field=None if field is None else tuple(added.names),
+        join_lines=join_lines,
+        skip_bad=skip_bad,
+        all_columns=True,
+    )
+    source, models = TextSource.of(text, options), [each for each in (model, against) if each is not None]
+    other_inputs = [*open_files(text), *_files_of(models)]
+    outputs = [each for each in (output_dir if output is None else output, rejected) if each is not None]
+    if output_dir is not None:
+        names = OutputNames(tuple(os.fspath(each) for each in outputs))
+        source = names.inputs(source, other_inputs, summary)
+        os.makedirs(output_dir, exist_ok=True)  # The summary may lie in it.
+    files = [*(outputs if output_dir is None else ()), *(() if summary is None else (summary,))]
+    _spare_inputs(files, [*source.paths, *other_inputs], models)
+    scoring, writing = _settings(judge, options, ranking, added, base)
+    with using_threads(threads), ExitStack() as stack:
+        workers = Workers(judge)
+        if scheduler is not None:
+            cluster = stack.enter_context(cluster_at(scheduler, [source]))
+            from .on_cluster import ClusterWorkers
+
+            workers = ClusterWorkers(judge, cluster)
+        run: OneOutput | OutputFolder
+        if output_dir is None:
+            formats = (format_for(path, source, added, bool(i and skip_bad)) for i, path in enumerate(outputs))
+            run = OneOutput(workers, ranking, outputs, Cutter(tuple(formats)), summary is not None, is_page(summary))
+        else:
+            run = OutputFolder(workers, ranking, names, added, scoring, writing, bool(overwrite))
+        outcome = stack.enter_context(run.run(source))
+        warn_of_oovs(outcome.words, outcome.oovs)
+        if summary is not None:
+            write_summary(summary, outcome, workers, scoring | writing)
+        outcome.require_sound_shards()
+        outcome.require_good_records(source)
+        return outcome.filtered()
+
+
+def _scorer(model: Scorer | None, against: Scorer | None, base: Base) -> RecordScorer | None:
+    """Return the scorer for the models, or raise if they cannot score together."""
+    factor = nll_factor(base)
+    if model is None:
+        return None
     require_distribution(model)
     if against is not None:
         require_distribution(against, "the general model")
@@ -91,86 +179,56 @@ def filter(
                 f"the model has the tokenizer {model.tokenizer} and the general model has {against.tokenizer}, "
                 "so their cross-entropies cannot be compared"
             )
-        if max_difference is None and keep_best is None and not add_score:
-            max_difference = 0
-    if add_score and field is not None:
-        score_field = score_field or ("perplexity" if against is None else "cross_entropy_difference")
-    framing = Framing(keep_blank_lines, skip_symbols)
-    options = TextOptions(encoding, framing, field, score_field, join_lines, skip_bad=skip_bad)
-    source, writer = TextSource.of(text, options), RecordWriter(add_score, score_field)
-    scorer = RecordScorer(
-        model, against, Limits(min_perplexity, max_perplexity, max_difference), nll_factor(base), skip_bad
+    return RecordScorer(model, against, factor)
+
+
+def _settings(
+    judge: RecordJudge, options: TextOptions, ranking: Ranking, added: AddedFields, base: Base
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the settings that decide the verdicts, and the others that decide what is written, as plain data."""
+    scorer = judge.scorer
+    scoring = {
+        "tokenizer": scorer and str(scorer.model.tokenizer),
+        "field": options.fields or None,
+        "dtype": options.dtype,
+        "eod_id": options.eod_id,
+        "encoding": options.encoding,
+        "join_lines": options.join_lines,
+        "keep_blank_lines": options.framing.keep_blank_lines,
+        "skip_symbols": options.framing.skip_symbols,
+        "base": str(base) if scorer and scorer.against else None,
+        **asdict(judge.limits),
+        **{check.reason: check.fingerprint() for check in judge.checks},
+        # A record that already has an added field is bad, so their names decide verdicts.
+        "score_field": added.score,
+        "bucket_field": added.bucket,
+    }
+    writing = {"keep_best": ranking.keep_best, "buckets": [round(100 * each, 12) for each in ranking.buckets] or None}
+    scoring, writing = (
+        {name: plain(value) for name, value in given_among(each).items()} for each in (scoring, writing)
     )
-    _spare_inputs(output, [*source.paths, *open_files(text)], [model] if against is None else [model, against])
-    with using_threads(threads), ExitStack() as stack:
-        run = FilterRun(scorer, writer)
-        if scheduler is not None:
-            cluster = stack.enter_context(cluster_at(scheduler, [source]))
-            from .on_cluster import ClusterFilterRun
-
-            run = ClusterFilterRun(scorer, writer, cluster)
-        return run.write(source, output, None if keep_best is None else _as_written(keep_best))
+    return scoring, writing
 
 
-def _as_written(fraction: float) -> float:
-    """Return a fraction as it prints: a float32 of 0.1 is a little more than that, and would be rounded up."""
-    return float(str(fraction)) if isinstance(fraction, np.floating) else fraction
-
-
-def _spare_inputs(output: PathName, texts: list[PathName], models: list[Scorer]) -> None:
-    """Raise if the output would replace a text, a model, a mixture's member, or the file of their tokenizer."""
+def _files_of(models: list[Scorer]) -> list[str | None]:
+    """Return the paths of the models, and of any mixture's members."""
     leaves = [leaf for model in models if isinstance(model, LanguageModel) for leaf in model.leaves()]
-    # An earlier run's output is prose, and may be replaced.
-    check_output(output, [*texts, *(each.path for each in (*models, *leaves))], guard_prose=False)
-    pieces = models[0].tokenizer.model
-    if (
-        pieces
-        and os.path.isfile(output)
-        and os.path.getsize(output) == len(pieces)
-        and Path(output).read_bytes() == pieces
-    ):
-        raise NgramkitError(f"the output {os.fspath(output)} holds the model's tokenizer: choose another name")
+    return [each.path for each in (*models, *leaves)]
 
 
-def check_settings(**settings: Any) -> None:
-    """Raise if the keyword arguments of `filter` do not go together."""
-    given = {name for name, value in settings.items() if not any(value is each for each in _NOT_GIVEN)}
-    if not given.intersection(_ACTIONS):
-        raise UsageError(f"give {', '.join(map(setting, _ACTIONS[:-1]))} or {setting(_ACTIONS[-1])}")
-    for name, needed in _NEEDS:
-        if name in given and needed not in given:
-            raise UsageError(f"{setting(name)} needs {setting(needed)}")
-    for name in given & {"max_perplexity", "min_perplexity", "max_difference"}:
-        if math.isnan(settings[name]):
-            raise UsageError(f"{setting(name)} must be a number")
-    if "keep_best" in given and not 0 < settings["keep_best"] <= 1:
-        raise UsageError(f"{setting('keep_best')} takes a fraction above 0 and up to 1, not {settings['keep_best']}")
-    if {"min_perplexity", "max_perplexity"} <= given and settings["min_perplexity"] > settings["max_perplexity"]:
-        raise UsageError(f"{setting('min_perplexity')} is above {setting('max_perplexity')}, so no record could pass")
-    if settings["score_field"] == "":
-        raise UsageError(f"{setting('score_field')} needs a name")
-    for name in given & {"field", "score_field"}:
-        if not isinstance(settings[name], str):
-            raise UsageError(f"{setting(name)} takes the name of one field, not {settings[name]!r}")
-    suffix = suffixes(settings["output"])[0]
-    if suffix in _OTHER_FORMATS or ("field" in given and suffix in (".csv", ".tsv")):
-        written, ending = ("JSON Lines", ".jsonl") if "field" in given else ("lines of text", ".txt")
-        raise UsageError(
-            f"filter writes {written}, and cannot write a {suffix} file: "
-            f"end the output's name in {ending}, and add .gz, .bz2, .xz or .zst to compress it"
-        )
-
-
-_NOT_GIVEN = (None, False, np.False_)
-_ACTIONS = ("max_perplexity", "min_perplexity", "keep_best", "against", "add_score")
-#: Endings that promise a format which `filter` does not write.
-_OTHER_FORMATS = (
-    *(".parquet", ".pq", ".arrow", ".feather", ".ipc", ".orc", ".avro", ".npy", ".npz", ".h5", ".hdf5", ".pkl"),
-    *(".sqlite", ".xlsx", ".zip", ".tar", ".tgz", ".7z", ".lz4", ".lzma", ".zstd", ".br", ".ngk", ".arpa"),
-)
-_NEEDS = [
-    ("max_difference", "against"),
-    ("score_field", "add_score"),
-    ("score_field", "field"),
-    ("join_lines", "field"),
-]
+def _spare_inputs(outputs: list[PathName], inputs: list[PathName | None], models: list[Scorer]) -> None:
+    """Raise if an output would replace another, an input, or the file of the models' tokenizer."""
+    pieces = models[0].tokenizer.model if models else b""
+    for output in outputs:
+        check_output(output, inputs, guard_prose=False)  # An earlier run's output is prose, and may be replaced.
+        if (
+            pieces
+            and os.path.isfile(output)
+            and os.path.getsize(output) == len(pieces)
+            and Path(output).read_bytes() == pieces
+        ):
+            raise NgramkitError(f"the output {os.fspath(output)} holds the model's tokenizer: choose another name")
+    for pair in combinations(outputs, 2):
+        first, second = ("-" if is_standard_output(each) else os.path.realpath(each) for each in pair)
+        if first == second != os.devnull:
+            raise UsageError(f"two outputs are both {os.fspath(pair[1])}: give each its own name")

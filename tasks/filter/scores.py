@@ -1,4 +1,4 @@
-"""Score a block of records, and say which are within the limits. A `RecordScorer` pickles, and keeps no state."""
+"""Score a block of documents under one model, or against a second one."""
 
 import math
 from dataclasses import dataclass
@@ -6,116 +6,75 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...corpora.corpus import framed_corpus
+from ...corpora.blocks import Block
+from ...corpora.corpus import Corpus, framed_corpus
 from ...corpora.framing import Framing, misplaced_markers
-from ...corpora.readers.base import BLANK, GOOD, MARKED, TAKEN, RecordBatch
-from ...corpora.tokens import tokens_of
+from ...corpora.tokens import Tokens, tokens_of
 from ...corpora.wordtable import UNK
 from ...models.protocol import Scorer
-from ...runtime.arrays import Bools, Float64s, Int32s
-from ...runtime.errors import NgramkitError
+from ...runtime.arrays import Bools, Float64s, Int32s, Int64s
+from ..score.documents import counted_lines
+
+_EVERY_LINE = Framing(keep_blank_lines=True, skip_symbols=True)
 
 
-class RecordCounts(NamedTuple):
-    """How many records and words some blocks had."""
-
-    #: The good records, and those of them that have words.
-    records: int = 0
-    with_words: int = 0
-    bad: int = 0
-    #: The `template` of the first bad record's error.
-    first_bad: str | None = None
-    words: int = 0
-    #: The words that the first model does not know.
-    oovs: int = 0
-
-    def plus(self, later: "RecordCounts") -> "RecordCounts":
-        """Return the counts of these blocks and of later ones together."""
-        counts = (self.records + later.records, self.with_words + later.with_words, self.bad + later.bad)
-        return RecordCounts(
-            *counts, self.first_bad or later.first_bad, self.words + later.words, self.oovs + later.oovs
-        )
-
-
-class ScoredRecords(NamedTuple):
-    """The scores of one block. Each array has a value per line, and a line that is not a good record does not pass."""
+class RecordScores(NamedTuple):
+    """The scores of a block. The first four arrays have a value for each document."""
 
     #: The perplexity or, against a general model, the cross-entropy difference. Lower is better.
     scores: Float64s
-    passed: Bools
+    perplexities: Float64s
+    #: The share of its words that the first model does not know, which is 0 if it has none.
+    oov_rates: Float64s
     has_words: Bools
-    counts: RecordCounts
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The bounds within which a record is kept. None stands for no bound."""
-
-    min_perplexity: float | None = None
-    max_perplexity: float | None = None
-    max_difference: float | None = None
-
-    def admit(self, perplexities: Float64s, differences: Float64s) -> Bools:
-        """Return whether each record is within the limits."""
-        passed = np.ones(len(perplexities), np.bool_)
-        if self.min_perplexity is not None:
-            passed &= perplexities >= self.min_perplexity
-        if self.max_perplexity is not None:
-            passed &= perplexities <= self.max_perplexity
-        if self.max_difference is not None:
-            passed &= differences <= self.max_difference
-        return passed
+    #: The documents that have a sentence marker where none may stand.
+    marked: Int64s
+    #: The numbers of words and of unknown words in the whole block.
+    words: int
+    oovs: int
 
 
 @dataclass(frozen=True)
 class RecordScorer:
-    """Scores blocks of records under one model, or against a second one."""
+    """Scores documents by pooling their lines."""
 
     model: Scorer
     #: The general model, which has the same tokenizer.
     against: Scorer | None
-    limits: Limits
     #: From `nll_factor`, for differences.
     factor: float
-    skip_bad: bool
 
-    def __call__(self, records: RecordBatch) -> ScoredRecords:
-        """Return the scores of a block's records, or raise at a bad record that may not be skipped."""
-        if not hasattr(records, "block"):
-            raise NgramkitError(f"filter copies lines of text or of JSON, which {records.source} does not have")
-        framing, (block, statuses) = records.options.framing, records.documents()
-        found = tokens_of(block, self.model.tokenizer)
-        block, lines, offsets = found.block, found.lines, found.documents
-        means, unknown = [], []
-        for model in [self.model] if self.against is None else [self.model, self.against]:
-            ids = found.ids_in((vocabulary := model.vocabulary).table)
-            if not framing.skip_symbols:
-                statuses[np.searchsorted(offsets, misplaced_markers(ids, lines), "right") - 1] = MARKED
-            corpus = framed_corpus(block, ids, lines, vocabulary, Framing(keep_blank_lines=True, skip_symbols=True))
-            tokens = np.diff(corpus.offsets) - 1
-            means.append(self._pooled(model.sentence_scores(corpus), tokens, offsets, framing))
-            unknown.append(int(np.count_nonzero(ids == UNK)))
+    @property
+    def score_name(self) -> str:
+        return "perplexity" if self.against is None else "cross_entropy_difference"
 
-        good = statuses == GOOD
-        bad = np.flatnonzero(~good & (statuses != BLANK))
-        fatal, first_bad = bad[statuses[bad] == TAKEN] if self.skip_bad else bad, None
-        if len(bad):
-            line = int((fatal if len(fatal) else bad)[0])
-            error = records.error(line, statuses[line])
-            if len(fatal):
-                raise error
-            first_bad = error.template
+    def __call__(self, block: Block, framing: Framing) -> RecordScores:
+        tokens = tokens_of(block, self.model.tokenizer)
+        documents, ids = tokens.documents, tokens.ids_in(self.model.vocabulary.table)
+        misplaced = np.empty(0, np.int64) if framing.skip_symbols else misplaced_markers(ids, tokens.lines)
+        corpus = _corpus(self.model, tokens, ids)
+        words_by_line = np.diff(corpus.offsets) - 2
+        counted = counted_lines(words_by_line > 0, documents, framing.keep_blank_lines)
+        words = np.add.reduceat(words_by_line, documents[:-1])
+        predicted = words + np.add.reduceat(counted, documents[:-1], dtype=np.int64)
+
+        def mean_log_probs(model: Scorer, corpus: Corpus) -> Float64s:
+            totals: Float64s = np.add.reduceat(np.where(counted, model.sentence_scores(corpus), 0), documents[:-1])
+            return totals / predicted
+
+        means = mean_log_probs(self.model, corpus)
         with np.errstate(all="ignore"):
-            perplexities, differences = np.power(10.0, -means[0]), self.factor * (means[0] - means[-1]) + 0.0
-        differences[np.isnan(differences)] = math.inf  # Both models find the record impossible.
-        has_words = good & np.logical_or.reduceat(tokens > 1, offsets[:-1])
-        counts = RecordCounts(int(good.sum()), int(has_words.sum()), len(bad), first_bad, int(lines[-1]), unknown[0])
-        passed = good & self.limits.admit(perplexities, differences)
-        return ScoredRecords(perplexities if self.against is None else differences, passed, has_words, counts)
+            scores = perplexities = np.power(10.0, -means)
+        if general := self.against:
+            general_means = mean_log_probs(general, _corpus(general, tokens, tokens.ids_in(general.vocabulary.table)))
+            with np.errstate(all="ignore"):
+                scores = self.factor * (means - general_means) + 0.0
+            scores[np.isnan(scores)] = math.inf  # Both models find the record impossible.
+        oovs = np.diff(np.searchsorted(np.flatnonzero(ids == UNK), tokens.lines[documents]))
+        marked = np.searchsorted(documents, misplaced, "right") - 1
+        return RecordScores(scores, perplexities, oovs / words.clip(1), words > 0, marked, len(ids), int(oovs.sum()))
 
-    def _pooled(self, log_probs: Float64s, tokens: Int32s, offsets: Int32s, framing: Framing) -> Float64s:
-        """Return each document's log10 probability per token. One with no words counts as an empty sentence."""
-        firsts = offsets[:-1]
-        counted = (tokens > 1) | framing.keep_blank_lines
-        counted[firsts[~np.logical_or.reduceat(counted, firsts)]] = True
-        return np.add.reduceat(np.where(counted, log_probs, 0), firsts) / np.add.reduceat(tokens * counted, firsts)
+
+def _corpus(model: Scorer, tokens: Tokens, ids: Int32s) -> Corpus:
+    """Return a sentence for every line, given the tokens' ids in the model's vocabulary."""
+    return framed_corpus(tokens.block, ids, tokens.lines, model.vocabulary, _EVERY_LINE)

@@ -59,7 +59,7 @@ class KenlmStorage(Storage):
     def __reduce__(self) -> tuple[Any, ...]:
         if self.path is None:
             return _from_bytes, (self.data.tobytes(), self.name, self._encoding)
-        return _reopened, (self.path, self._encoding, self._fingerprint())
+        return _reopened, (self.path, self._encoding, self.fingerprint())
 
     @property
     def sizes(self) -> list[int]:
@@ -115,7 +115,7 @@ class KenlmStorage(Storage):
             raise damaged(self.name, "a probability or a back-off weight is not a number")
         return window
 
-    def _fingerprint(self) -> tuple[int, int]:
+    def fingerprint(self) -> tuple[int, int]:
         """Return the size, and a checksum of both ends and some of the middle, which tell most other files apart."""
         size, step = _FINGERPRINTED_BYTES, max(len(self.data) // 16, _FINGERPRINTED_BYTES)
         samples = [self.data[start : start + size] for start in range(0, len(self.data), step)]
@@ -133,7 +133,7 @@ def _from_bytes(content: bytes, name: str, encoding: str | None) -> KenlmStorage
 def _reopened(path: str, encoding: str | None, fingerprint: tuple[int, int]) -> KenlmStorage:
     """Unpickle a storage from its path, or raise if another file is there."""
     storage = _opened_once(path, encoding, file_version(path, "the model's KenLM binary"))
-    if storage._fingerprint() != fingerprint:
+    if storage.fingerprint() != fingerprint:
         raise NgramkitError(f"{path} is no longer the KenLM binary that this model was loaded from")
     return storage
 

@@ -1,0 +1,82 @@
+"""Write the rows of CSV and TSV files as they were stored, with any added cells at their ends."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple, cast
+
+from ...corpora.readers.base import FilePart, RecordBatch, TextOptions
+from ...corpora.readers.delimited import Csv, CsvBatch
+from ...corpora.readers.table import reader_for
+from ...runtime.arrays import Int64s, as_bytes
+from ...runtime.errors import NgramkitError
+from .line_output import Lines
+from .output import OutputFormat, Write
+from .verdicts import BAD, BUCKETS, Verdicts
+
+
+class _Rows(NamedTuple):
+    """A chunk of a CSV file, with what must be the same in all the chunks of an output."""
+
+    source: str
+    header: bytes
+    columns: list[str]
+    delimiter: str
+    text: bytes
+
+
+@dataclass(frozen=True)
+class Delimited(OutputFormat):
+    """CSV or TSV, under the first input's header."""
+
+    options: TextOptions
+    #: The input whose header is written if there are no rows at all.
+    first: FilePart
+    flushes: bool = False
+
+    def cut(self, batch: RecordBatch, verdicts: Verdicts, rows: Int64s) -> _Rows:
+        assert isinstance(batch, CsvBatch)
+        chosen = [batch.rows[row] for row in rows.tolist()]
+        if self.added.names:
+            for i, (score, reason, bucket, _) in enumerate(verdicts[rows].tolist()):
+                values = zip(self.added, (f"{score:.12g}", BUCKETS[bucket]), strict=True)
+                cells = [batch.delimiter + ("" if reason == BAD else value) for name, value in values if name]
+                chosen[i] = _extended(chosen[i], "".join(cells))
+        return _Rows(batch.source, batch.header, batch.columns, batch.delimiter, b"".join(chosen))
+
+    @contextmanager
+    def writer(self, file: BinaryIO) -> Iterator[Write]:
+        first: _Rows | None = None
+
+        def write(chunk: _Rows) -> None:
+            nonlocal first
+            if first is None:
+                first = chunk._replace(text=b"")
+                put(as_bytes(self._header(chunk.header, chunk.delimiter)))
+            if (chunk.columns, chunk.delimiter) != (first.columns, first.delimiter):
+                raise NgramkitError(
+                    f"{chunk.source} and {first.source} have different headers, and need an output each"
+                )
+            put(as_bytes(chunk.text))
+
+        with Lines(self.added, self.options.encoding, self.flushes).writer(file) as put:
+            yield write
+            if first is None:
+                reader = cast(Csv, reader_for(self.first, self.options))
+                if header := reader.header(self.first):
+                    put(as_bytes(self._header(header, max(reader.delimiters, key=header.decode().count))))
+
+    def _header(self, stored: bytes, delimiter: str) -> bytes:
+        """Return the header with the names of the added fields."""
+        if not self.added.names:
+            return stored
+        csv.writer(names := io.StringIO(), delimiter=delimiter).writerow(self.added.names)
+        return _extended(stored, delimiter + names.getvalue().removesuffix("\r\n"))
+
+
+def _extended(row: bytes, cells: str) -> bytes:
+    """Return a stored row with more text before its line end."""
+    end = len(row) - 1 - row.endswith(b"\r\n")
+    return row[:end] + cells.encode() + row[end:]

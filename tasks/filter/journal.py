@@ -1,0 +1,180 @@
+"""The record that an output folder keeps of its run, from which a later run resumes. docs/formats.md has the layout.
+
+Each job appends to a log of its own, so threads and a cluster's workers share no file.
+"""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from ...runtime.errors import NgramkitError, setting
+from ...runtime.outputs import writing
+from .verdicts import VERDICT, Verdicts
+
+FOLDER = ".ngramkit-filter"
+VERSION = 1
+_LOG = re.compile(r"(\d+)-[0-9a-f]+\.log")
+_LONGEST_HEADER = 1 << 20
+
+
+class Scored(NamedTuple):
+    """An entry that says that a shard has been scored. Its verdicts follow it in the log."""
+
+    #: The input's absolute path, and its size and modification time.
+    source: str
+    version: list[int]
+    #: The number of its good records, and the `template` of the error of its first bad one.
+    records: int
+    first_bad: str | None
+
+
+class Written(NamedTuple):
+    """An entry that says that a shard's outputs are complete, if they exist."""
+
+    #: A checksum of the settings and the cut-offs that chose its records.
+    selection: int
+    sizes: list[int]
+
+
+class StoredVerdicts(NamedTuple):
+    """Where a shard's verdicts lie, in bytes."""
+
+    log: str
+    offset: int
+    size: int
+
+
+class Progress(NamedTuple):
+    """The latest that the logs say of one shard."""
+
+    scored: Scored
+    verdicts: StoredVerdicts
+    written: Written | None
+
+
+class Journal:
+    """The settings and the logs in an output folder."""
+
+    def __init__(self, output_dir: str) -> None:
+        self._name, self.folder = output_dir, os.path.join(os.path.abspath(output_dir), FOLDER)
+        self.settings_path = os.path.join(self.folder, "settings.json")
+        #: By the shard's name within the folder. `read` fills it.
+        self.shards: dict[str, Progress] = {}
+        self._passes_read = 0
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Make the folder, and keep other runs out of it. The operating system unlocks it if this run is killed."""
+        from locket import LockError, lock_file
+
+        os.makedirs(self.folder, exist_ok=True)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(lock_file(os.path.join(self.folder, "lock"), timeout=0))
+            except LockError:
+                raise NgramkitError(f"another run is writing to {self._name}: wait for it to end") from None
+            yield
+
+    def settings(self) -> dict[str, Any] | None:
+        """Return the settings of the folder's last run, or None if there has been none."""
+        try:
+            with open(self.settings_path, "rb") as file:
+                stored = json.load(file)
+            if stored["version"] > VERSION:
+                raise NgramkitError(f"{self._name} was written by a newer ngramkit: upgrade, or choose another folder")
+            return {key: dict(stored[key]) for key in ("scoring", "writing")}
+        except FileNotFoundError:
+            return None
+        except NgramkitError:
+            raise
+        except (ValueError, KeyError, TypeError):
+            remedy = f"remove {self.folder}, and start again with {setting('overwrite', True)}"
+            raise NgramkitError(f"{self.settings_path} is damaged: {remedy}") from None
+
+    def save_settings(self, settings: dict[str, Any]) -> None:
+        with writing(self.settings_path) as file:
+            file.write(json.dumps({"version": VERSION, **settings}, indent=2).encode() + b"\n")
+
+    def read(self) -> None:
+        """Bring `shards` up to date with the logs of the passes that have not been read yet."""
+        logs = sorted(each for each in self._logs() if each[0] > self._passes_read)
+        for self._passes_read, path in logs:
+            for header, place in _entries(path):
+                name, written = header["shard"], header.get("written") and Written(**header["written"])
+                if os.path.isabs(name) or ".." in name.replace("\\", "/").split("/"):
+                    continue  # A name decides what is removed, so it must lead nowhere else.
+                if "scored" in header:
+                    self.shards[name] = Progress(Scored(**header["scored"]), place, written)
+                elif name in self.shards:
+                    self.shards[name] = self.shards[name]._replace(written=written)
+
+    def next_pass(self) -> str:
+        """Return the start of the paths of a new pass's logs, for `appending`."""
+        return os.path.join(self.folder, str(self._passes_read + 1))
+
+    def forget(self) -> None:
+        """Remove all the logs."""
+        for _, path in list(self._logs()):
+            os.unlink(path)
+        self.shards = {}
+
+    def _logs(self) -> Iterator[tuple[int, str]]:
+        """Yield the number of each log's pass, and its path."""
+        for name in os.listdir(self.folder):
+            if match := _LOG.fullmatch(name):
+                yield int(match[1]), os.path.join(self.folder, name)
+
+
+class Log:
+    """One job's log, open for writing."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def add(self, shard: str, scored: Scored | None, verdicts: bytes | bytearray, written: Written | None) -> None:
+        """Append an entry. Once this returns, a kill cannot lose it."""
+        header: dict[str, Any] = {"shard": shard, "bytes": len(verdicts)}
+        header |= {key: entry._asdict() for key, entry in (("scored", scored), ("written", written)) if entry}
+        line = json.dumps(header).encode() + b"\n"
+        self._file.write(b"%08x %b%b" % (zlib.crc32(verdicts, zlib.crc32(line)), line, verdicts))
+        self._file.flush()
+
+
+@contextmanager
+def appending(this_pass: str) -> Iterator[Log]:
+    """Start a log. It is removed again if it stays empty."""
+    path = f"{this_pass}-{os.urandom(6).hex()}.log"
+    with open(path, "xb") as file:
+        yield Log(file)
+    if not os.path.getsize(path):
+        os.unlink(path)
+
+
+def stored_verdicts(places: Iterable[StoredVerdicts]) -> Iterator[Verdicts]:
+    """Yield the verdicts that lie at each place."""
+    for path, within in groupby(places, lambda place: place.log):
+        with open(path, "rb") as file:
+            for place in within:
+                file.seek(place.offset)
+                yield np.frombuffer(file.read(place.size), VERDICT)
+
+
+def _entries(path: str) -> Iterator[tuple[dict[str, Any], StoredVerdicts]]:
+    """Yield the entries of a log, up to one that is cut short or damaged. The shards after that are done again."""
+    with open(path, "rb") as file, suppress(ValueError, KeyError, TypeError):
+        offset, size = 0, os.fstat(file.fileno()).st_size
+        while line := file.readline(_LONGEST_HEADER):
+            checksum, text = line.split(b" ", 1)
+            header = json.loads(text.decode())
+            place = StoredVerdicts(path, offset + len(line), header["bytes"])
+            offset = place.offset + place.size
+            if offset > size or zlib.crc32(file.read(place.size), zlib.crc32(text)) != int(checksum, 16):
+                return
+            yield header, place

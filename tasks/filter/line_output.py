@@ -1,0 +1,171 @@
+"""Write records as lines of text or of JSON. Records that were stored as lines are copied byte for byte."""
+
+import base64
+import codecs
+import datetime
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from ...corpora.blocks import line_starts
+from ...corpora.readers.base import LineBatch, RecordBatch
+from ...corpora.readers.sentences import sentence_block
+from ...runtime.arrays import Bytes, Float64s, Int64s, as_bytes, offsets_of
+from ...runtime.blueprint import helper
+from ...runtime.decimals import NUMBER_BYTES, put_float
+from ...runtime.jsontext import strict_json
+from ...runtime.kernels import kernel
+from ...runtime.primitives import copy_bytes, i64, store8
+from .output import AddedFields, OutputFormat, Write
+from .verdicts import BUCKETS, Verdicts, is_good
+
+_NULL, _INF = (int.from_bytes(word, "little") for word in (b"null", b"inf"))
+_MINUS, _OBJECT_END = b"-}"
+
+
+@dataclass(frozen=True)
+class Lines(OutputFormat):
+    """A record on each line. Those that were not stored as lines become JSON, unless they are bare strings."""
+
+    encoding: str = "utf-8"
+    #: Whether each chunk is passed on at once, for a reader that waits for it.
+    flushes: bool = False
+
+    def cut(self, batch: RecordBatch, verdicts: Verdicts, rows: Int64s) -> Bytes:
+        has_fields = batch.options.field is not None
+        if not len(rows):
+            return np.empty(0, np.uint8)
+        if isinstance(batch, LineBatch):
+            return _copied(batch.block.text, batch.starts, rows, verdicts, self.added, has_fields)
+        records = batch.as_dicts(rows)
+        if has_fields or not all(isinstance(each.get("text", []), str | None) for each in records):
+            return _made(_json_lines(records), verdicts[rows], self.added, True)
+        return _made(sentence_block([each["text"] or "" for each in records]).text, verdicts[rows], self.added, False)
+
+    @contextmanager
+    def writer(self, file: BinaryIO) -> Iterator[Write]:
+        encoder = None if _is_utf8(self.encoding) else codecs.getincrementalencoder(self.encoding)()
+
+        def write(chunk: Bytes) -> None:
+            file.write(encoder.encode(str(chunk.data, "utf-8")) if encoder else chunk.data)
+            if self.flushes:
+                file.flush()
+
+        yield write
+
+
+def as_json_lines(batch: RecordBatch, verdicts: Verdicts, rows: Int64s, added: AddedFields) -> Bytes:
+    """Return some of a batch's records as lines of JSON, whatever they were stored as."""
+    if isinstance(batch, LineBatch) and batch.options.fields:
+        return _copied(batch.block.text, batch.starts, rows, verdicts, added, True)
+    return _made(_json_lines(batch.as_dicts(rows)), verdicts[rows], added, True)
+
+
+def _json_lines(records: list[Any]) -> bytes:
+    return "".join(strict_json(each, default=_plain) + "\n" for each in records).encode(errors="backslashreplace")
+
+
+def _made(text: bytes, verdicts: Verdicts, added: AddedFields, as_json: bool) -> Bytes:
+    """Return lines that have just been made from the chosen records, with the added fields."""
+    return _copied(text, line_starts(text), np.arange(len(verdicts)), verdicts, added, as_json)
+
+
+def _plain(value: object) -> Any:
+    """Return what stands in JSON for a value of a type that JSON lacks."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if type(value).__name__ in ("NAType", "NaTType"):  # The nulls of pandas.
+        return None
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
+
+
+@cache
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name == "utf-8"
+
+
+class _Additions(NamedTuple):
+    """The text that goes into each line, around its score."""
+
+    as_json: bool
+    has_score: bool
+    before_score: Bytes
+    #: What follows the score in bucket i is `after_score[after_starts[i] : after_starts[i + 1]]`.
+    after_score: Bytes
+    after_starts: Int64s
+
+
+@cache
+def _additions(added: AddedFields, as_json: bool) -> _Additions:
+    """JSON gets fields before its closing brace, and text gets columns before the line, each with a tab after it."""
+    if as_json:
+        before = f", {json.dumps(added.score)}: " if added.score else ""
+        after = [f', {json.dumps(added.bucket)}: "{name}"' if added.bucket else "" for name in BUCKETS]
+    else:
+        before, after = "", ["\t" * bool(added.score) + f"{name}\t" * bool(added.bucket) for name in BUCKETS]
+    texts = as_bytes(before.encode()), as_bytes("".join(after).encode())
+    return _Additions(as_json, bool(added.score), *texts, offsets_of(list(map(len, after))))
+
+
+def _copied(text: bytes, starts: Int64s, rows: Int64s, verdicts: Verdicts, added: AddedFields, as_json: bool) -> Bytes:
+    """Return the lines at `rows` with the added fields, given the verdicts of all the lines. A bad line gets none."""
+    if not added.names:
+        out = np.empty(len(text) + 16, np.uint8)
+        return out[: _copy_lines(as_bytes(text), starts, rows, out)]
+    additions, verdicts = _additions(added, as_json), verdicts[rows]
+    longest = len(additions.before_score) + NUMBER_BYTES + len(additions.after_score)
+    out = np.empty(len(text) + 16 + len(rows) * longest, np.uint8)
+    buckets = np.where(is_good(verdicts), verdicts["bucket"], len(BUCKETS)).astype(np.uint8)
+    return out[: _extend_lines(as_bytes(text), starts, rows, verdicts["score"].copy(), buckets, additions, out)]
+
+
+@kernel
+def _copy_lines(text: Bytes, starts: Int64s, rows: Int64s, out: Bytes) -> int:
+    """Copy the lines at `rows` to `out`, and return their size."""
+    cursor = 0
+    for i in range(len(rows)):
+        cursor = copy_bytes(text, starts[rows[i]], starts[rows[i] + 1], out, cursor)
+    return cursor
+
+
+@helper
+def _put_score(score: float, as_json: bool, out: Bytes, cursor: int) -> int:
+    """Write a score, and return the new cursor. An infinite score is null in JSON."""
+    if abs(score) < np.inf:
+        return put_float(out, cursor, score)
+    out[cursor] = _MINUS
+    cursor += score < 0 and not as_json
+    store8(out, cursor, _NULL if as_json else _INF)
+    return cursor + 3 + as_json
+
+
+@kernel
+def _extend_lines(
+    text: Bytes, starts: Int64s, rows: Int64s, scores: Float64s, buckets: Bytes, additions: _Additions, out: Bytes
+) -> int:
+    """Copy the lines at `rows` to `out` with their additions, and return their size.
+
+    `scores` and `buckets` have a value for each of those lines. One whose bucket is past the last is only copied.
+    """
+    cursor, after = 0, additions.after_starts
+    for i in range(len(rows)):
+        start, end, bucket = starts[rows[i]], starts[rows[i] + 1], i64(buckets[i])
+        if bucket < len(after) - 1:
+            if additions.as_json:
+                closing = end - 1
+                while closing > start and text[closing] != _OBJECT_END:
+                    closing -= 1
+                cursor, start = copy_bytes(text, start, closing, out, cursor), closing
+            if additions.has_score:
+                cursor = copy_bytes(additions.before_score, 0, len(additions.before_score), out, cursor)
+                cursor = _put_score(scores[i], additions.as_json != 0, out, cursor)
+            cursor = copy_bytes(additions.after_score, after[bucket], after[bucket + 1], out, cursor)
+        cursor = copy_bytes(text, start, end, out, cursor)
+    return cursor

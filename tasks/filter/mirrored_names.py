@@ -1,0 +1,93 @@
+"""The names of an output folder's shards, and the checks that none of them replaces an input or another output."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+
+from ...corpora.readers.base import FilePart
+from ...corpora.text_source import TextSource
+from ...runtime.errors import NgramkitError, UsageError, setting
+from ...runtime.outputs import PathName
+from .journal import FOLDER
+
+
+@dataclass(frozen=True)
+class OutputNames:
+    """Where shards go. A shard's name is its path within the folder that it was found in."""
+
+    #: The folder of the kept records and, if they are wanted, that of the rejected ones.
+    folders: tuple[str, ...]
+
+    def paths(self, name: str) -> list[str]:
+        return [os.path.join(folder, name) for folder in self.folders]
+
+    def existing(self, name: str) -> list[str]:
+        """Return those of a shard's outputs that exist."""
+        return [path for path in self.paths(name) if os.access(path, os.F_OK)]
+
+    def sizes(self, name: str) -> list[int] | None:
+        """Return the sizes of a shard's outputs, or None if one is missing."""
+        try:
+            return [os.path.getsize(path) for path in self.paths(name)]
+        except OSError:
+            return None
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Remove the outputs of these shards."""
+        for name in names:
+            for path in self.existing(name):
+                os.unlink(path)
+
+    def inputs(self, text: TextSource, other_inputs: Sequence[PathName | None], summary: PathName | None) -> TextSource:
+        """Return the files to be mirrored, or raise if they cannot be.
+
+        A folder of inputs may hold the output folders. What an earlier run wrote there is not input.
+        """
+        if not text.files or any(
+            path == "-" or (os.path.exists(path) and not os.path.isfile(path)) for path in text.paths
+        ):
+            raise UsageError(f"{setting('output_dir')} mirrors files, so the input cannot be a pipe or be in memory")
+        real = cache(os.path.realpath)
+        roots = [os.path.join(real(folder), "") for folder in self.folders]
+        self._check_folders(roots)
+        has_run, by_name = os.path.isdir(os.path.join(self.folders[0], FOLDER)), dict[str, FilePart]()
+        for part in text.files:
+            folder = os.path.join(real(os.path.dirname(part.path)), "")
+            if root := next((each for each in roots if folder.startswith(each)), None):
+                found_in = os.path.join(real(part.path.removesuffix(part.relative)), "")
+                if has_run and not found_in.startswith(root):
+                    continue
+                raise NgramkitError(f"the input {part.name} lies in the output folder {root}: choose another folder")
+            if (twin := by_name.setdefault(part.relative, part)) is not part:
+                raise NgramkitError(
+                    f"{twin.name} and {part.name} would both be written to {self.paths(part.relative)[0]}: "
+                    "name a folder that holds both, or a quoted pattern that matches both"
+                )
+        text = replace(text, files=tuple(by_name.values()))
+        self._spare([*text.paths, *filter(None, other_inputs)], by_name)
+        for root in roots:
+            if summary is not None and os.path.realpath(summary).removeprefix(root) in by_name:
+                raise UsageError(f"the summary {os.fspath(summary)} has the name of a shard: choose another")
+        return text
+
+    def _check_folders(self, roots: list[str]) -> None:
+        for folder in self.folders:
+            if not folder or folder == "-" or (os.path.exists(folder) and not os.path.isdir(folder)):
+                raise NgramkitError(f"'{folder}' must be a folder, since it gets a file for each input")
+        if len(set(roots)) < len(roots):
+            raise UsageError(f"{setting('rejected')} needs another folder than {setting('output_dir')}")
+
+    def _spare(self, inputs: Sequence[PathName], names: Iterable[str]) -> None:
+        """Raise if an output is one of the inputs, as it can be through a link."""
+        outputs = {_identity(path) for name in names for path in self.existing(name)}
+        for each in inputs if outputs else ():
+            with suppress(OSError):
+                if _identity(each) in outputs:
+                    raise NgramkitError(f"{os.fspath(each)} is both an input and an output: choose another folder")
+
+
+def _identity(path: PathName) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino

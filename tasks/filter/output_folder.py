@@ -1,0 +1,248 @@
+"""Filter each input file into a file of the same name in a folder, taking up whatever an earlier run has done."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...corpora.text_source import TextSource
+from ...runtime.errors import NgramkitError, notices, setting, warn
+from .fingerprints import fingerprint
+from .journal import Journal, Progress, stored_verdicts
+from .mirrored_names import OutputNames
+from .output import AddedFields
+from .ranking import Cutoffs, Ranking
+from .result import Outcome
+from .shard_jobs import PARTIAL, Shard, ShardPass, selection_of, unreadable, version_of
+from .verdicts import Verdicts, in_pieces
+from .workers import Workers
+
+#: Small shards are put together into jobs of about this many bytes.
+JOB_BYTES = 8 << 20
+
+
+@dataclass
+class OutputFolder:
+    """A run whose outputs mirror its input files.
+
+    The first pass scores the shards that the journal lacks, and writes them too unless ranks are needed. The second
+    writes, from the stored verdicts, each shard whose outputs are missing or were chosen by other cut-offs.
+    """
+
+    workers: Workers
+    ranking: Ranking
+    names: OutputNames
+    added: AddedFields
+    #: The settings that decide the verdicts, apart from the models; and the others that decide what is written.
+    scoring: dict[str, Any]
+    writing: dict[str, Any]
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        self._journal, self._outcome = Journal(self.names.folders[0]), Outcome()
+        scorer, (folder, *rejected) = self.workers.judge.scorer, self.names.folders
+        models = {"model": scorer.model, "against": scorer.against} if scorer else {}
+        self._settings = {
+            "scoring": {name: fingerprint(model) for name, model in models.items() if model} | self.scoring,
+            # This path is relative, so that the two folders can be moved together.
+            "writing": self.writing | ({"rejected": _path_from(folder, rejected[0])} if rejected else {}),
+        }
+        self._checksum = zlib.crc32(json.dumps(self._settings["writing"], sort_keys=True).encode())
+
+    @contextmanager
+    def run(self, text: TextSource) -> Iterator[Outcome]:
+        """Write the outputs, and yield the outcome. The folder stays locked until the block ends."""
+        journal, outcome = self._journal, self._outcome
+        with journal.locked():
+            journal.read()
+            shards = list(self._shards(text))
+            self._take_over(shards)
+            self.workers.share(journal.settings_path)
+            unscored = [shard for shard in shards if not self._is_scored(shard)]
+            outcome.shards, outcome.resumed = len(text.files), len(shards) - len(unscored)
+            self._report_earlier_runs(text, unscored)
+            if unscored and text.options.field is None:
+                _warn_of_mistakes(replace(text, files=(unscored[0].part,)))
+            self.names.remove(shard.part.relative for shard in unscored)
+            writes = not self.ranking.is_wanted
+            self._run_pass("filtering" if writes else "scoring", text, unscored, writes)
+
+            shards = [shard for shard in shards if shard.part.relative not in outcome.damaged]
+            places = [self._progress(shard).verdicts for shard in shards]
+            outcome.cutoffs = self.ranking.cutoffs(lambda: stored_verdicts(places))
+            just_written = {shard.part.relative for shard in unscored if writes}
+            unwritten = [
+                Shard(shard.part, shard.version, self._progress(shard).verdicts, cutoffs)
+                for shard, cutoffs, verdicts in self._final_verdicts(shards)
+                if shard.part.relative not in just_written and not self._is_written(shard, cutoffs, verdicts)
+            ]
+            self.names.remove(shard.part.relative for shard in unwritten)
+            self._run_pass("writing", text, unwritten, True)
+            self._sum_up(text, shards)
+            yield outcome
+
+    def _shards(self, text: TextSource) -> Iterator[Shard]:
+        """Yield the input files as they are now. One that cannot be found counts as damaged."""
+        for part in text.files:
+            try:
+                yield Shard(part._replace(path=self.workers.path_of(part.path)), version_of(part.path))
+            except OSError as error:
+                self._outcome.damaged[part.relative] = NgramkitError(unreadable(part, error))
+
+    def _take_over(self, shards: list[Shard]) -> None:
+        """Make the folders this run's, or raise if that would replace another run's work without `overwrite`."""
+        journal, earlier = self._journal, self._journal.settings()
+        if not self.overwrite:
+            self._refuse_to_replace(earlier, shards)
+        if earlier != self._settings:
+            if earlier:
+                # A folder of rejected records is cleared only if the earlier run had the same one.
+                is_same = earlier["writing"].get("rejected") == self._settings["writing"].get("rejected")
+                OutputNames(self.names.folders[: 1 + is_same]).remove(journal.shards)
+            if not earlier or earlier["scoring"] != self._settings["scoring"]:
+                journal.forget()
+            journal.save_settings(self._settings)
+        self.names.remove(self._outcome.damaged)
+        for folder in self.names.folders:
+            os.makedirs(folder, exist_ok=True)
+            for name in os.listdir(folder):
+                if name.startswith(PARTIAL[0]) and name.endswith(PARTIAL[1]):
+                    with suppress(FileNotFoundError):
+                        os.unlink(os.path.join(folder, name))
+
+    def _refuse_to_replace(self, earlier: dict[str, Any] | None, shards: list[Shard]) -> None:
+        """Raise if the folders hold the results of other settings or other inputs, or files that are not ours."""
+        known, folder = self._journal.shards, self.names.folders[0]
+        remedy = f"choose another folder, or use {setting('overwrite', True)}"
+        if earlier and earlier != self._settings and any(each.scored.records for each in known.values()):
+            raise NgramkitError(f"{folder} was written with {_difference(earlier, self._settings)}: {remedy}")
+        for shard in shards:
+            name = shard.part.relative
+            if name not in known:
+                # After a crash of the machine, a run's own outputs may have outlived their entries.
+                if earlier != self._settings and (paths := self.names.existing(name)):
+                    raise NgramkitError(f"{paths[0]} exists, and no earlier run into {folder} wrote it: {remedy}")
+            elif (old := known[name].scored).version != shard.version and _are_two_files(old.source, shard.part.path):
+                raise NgramkitError(f"{os.path.join(folder, name)} came from another file, {old.source}: {remedy}")
+
+    def _report_earlier_runs(self, text: TextSource, unscored: list[Shard]) -> None:
+        """Tell the user of inputs that have changed since an earlier run, and of those that have gone."""
+        known, folder = self._journal.shards, self.names.folders[0]
+        changed = [
+            shard.part.name
+            for shard in unscored
+            if shard.part.relative in known and self._progress(shard).scored.version != shard.version
+        ]
+        if changed:
+            notices.info("changed since the last run, and filtered again: %s", _listed(changed))
+        gone = known.keys() - {part.relative for part in text.files}
+        if left := sorted(name for name in gone if self.names.existing(name)):
+            warn(f"{folder} also holds an earlier run's shards, which are not among these inputs: {_listed(left)}")
+
+    def _run_pass(self, action: str, text: TextSource, shards: list[Shard], writes: bool) -> None:
+        """Have the workers go through the shards, and read what they logged."""
+        folders = tuple(map(self.workers.path_of, self.names.folders)) if writes else ()
+        task = ShardPass(text.options, self.added, folders, self._journal.next_pass(), self._checksum)
+        outcome = self._outcome
+        for report in self.workers.run(action, task, [(job,) for job in _jobs(shards)]):
+            outcome.words, outcome.oovs = outcome.words + report.words, outcome.oovs + report.oovs
+            if report.error:
+                outcome.damaged[report.name] = NgramkitError(report.error)
+        self._journal.read()
+        for shard in shards:
+            if shard.part.relative not in outcome.damaged and not self._is_scored(shard):
+                raise NgramkitError(
+                    f"{self._journal.folder} has no entry for {shard.part.name}, although that was finished: "
+                    "the folder must be on a file system that the workers share, and be left alone during the run"
+                )
+
+    def _sum_up(self, text: TextSource, shards: list[Shard]) -> None:
+        """Fill the outcome in from the journal."""
+        outcome = self._outcome
+
+        def finished() -> Iterator[tuple[Shard, Verdicts]]:
+            for shard, _, verdicts in self._final_verdicts(shards):
+                if shard.part.relative not in outcome.damaged:
+                    yield shard, verdicts
+
+        for piece in in_pieces(verdicts for _, verdicts in finished()):
+            outcome.tally.add(piece)
+        outcome.first_bad = next(filter(None, (self._progress(shard).scored.first_bad for shard in shards)), None)
+        outcome.verdicts = lambda: ((replace(text, files=(shard.part,)), verdicts) for shard, verdicts in finished())
+        outcome.damaged = {part.relative: error for part in text.files if (error := outcome.damaged.get(part.relative))}
+
+    def _final_verdicts(self, shards: list[Shard]) -> Iterator[tuple[Shard, Cutoffs, Verdicts]]:
+        """Yield each shard with the cut-offs at its start, and with its verdicts once those have been applied."""
+        cutoffs = self._outcome.cutoffs
+        stored = stored_verdicts(self._progress(shard).verdicts for shard in shards)
+        for shard, verdicts in zip(shards, stored, strict=True):
+            final, later = cutoffs.apply(verdicts)
+            yield shard, cutoffs, final
+            cutoffs = later
+
+    def _progress(self, shard: Shard) -> Progress:
+        return self._journal.shards[shard.part.relative]
+
+    def _is_scored(self, shard: Shard) -> bool:
+        """Return whether the journal has verdicts for the shard as it is now, and any bad ones may be skipped."""
+        progress = self._journal.shards.get(shard.part.relative)
+        if progress is None or progress.scored.version != shard.version:
+            return False
+        return self.workers.judge.skip_bad or not progress.scored.first_bad
+
+    def _is_written(self, shard: Shard, cutoffs: Cutoffs, verdicts: Verdicts) -> bool:
+        """Return whether the shard's outputs are there, and hold what these verdicts choose."""
+        wanted = (selection_of(self._checksum, cutoffs, verdicts), self.names.sizes(shard.part.relative))
+        return self._progress(shard).written == wanted
+
+
+def _warn_of_mistakes(shard: TextSource) -> None:
+    """Read the start of a shard here, to warn if it is not plain text after all. The jobs give no such warnings."""
+    with suppress(NgramkitError, OSError):
+        next(shard.records(None), None)
+
+
+def _jobs(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
+    """Yield the shards in runs of at least `JOB_BYTES`."""
+    job, size = [], 0
+    for shard in shards:
+        job.append(shard)
+        size += shard.version[0]
+        if size >= JOB_BYTES:
+            yield job
+            job, size = [], 0
+    if job:
+        yield job
+
+
+def _difference(earlier: dict[str, dict[str, Any]], now: dict[str, dict[str, Any]]) -> str:
+    """Describe the first setting in which an earlier run differs from this one."""
+    old, new = ({**each["writing"], **each["scoring"]} for each in (earlier, now))
+    name = next(name for name in (*new, *old) if old.get(name) != new.get(name))
+    if name in ("model", "against", "tokenizer"):
+        return "another " + {"against": "general model"}.get(name, name)
+    if name in ("score_field", "bucket_field") and (name in old) != (name in new):
+        flag = setting("add_score", True) if name == "score_field" else setting("buckets")
+        return f"other settings ({'with' if name in old else 'without'} {flag})"
+    shown = (json.dumps(each[name], ensure_ascii=False) if name in each else "not given" for each in (old, new))
+    return "other settings ({} was {}, and is now {})".format(setting(name), *shown)
+
+
+def _path_from(folder: str, other: str) -> str:
+    """Return the path that leads from one folder to another."""
+    try:
+        return os.path.relpath(os.path.realpath(other), os.path.realpath(folder)).replace(os.sep, "/")
+    except ValueError:  # They are on different drives.
+        return os.path.realpath(other)
+
+
+def _are_two_files(first: str, second: str) -> bool:
+    return os.path.exists(first) and not os.path.samefile(first, second)
+
+
+def _listed(names: list[str]) -> str:
+    """Return the first few names, and the number of the others."""
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

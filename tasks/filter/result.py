@@ -1,0 +1,98 @@
+"""What a run of the filter reports."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from ...corpora.text_source import TextSource
+from ...runtime.errors import NgramkitError
+from .ranking import Cutoffs
+from .verdicts import BUCKETS, Tally, Verdicts
+
+_DAMAGED_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """What `ngramkit.filter` read and kept. It prints as the command's last line.
+
+    Attributes:
+        records: The number of good records that were read.
+        kept: The number of records that were written.
+        bad: The number of records that `skip_bad` skipped.
+        first_bad: The place and the fault of the first of those, or None.
+        cutoff: With `keep_best`, the worst score of a kept record that has words. Otherwise None.
+        bucket_cutoffs: With `buckets`, the worst scores of the head and of the middle.
+        resumed: With `output_dir`, the number of shards that an earlier run had already scored.
+
+    Example:
+        >>> model = ngramkit.train(["light rain", "light snow"], smoothing="witten-bell")
+        >>> print(ngramkit.filter(model, ["light rain", "rain light"], "kept.txt", max_perplexity=3))
+        kept 1 of 2 records (50.0%)
+    """
+
+    records: int
+    kept: int
+    bad: int
+    first_bad: str | None
+    cutoff: float | None
+    #: `first_bad`, with flags in place of keywords.
+    _first_bad_with_flags: str | None = field(default=None, repr=False, compare=False)
+    bucket_cutoffs: tuple[float, ...] = ()
+    resumed: int = field(default=0, compare=False)
+
+    def for_command_line(self) -> str:
+        """Return the line that the command prints."""
+        return str(replace(self, first_bad=self._first_bad_with_flags))
+
+    def __str__(self) -> str:
+        text = f"kept {self.kept:,} of {self.records:,} records ({self.kept / max(self.records, 1):.1%})"
+        if self.cutoff is not None:
+            text += f", with scores up to {self.cutoff:.6g}"
+        if self.bucket_cutoffs:
+            text += "; " + ", ".join(map("{} up to {:.6g}".format, BUCKETS, self.bucket_cutoffs))
+        if self.resumed:
+            text += f"; an earlier run had scored {self.resumed:,} of the shards"
+        return text + (f"; skipped {self.bad:,} bad, the first at {self.first_bad}" if self.bad else "")
+
+
+@dataclass
+class Outcome:
+    """All that is known of a run, which grows as it goes on."""
+
+    tally: Tally = field(default_factory=Tally)
+    cutoffs: Cutoffs = field(default_factory=Cutoffs)
+    #: The `template` of the first bad record's error.
+    first_bad: str | None = None
+    #: The words that this run scored, and those of them that the model does not know.
+    words: int = 0
+    oovs: int = 0
+    #: Gives each part of the input with its final verdicts, in order. A part may come several times in a row.
+    verdicts: Callable[[], Iterable[tuple[TextSource, Verdicts]]] = list
+    #: For an output folder: the number of its shards, of those that were already scored, and the error of each
+    #: that could not be read.
+    shards: int | None = None
+    resumed: int = 0
+    damaged: dict[str, NgramkitError] = field(default_factory=dict)
+
+    def filtered(self) -> Filtered:
+        """Return the result for the caller."""
+        tally, fault = self.tally, NgramkitError(self.first_bad or "")
+        figures = (tally.records, tally.kept, tally.bad, str(fault) or None, self.cutoffs.score)
+        return Filtered(*figures, fault.for_command_line() or None, self.cutoffs.buckets, self.resumed)
+
+    def require_good_records(self, text: TextSource) -> None:
+        """Raise if every record was bad. In plain text, blank lines do not count as good records."""
+        if self.tally.bad and not (self.tally.with_words if text.options.field is None else self.tally.records):
+            raise NgramkitError(f"every record is bad ({self.tally.bad:,} in all), the first at {self.first_bad}")
+
+    def require_sound_shards(self) -> None:
+        """Raise if any shard could not be read."""
+        if not self.damaged:
+            return
+        causes = [error.template for error in list(self.damaged.values())[:_DAMAGED_SHOWN]]
+        if more := len(self.damaged) - len(causes):
+            causes.append(f"and {more:,} more, which a summary lists")
+        message = f"{len(self.damaged):,} of {self.shards:,} shards failed: {'; '.join(causes)}"
+        if len(self.damaged) != self.shards:
+            message += f". The others are finished, and kept {self.tally.kept:,} of {self.tally.records:,} records"
+        raise NgramkitError(message)

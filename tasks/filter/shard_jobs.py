@@ -1,0 +1,219 @@
+"""The work on an output folder's shards that a thread or a cluster's worker does: read, judge, write and log."""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, groupby
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from ...corpora.readers.base import FilePart, RecordBatch, TextOptions
+from ...corpora.text_source import TextSource
+from ...runtime.compression import compressing
+from ...runtime.errors import NgramkitError, describe
+from ...runtime.outputs import blaming, suffixes
+from ...runtime.threads import stop_if_abandoned
+from .bundles import changed, map_bundles, paired
+from .decisions import Judged, RecordJudge
+from .formats import format_like
+from .journal import Log, Scored, StoredVerdicts, Written, appending, stored_verdicts
+from .output import AddedFields, Cutter, sink
+from .ranking import Cutoffs
+from .verdicts import VERDICT, Verdicts, is_good
+
+#: How the name of an output that is still being written starts and ends. It lies at the top of its folder.
+PARTIAL = (".ngramkit-filter-", ".partial")
+
+
+class Shard(NamedTuple):
+    """An input file, with the path by which a worker opens it."""
+
+    part: FilePart
+    #: Its size and modification time when the run began.
+    version: list[int]
+    #: If it has been scored: its verdicts, and the cut-offs that are to be applied to them.
+    verdicts: StoredVerdicts | None = None
+    cutoffs: Cutoffs = Cutoffs()
+
+
+class ShardReport(NamedTuple):
+    """What a job tells of a shard, beyond what it logs."""
+
+    name: str
+    #: The `template` of the error that kept it from being finished.
+    error: str | None
+    words: int = 0
+    oovs: int = 0
+
+
+class _Piece(NamedTuple):
+    """A batch of a shard, on its way from being read to being written. An empty shard has one without a batch."""
+
+    shard: Shard
+    cutter: Cutter
+    batch: RecordBatch | None
+    judged: Judged
+    chunks: list[Any] | None = None
+
+
+_NOTHING = Judged(np.empty(0, VERDICT))
+
+
+def version_of(path: str) -> list[int]:
+    """Return the numbers by which a change to a file is noticed."""
+    status = os.stat(path)
+    return [status.st_size, status.st_mtime_ns]
+
+
+def selection_of(settings: int, cutoffs: Cutoffs, verdicts: Verdicts | bytearray) -> int:
+    """Return the `selection` of a shard's entry, given the checksum of the settings, and its final verdicts."""
+    return zlib.crc32(bytes(verdicts), settings) if cutoffs.keeps_best or cutoffs.buckets else settings
+
+
+@dataclass(frozen=True)
+class ShardPass:
+    """One pass over some shards. Those that have no verdicts yet are judged, and all are written to `folders`."""
+
+    options: TextOptions
+    added: AddedFields
+    #: Those of the kept and of the rejected records. A pass that only scores has none.
+    folders: tuple[str, ...]
+    #: From `Journal.next_pass`.
+    logs: str
+    #: A checksum of the settings that decide what is written.
+    settings: int
+
+    def __call__(self, judge: RecordJudge, action: str | None, shards: list[Shard]) -> Iterator[ShardReport]:
+        """Yield a report for each shard. One that cannot be read leaves no output, and does not stop the others."""
+        failed: set[str] = set()
+        read = (piece for shard in shards for piece in self._read(shard, action, failed))
+        pieces = map_bundles(lambda bundle: _judged_and_cut(judge, bundle), read, lambda piece: piece.batch)
+        with appending(self.logs) as log:
+            for name, own in groupby(pieces, lambda piece: piece.shard.part.relative):
+                try:
+                    report = self._finish(own, log)
+                except NgramkitError as error:
+                    failed.add(name)
+                    report = ShardReport(name, error.template)
+                yield report
+
+    def _read(self, shard: Shard, action: str | None, failed: set[str]) -> Iterator[_Piece]:
+        """Yield a shard's batches, until it has `failed`. A failure to read is the `fatal` error of a last piece."""
+        part, cutter, is_empty = shard.part, Cutter(()), True
+        try:
+            source = TextSource(self.options, (part,), warns=False)
+            if self.folders:
+                cutter = Cutter((format_like(source, self.added),) * len(self.folders))
+            batches = filter(None, source.records(action))
+            judged: Iterable[tuple[RecordBatch, Judged]] = ((batch, _NOTHING) for batch in batches)
+            if shard.verdicts:
+                verdicts = shard.cutoffs.apply(next(stored_verdicts([shard.verdicts])))[0]
+                judged = ((batch, Judged(own)) for batch, own in paired(batches, verdicts, part.name))
+            for pair in judged:
+                stop_if_abandoned()
+                if part.relative in failed:
+                    return
+                yield _Piece(shard, cutter, *pair)
+                is_empty = False
+            if shard.verdicts and version_of(part.path) != shard.version:
+                raise changed(part.name)
+        except (NgramkitError, OSError) as error:
+            fatal = error if isinstance(error, NgramkitError) else NgramkitError(unreadable(part, error))
+            yield _Piece(shard, cutter, None, _NOTHING._replace(fatal=fatal))
+        else:
+            if is_empty:
+                yield _Piece(shard, cutter, None, _NOTHING)
+
+    def _finish(self, pieces: Iterator[_Piece], log: Log) -> ShardReport:
+        """Write and log one shard, or raise the error of one of its pieces.
+
+        The entry is logged before the outputs get their names, so a kill between the two costs no scoring.
+        """
+        first = next(pieces)
+        shard, name = first.shard, first.shard.part.relative
+        verdicts, first_bad, records, words, oovs = bytearray(), None, 0, 0, 0
+        with ExitStack() as renames:
+            files = [renames.enter_context(_PartialFile(folder, name)) for folder in self.folders]
+            with ExitStack() as stack:
+                formats = zip(files, first.cutter.formats, strict=False)
+                sinks = [stack.enter_context(sink(file.opened(), form)) for file, form in formats]
+                for piece in chain([first], pieces):
+                    judged = piece.judged
+                    if judged.fatal:
+                        raise judged.fatal
+                    for write, chunk in zip(sinks, piece.chunks or (), strict=False):
+                        write(chunk)
+                    verdicts += judged.verdicts.tobytes()
+                    records += int(np.count_nonzero(is_good(judged.verdicts)))
+                    first_bad, words, oovs = first_bad or judged.first_bad, words + judged.words, oovs + judged.oovs
+            selection = selection_of(self.settings, shard.cutoffs, verdicts)
+            written = Written(selection, [file.size for file in files]) if files else None
+            if shard.verdicts:
+                log.add(name, None, b"", written)
+            else:
+                source, fault = os.path.abspath(shard.part.path), first_bad.template if first_bad else None
+                log.add(name, Scored(source, shard.version, records, fault), verdicts, written)
+        return ShardReport(name, None, words, oovs)
+
+
+def unreadable(part: FilePart, error: OSError) -> str:
+    """Return the message for a shard that the operating system cannot read."""
+    return f"{part.name}: {error.strerror}" if error.strerror else describe(error)
+
+
+def _judged_and_cut(judge: RecordJudge, bundle: list[_Piece]) -> Iterator[_Piece]:
+    """Judge those of the pieces that have no verdicts yet, and cut the outputs' chunks out of all."""
+    batches = [piece.batch for piece in bundle if piece.batch and not piece.shard.verdicts]
+    results = iter(_judged_apart_on_failure(judge, batches) if batches else ())
+    for shard, cutter, batch, judged, _ in bundle:
+        if batch and not shard.verdicts:
+            judged = next(results)
+        yield _Piece(
+            shard, cutter, batch, judged, cutter(batch, judged.verdicts) if batch and not judged.fatal else None
+        )
+
+
+def _judged_apart_on_failure(judge: RecordJudge, batches: list[RecordBatch]) -> list[Judged]:
+    """Judge the batches together or, if that raises, one by one, so that only the one at fault has the error."""
+    try:
+        return judge(batches)
+    except NgramkitError as error:
+        if len(batches) == 1:
+            return [_NOTHING._replace(fatal=error)]
+        return [_judged_apart_on_failure(judge, [batch])[0] for batch in batches]
+
+
+class _PartialFile:
+    """An output under a hidden name. It gets its own name if the block succeeds, and is removed otherwise."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self._target, self._is_nested = os.path.join(folder, name), bool(os.path.dirname(name))
+        self._path = os.path.join(folder, os.urandom(6).hex().join(PARTIAL))
+        self.size = 0
+
+    def __enter__(self) -> "_PartialFile":
+        return self
+
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        """Open the file, compressed if the output's name says so."""
+        with blaming(self._target), open(self._path, "xb", buffering=1 << 16) as file:
+            if compression := suffixes(self._target)[1]:
+                with compressing(file, compression) as compressed:
+                    yield compressed
+            else:
+                yield file
+            self.size = file.tell()
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure:
+            with suppress(OSError):
+                os.unlink(self._path)
+            return
+        with blaming(self._target):
+            if self._is_nested:
+                os.makedirs(os.path.dirname(self._target), exist_ok=True)
+            os.replace(self._path, self._target)

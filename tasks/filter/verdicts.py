@@ -1,0 +1,74 @@
+"""What is decided about each record, in a form that can be stored and counted."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...runtime import threads
+from ...runtime.arrays import Array, Bools, Int64s
+
+#: A record's score, where lower is better; why it is dropped; its place in `BUCKETS`; and whether it has any words.
+#: An output folder's journal stores these, so the layout and the codes below are part of its format.
+VERDICT = np.dtype([("score", "<f8"), ("reason", "u1"), ("bucket", "u1"), ("has_words", "?")])
+#: An array of `VERDICT`, with an element for each record of a batch or a file.
+Verdicts = Array
+
+#: The codes of `reason`. A blank line between records is NO_RECORD. The codes from FIRST_CHECK on are a judge's checks.
+NO_RECORD, BAD, KEPT, MAX_OOV_RATE, MIN_PERPLEXITY, MAX_PERPLEXITY, MAX_DIFFERENCE, KEEP_BEST = range(8)
+FIRST_CHECK = 64
+#: The setting that stands behind each reason for dropping a good record.
+SETTINGS_BY_REASON = {
+    MAX_OOV_RATE: "max_oov_rate",
+    MIN_PERPLEXITY: "min_perplexity",
+    MAX_PERPLEXITY: "max_perplexity",
+    MAX_DIFFERENCE: "max_difference",
+    KEEP_BEST: "keep_best",
+}
+BUCKETS = ("head", "middle", "tail")
+
+
+def is_good(verdicts: Verdicts) -> Bools:
+    """Return which of the verdicts are those of records that could be read, whether kept or not."""
+    good: Bools = verdicts["reason"] >= KEPT
+    return good
+
+
+def in_pieces(parts: Iterable[Verdicts]) -> Iterator[Verdicts]:
+    """Yield the same verdicts in pieces of a middling size, however small or large the parts are."""
+    held = bytearray()
+    for part in parts:
+        for piece in threads.pieces(len(part)):
+            held += part[piece].tobytes()
+            if len(held) >= threads.PIECE * VERDICT.itemsize:
+                yield np.frombuffer(held, VERDICT)
+                held = bytearray()
+    yield np.frombuffer(held, VERDICT)
+
+
+@dataclass
+class Tally:
+    """The numbers of records so far, by what became of them."""
+
+    by_reason: Int64s = field(default_factory=lambda: np.zeros(256, np.int64))
+    #: The kept records of each bucket.
+    by_bucket: Int64s = field(default_factory=lambda: np.zeros(len(BUCKETS), np.int64))
+    with_words: int = 0
+
+    def add(self, verdicts: Verdicts) -> None:
+        self.by_reason += np.bincount(verdicts["reason"], minlength=len(self.by_reason))
+        self.by_bucket += np.bincount(verdicts["bucket"][verdicts["reason"] == KEPT], minlength=len(BUCKETS))
+        self.with_words += int(np.count_nonzero(verdicts["has_words"]))
+
+    @property
+    def records(self) -> int:
+        """The number of good records."""
+        return int(self.by_reason[KEPT:].sum())
+
+    @property
+    def kept(self) -> int:
+        return int(self.by_reason[KEPT])
+
+    @property
+    def bad(self) -> int:
+        return int(self.by_reason[BAD])
