@@ -172,6 +172,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--lmplz-memory", default="200M,400M,800M,2G", help="The -S values to try.")
+    parts = ("queries", "nltk", "binaries", "fast", "calls", "costs")
+    parser.add_argument("--only", nargs="*", choices=parts, default=parts, help="What to time after building.")
     options = parser.parse_args()
     run(sys.executable, "-m", "benchmarks.texts", "gcide")
     text, test = gcide()

@@ -13,6 +13,7 @@ from ngramkit.corpora import lines
 from ngramkit.corpora.short_words import ShortWords
 from ngramkit.corpora.spans import split
 from ngramkit.corpora.wordtable import WordCollector
+from ngramkit.ngram import suffix_order
 from ngramkit.ngram.formats import arpa_reader
 from ngramkit.ngram.formats.arpa import sections_of
 from ngramkit.ngram.row_arithmetic import as_log10
@@ -126,6 +127,16 @@ def test_arpa_lines_that_outgrow_the_guessed_buffer_are_whole():
     assert again.nll(" ".join(words)) == model.nll(" ".join(words))
 
 
+def in_suffix_order(ngrams, rng):
+    """Each order's lines as lmplz sorts them, for some order of the words."""
+    sections = [b"".join(part for _, part in each).decode().splitlines() for each in sections_of(ngrams)]
+    rng.shuffle(sections[0])
+    ranks = {line.split("\t")[1]: rank for rank, line in enumerate(sections[0])}
+    for section in sections:
+        section.sort(key=lambda line: [ranks[word] for word in line.split("\t")[1].split()[::-1]])
+    return sections
+
+
 def write_arpa(path, sections):
     header = "".join(f"ngram {n}={len(section)}\n" for n, section in enumerate(sections, 1))
     body = "".join(f"\n\\{n}-grams:\n" + "\n".join(section) + "\n" for n, section in enumerate(sections, 1))
@@ -139,11 +150,7 @@ def test_a_file_in_suffix_order_gives_the_model_of_a_shuffled_one(tmp_path, monk
     rng = random.Random(n)
     text = [" ".join(rng.choices("abcdefghijklmnopqrstuvwxyz", range(26, 0, -1), k=5)) for _ in range(150)]
     ngrams = ngramkit.train(text, 4, smoothing="witten-bell").ngram_stream()
-    sections = [b"".join(part for _, part in each).decode().splitlines() for each in sections_of(ngrams)]
-    rng.shuffle(sections[0])
-    ranks = {line.split("\t")[1]: rank for rank, line in enumerate(sections[0])}
-    for section in sections:
-        section.sort(key=lambda line: [ranks[word] for word in line.split("\t")[1].split()[::-1]])
+    sections = in_suffix_order(ngrams, rng)
     faulty = sections[n - 1]
     if fault == "swap":
         faulty[50:150] = faulty[50:150][::-1]
@@ -160,3 +167,31 @@ def test_a_file_in_suffix_order_gives_the_model_of_a_shuffled_one(tmp_path, monk
         assert expected == text_of(ngrams)
         monkeypatch.delattr(TrieBuilder, "place")
     assert text_of(ngramkit.load(write_arpa(tmp_path / "sorted.arpa", sections)).ngram_stream()) == expected
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_dealing_n_grams_out_agrees_with_sorting_them_whatever_the_listing_lacks(tmp_path, monkeypatch):
+    def outcome(path):
+        try:
+            return text_of(ngramkit.load(path).ngram_stream())
+        except ngramkit.NgramkitError as error:
+            return str(error)
+
+    monkeypatch.setattr(threads, "PIECE", 23)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(suffix_order, "_SUFFIXES_AT_ONCE", 7)
+    for seed in range(40):
+        rng = random.Random(seed)
+        words, longest = "abcdefghijkl"[: rng.randint(1, 12)], rng.choice([1, 6, 6])
+        text = [" ".join(rng.choices(words, k=rng.randint(1, longest))) for _ in range(rng.randint(1, 40))]
+        model = ngramkit.train(text, rng.randint(2, 5), "witten-bell", prune=rng.choice([0, [0, 1]]))
+        sections = in_suffix_order(model.ngram_stream(), rng)
+        for section in filter(None, rng.choices(sections[1:], k=rng.randint(0, 2))):
+            i = rng.randrange(len(section))
+            section[i : i + 2] = rng.choice([section[i + 1 : i + 2], section[i : i + 2][::-1], section[i : i + 1] * 2])
+        path = write_arpa(tmp_path / "model.arpa", sections)
+        with threads.using_threads(rng.choice([1, 2, 3, 7])):
+            dealt = outcome(path)
+        with monkeypatch.context() as patch:
+            patch.setattr(suffix_order.SuffixOrder, "suffixes_of", lambda *_: None)
+            assert dealt == outcome(path), seed
