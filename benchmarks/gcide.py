@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -193,12 +194,17 @@ def main() -> None:
     setup = Setup(options.repeats, text, test, memory)
     start_table()
     to_arpa, converted = building(setup)
-    querying(setup)
-    against_nltk(text, test)
-    binaries.compare_binaries(setup, to_arpa.peer, converted.peer)
-    fast_form.compare_fast_form(setup)
-    calls.compare_calls(setup)
-    costs(setup, to_arpa)
+    steps: list[Callable[[], None]] = [
+        lambda: querying(setup),
+        lambda: against_nltk(text, test),
+        lambda: binaries.compare_binaries(setup, to_arpa.peer, converted.peer),
+        lambda: fast_form.compare_fast_form(setup),
+        lambda: calls.compare_calls(setup),
+        lambda: costs(setup, to_arpa),
+    ]
+    for part, step in zip(parts, steps, strict=True):
+        if part in options.only:
+            step()
 
 
 if __name__ == "__main__":
