@@ -13,6 +13,7 @@ FIRST_BYTES = 512
 
 MODEL = "an ngramkit model"
 COUNTS = "a file of ngramkit counts"
+ENCODER = "a RASP encoder"
 KENLM = "a KenLM binary model"
 SENTENCEPIECE = "a SentencePiece tokenizer"
 ZEROS = "filled with zeros (NUL bytes)"
@@ -52,6 +53,7 @@ _ORIGINAL = "give the ARPA file from which it was made"
 _KINDS = (
     FileKind(MODEL_MAGIC, MODEL),
     FileKind(COUNTS_MAGIC, COUNTS),
+    FileKind(rb"PK\x03\x04.{26}ngramkit_encoder\.npy", ENCODER, "run it with ngramkit rasp predict {} INPUT"),
     # Other toolkits' files.
     FileKind(_BINARY + rb"mmap lm http|mmap lm http\S+ (format version \d+|incomplete)\n", KENLM),
     FileKind(_BINARY + rb"Trie Language Model|.{4}Darpa Trigram LM\0", "a Sphinx binary model", _SPHINX),

@@ -18,6 +18,7 @@ INTEGER_BITS = 1000
 POSITION_WORK = 10_000_000
 PAIR_WORK = 1_000_000_000
 TRAINING_NUMBERS = 250_000_000
+ENCODER_WEIGHTS = 250_000_000
 
 
 def require(amount: float, limit: int, subject: str, unit: str) -> None:

@@ -1,0 +1,1 @@
+"""Transformer encoders as plain arrays, whether built or trained: the forward pass, the file, the page and export."""
