@@ -22,6 +22,8 @@ _WORDS_PER_LOOK_UP = 16
 
 def phrase_ids(phrase: Phrase, tokenizer: Tokenizer, vocabulary: Vocabulary, missing: int = UNK) -> tuple[int, ...]:
     """Return the id of each token of a phrase, or `missing` for one that the vocabulary lacks."""
+    if type(phrase) is list:
+        phrase = tuple(phrase)
     if (type(phrase) is tuple or tokenizer.is_plain) and (ids := vocabulary.find_phrase(phrase, missing)) is not None:
         return ids
     tokens = phrase_tokens(phrase, tokenizer)

@@ -14,6 +14,8 @@ from .spans import is_space
 _UNKNOWN, _WORD, _OTHER = 0, 1, 2
 # Classifying all of Unicode takes longer than most jobs, so code points are classified when first met.
 _classes = np.zeros(sys.maxunicode + 1, np.uint8)
+# A text of up to this many bytes is first tried without the marks for new code points, which are slow to clear.
+_SHORT_TEXT = 1 << 14
 
 _BOS, _EOS, _UNK, _GAP = (int.from_bytes(word.encode(), "little") for word in ("<s>", "</s>", "<unk>", " ▁"))
 
@@ -24,10 +26,11 @@ def segment(text: bytes, by_character: bool, keep_markers: bool = True) -> bytes
     With `keep_markers`, `<s>`, `</s>` and `<unk>` stay whole where white space surrounds them.
     """
     out = np.empty(3 * len(text) + 32, np.uint8)
-    unknown = np.zeros(len(_classes), np.bool_)
+    unknown = np.zeros(len(_classes) * (len(text) > _SHORT_TEXT), np.bool_)
     while (size := _segment(as_bytes(text), by_character, keep_markers, _classes, unknown, out)) < 0:
         for point in np.flatnonzero(unknown).tolist():
             _classes[point] = _WORD if unicodedata.category(chr(point))[0] in "LMN" else _OTHER
+        unknown = np.zeros(len(_classes), np.bool_)
     return out[:size].tobytes()
 
 
@@ -43,7 +46,7 @@ def _marker_length(text: Bytes, i: int) -> int:
 def _segment(text: Bytes, by_character: bool, keep_markers: bool, classes: Bytes, unknown: Bools, out: Bytes) -> int:
     """Write the tokens to `out`, and return their size in bytes.
 
-    If some code points have no class yet, mark them in `unknown` and return -1.
+    If some code points have no class yet, mark them in `unknown`, unless it is empty, and return -1.
     """
     size = i = 0
     complete = True
@@ -68,7 +71,8 @@ def _segment(text: Bytes, by_character: bool, keep_markers: bool, classes: Bytes
                 for j in range(i + 1, i + length):
                     point = point << 6 | (text[j] & 0x3F)
                 if classes[point] == _UNKNOWN:
-                    unknown[point] = True
+                    if len(unknown):
+                        unknown[point] = True
                     complete = False
                 is_word = classes[point] == _WORD
         if not is_boundary:
