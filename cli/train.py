@@ -14,7 +14,14 @@ from . import networks, options
 @options.order("3, or that of --counts; 5 for feedforward")
 @click.option("--smoothing", type=click.Choice(NAMES), default="kneser-ney", show_default=True)
 @click.option("-k", type=float, help="What the add-k methods add. [default: 1]")
-@click.option("--dev", metavar="FILE", help="Held-out text on which to choose k, or a network's best epoch.")
+@click.option(
+    "--weights",
+    type=options.Commas(click.FLOAT),
+    help="For jelinek-mercer: each order's weight against those below it, from the unigrams up. [default: 0.5]",
+)
+@click.option(
+    "--dev", metavar="FILE", help="Held-out text on which to choose k or the weights, or a network's best epoch."
+)
 @click.option("--counts", metavar="FILE", multiple=True, help="Saved counts to add in. Repeatable.")
 @click.option(
     "--trust-totals",

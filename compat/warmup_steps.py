@@ -30,7 +30,7 @@ from ..runtime.errors import NgramkitError
 from ..runtime.memory import Budget
 from ..shards.recipe import Recipe
 from ..smoothing.kneser_ney import Lmplz
-from ..smoothing.methods import NAMES, NAMES_WITH_K
+from ..smoothing.methods import NAMES, TUNABLE
 from ..tasks.explain.explanation import explain
 from ..tasks.filter.run import filter as filter_text
 from ..tasks.info import info
@@ -132,7 +132,7 @@ def _train(smoothing: str, folder: Path) -> None:
     """Train with one smoother, in memory and in partitions, with and without pruning and held-out text."""
     text = _text_in(folder)
     variants: list[dict[str, Any]] = [{}, {"prune": [0, 1], "min_count": 8}, {"order": 1}]
-    variants += [{"dev": text}] * (smoothing in NAMES_WITH_K)
+    variants += [{"dev": text}] * (smoothing in TUNABLE)
     for settings in variants:
         for memory in (None, _too_little_memory()):
             train(text, smoothing=smoothing, memory=memory, temp_dir=folder, **settings)
@@ -266,7 +266,7 @@ def _compare(folder: Path) -> None:
     perplexity(train(ids, field="ids", smoothing="witten-bell"), ids, field="ids")
     perplexity(model, text, cache=True, dev=text)
     report({"one": model, "other": other}, text)
-    sweep(text, text, (1, 3), NAMES_WITH_K)
+    sweep(text, text, (1, 3), TUNABLE)
 
 
 def _lmplz(folder: Path) -> None:

@@ -1,6 +1,6 @@
 """Find many n-grams at once in one order of a plain trie."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -41,6 +41,19 @@ def suffixes_of(orders: Sequence[Order]) -> list[Int32s]:
         if suffixes[-1].min(initial=0) < 0:
             raise NgramkitError("the file is damaged: an n-gram's suffix is missing")
     return suffixes
+
+
+def places_in(orders: Sequence[Order], ids: Int32s) -> Iterator[tuple[Int32s, Int32s]]:
+    """Yield, for each order, the row and the id of the n-gram that ends at each token. Either may be MISSING.
+
+    `ids` are sentences that each start with `<s>`. No longer n-gram ends in that, so none reaches across sentences.
+    """
+    rows, ngrams = np.zeros(len(ids), np.int32), ids
+    yield rows, ngrams
+    for order in orders[1:]:
+        rows = np.append(np.int32(MISSING), ngrams[:-1])
+        ngrams = Index(order.offsets, order.words).find(rows, ids)
+        yield rows, ngrams
 
 
 @kernel

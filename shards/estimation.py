@@ -9,13 +9,14 @@ import numpy as np
 from ..corpora.wordtable import BOS, UNK
 from ..ngram.formats.srilm_syntax import ALL_ORDERS
 from ..ngram.tables import CountedOrder, Table, counted_unigrams
-from ..ngram.trie import parents_of
+from ..ngram.trie import Order, parents_of
 from ..ngram.trie_index import Index
 from ..runtime.arrays import Array, Bools, Float32s, Int32s, Int64s, offsets_of
 from ..runtime.errors import NgramkitError
 from ..smoothing.base import Smoother
 from ..smoothing.evidence import Evidence
 from ..smoothing.thresholds import Pruning
+from ..smoothing.weight_fitting import held_out_terms
 from .exchange import routed, with_payload
 from .partitions import (
     ADJUSTED,
@@ -186,20 +187,46 @@ def score_partition(
     """
     partition = _unigrams_alone(unigrams, method) if own is None else Partition(own, unigrams, shared, place, method)
     kept = Pruning(method.thresholds, allowed).kept_words(unigrams.counts)
-    windows = np.where(kept[windows], windows, UNK).astype(np.int32)
     found = np.full((2, partition.order, len(windows)), np.nan, np.float32)
     log_probs, weights = found
-    rows, words = np.zeros(len(windows), np.int32), np.ascontiguousarray(windows[:, -1])
     tables = [table for table in partition.tables(method, allowed) if isinstance(table, Table)]
-    for n, table in enumerate(tables):
+    for n, (rows, ngrams) in enumerate(_places_of(windows, kept, partition.rows, tables)):
         if n:
-            longer, lower = partition.rows[n - 1], len(tables[n - 1].offsets) - 1
+            weights[n, rows >= 0] = tables[n - 1].backoffs[rows[rows >= 0]]
+        log_probs[n, ngrams >= 0] = tables[n].log_probs[ngrams[ngrams >= 0]]
+    yield found
+
+
+def terms_in_partition(
+    own: list[Rows] | None,
+    unigrams: Row,
+    shared: Iterable[Row],
+    allowed: Bools | None,
+    place: Place,
+    method: Method,
+    windows: Int32s,
+) -> Iterator[Float32s]:
+    """Task: yield the `held_out_terms` of some windows, in a partition or, with no `own` rows, in the unigrams.
+
+    They are 0 for a context that is in another partition, so the whole corpus's are the maxima over all of them.
+    """
+    partition = _unigrams_alone(unigrams, method) if own is None else Partition(own, unigrams, shared, place, method)
+    kept = Pruning(method.thresholds, allowed).kept(partition)
+    yield held_out_terms(partition, kept, _places_of(windows, kept[0], partition.rows, partition.orders), len(windows))
+
+
+def _places_of(
+    windows: Int32s, kept_words: Bools, contexts: Sequence[Rows], orders: Sequence[Order]
+) -> Iterator[tuple[Int32s, Int32s]]:
+    """Yield, for each order of a partition, each window's row and n-gram, or MISSING. A pruned word is `<unk>`."""
+    windows = np.where(kept_words[windows], windows, UNK).astype(np.int32)
+    rows, words = np.zeros(len(windows), np.int32), np.ascontiguousarray(windows[:, -1])
+    for n, order in enumerate(orders):
+        if n:
+            longer, lower = contexts[n - 1], len(orders[n - 1].offsets) - 1
             by_parent = offsets_of(np.bincount(longer.parents, minlength=lower)).astype(np.int32)
             rows = Index(by_parent, longer.firsts).find(rows, np.ascontiguousarray(windows[:, n - 1]))
-            weights[n, rows >= 0] = tables[n - 1].backoffs[rows[rows >= 0]]
-        ngrams = Index(table.offsets, table.words).find(rows, words)
-        log_probs[n, ngrams >= 0] = table.log_probs[ngrams[ngrams >= 0]]
-    yield found
+        yield rows, Index(order.offsets, order.words).find(rows, words)
 
 
 def combined_scores(parts: Iterable[Float32s]) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -18,8 +18,18 @@ from ..runtime.scratch import Scratch
 from ..smoothing.base import Smoother
 from ..smoothing.evidence import HIGHEST_TALLIED
 from ..smoothing.k_search import search_k
-from ..smoothing.methods import smoother_named
-from .estimation import Method, Outcome, Place, combined_scores, list_partition, list_unigrams, score_partition
+from ..smoothing.methods import NAMES_WITH_K, smoother_named
+from ..smoothing.weight_fitting import fit_weights
+from .estimation import (
+    Method,
+    Outcome,
+    Place,
+    combined_scores,
+    list_partition,
+    list_unigrams,
+    score_partition,
+    terms_in_partition,
+)
 from .exchange import splitters_of
 from .partitions import RAW, Context, CountedPartition, count_partition, sum_row
 from .recipe import Recipe, bytes_per_window
@@ -80,8 +90,7 @@ class Pipeline:
         """
         recipe, smoother = self.recipe, self.recipe.smoother
         if smoother and recipe.dev:
-            windows = self._windows_of(recipe.dev)
-            smoother = smoother_named(smoother.name, search_k(smoother.name, partial(self._held_out_scores, windows)))
+            smoother = self._tuned(smoother.name, self._windows_of(recipe.dev))
         pieces, outcome = self._smooth(self._method(smoother))
         self._partitions, self._shared_rows = [], {}
         runs, sizes = self._sort(pieces, smoother is None, whole)
@@ -231,9 +240,18 @@ class Pipeline:
         word_ids = text.vocabulary.ids_in(self._vocabulary.load())
         return Tokens(text.ids, 0).windows(word_ids, self.recipe.order, False, None)
 
+    def _tuned(self, name: str, windows: Int32s) -> Smoother:
+        """Return the named smoother, with the k or the weights that suit these held-out windows best."""
+        if name in NAMES_WITH_K:
+            return smoother_named(name, search_k(name, partial(self._held_out_scores, windows)))
+        return fit_weights(reduce(np.maximum, self._look_up("reading counts", terms_in_partition, None, windows)))
+
     def _held_out_scores(self, windows: Int32s, smoother: Smoother) -> Float64s:
         """Return each window's log10 probability under the model that this smoother would give."""
+        return combined_scores(self._look_up("choosing k", score_partition, smoother, windows))
+
+    def _look_up(self, action: str, task: Task, smoother: Smoother | None, windows: Int32s) -> Each:
+        """Return what a task finds of some held-out windows: in the unigrams, and then in each partition."""
         method, unigrams = self._method(smoother), self._shared_rows[()]
-        of_unigrams = self._runner.run(score_partition, None, unigrams, [], self._allowed, None, method, windows)
-        of_partitions = self._on_partitions("choosing k", score_partition, 1, method, windows)
-        return combined_scores(Each([found for (found,) in [of_unigrams, *of_partitions]]))
+        of_unigrams = self._runner.run(task, None, unigrams, [], self._allowed, None, method, windows)
+        return Each([found for (found,) in [of_unigrams, *self._on_partitions(action, task, 1, method, windows)]])

@@ -28,7 +28,7 @@ class Recipe:
     thresholds: Sequence[int] = ()
     #: N-grams with other words than these are pruned.
     allowed: Vocabulary | None = None
-    #: Held-out text on which to choose the smoother's k.
+    #: Held-out text on which to choose the smoother's k or weights.
     dev: Corpus | None = None
     #: Whether a context's total is its own count, rather than the sum of its row.
     trust_totals: bool = False

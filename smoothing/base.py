@@ -61,6 +61,9 @@ class Smoother(ABC):
     def estimates(self, counts: Evidence) -> Iterator[Estimate]:
         """Yield each order's estimate, from the unigrams up."""
 
+    def check_order(self, order: int) -> None:  # noqa: B027
+        """Raise if the settings do not suit a model of this order."""
+
     def pruned_estimates(self, counts: Evidence, kept: list[Bools]) -> Iterator[Estimate]:
         """Yield the estimates for a model that will hold only the `kept` n-grams."""
         return self.estimates(counts)

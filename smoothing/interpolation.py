@@ -3,11 +3,12 @@
     p(w | h) = (c(hw) - D(c(hw)) + freed(h) p(w | h')) / (c(h) + s T(h))
     freed(h) = the sum of D over h's row + s T(h) + m(h)
 
-A method supplies the counts c, the discounts D, and the share s that each distinct word sets aside.
+A method supplies the counts c, the discounts D, and the share s that each distinct word sets aside. It may also
+weigh each row by a λ that depends on c(h): then p(w | h) is λ times the above, plus (1 - λ) p(w | h').
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,9 @@ class Discounting(NamedTuple):
     discounts: tuple[float, float, float]
     #: s.
     share: float = 0.0
+    #: The least c(h) of each bucket of rows, rising, and each bucket's λ. With none, λ is 1.
+    buckets: Sequence[int] = ()
+    weights: Sequence[float] = ()
 
 
 class Interpolated(Smoother):
@@ -105,13 +109,17 @@ class _Order(NamedTuple):
     #: D for counts of 0, 1, 2, and 3 or more.
     discounts: Float64s
     share: float
+    buckets: Float64s
+    weights: Float64s
     n: int
 
     @classmethod
     def of(cls, counts: Evidence, n: int, kept: list[Bools], discounting: Discounting) -> "_Order":
         counted = counts.orders[n - 1]._replace(counts=discounting.counts)
         cut_off = np.array(counts.cut_off(n)) if counts.trusts_totals else np.empty(0)
-        return cls(counted, kept[n - 1], cut_off, np.array([0.0, *discounting.discounts]), discounting.share, n)
+        discounts = np.array([0.0, *discounting.discounts])
+        buckets, weights = np.array(discounting.buckets, np.float64), np.array(discounting.weights, np.float64)
+        return cls(counted, kept[n - 1], cut_off, discounts, discounting.share, buckets, weights, n)
 
     def interpolated(self, lower: Float64s, prob_type: DTypeLike, weight_type: DTypeLike) -> tuple[Array, Array]:
         """Return the probabilities and the weights: plain where the type is float64, and in log10 where float32."""
@@ -142,7 +150,7 @@ def warn_of_fallback(counts: Evidence, orders: list[int], discounts: str) -> Non
 @kernel
 def _interpolate(given: _Order, lower: Float64s, first: int, out: Estimate) -> None:
     """Fill `out` with the weights of the rows from `first` on, and with their n-grams' probabilities."""
-    order, kept, cut_off, discounts, share, _ = given
+    order, kept, cut_off, discounts, share, buckets, weights, _ = given
     base = i64(order.offsets[first])
     for row in range(first, first + len(out.weights)):
         start, end = i64(order.offsets[row]), i64(order.offsets[row + 1])
@@ -157,8 +165,13 @@ def _interpolate(given: _Order, lower: Float64s, first: int, out: Estimate) -> N
             mass += (count if is_pruned else discounts[count if count < 3 else 3]) + reserved
         if total == 0:
             total = mass = 1.0
+        weight, bucket = 1.0, 0
+        while bucket < len(buckets) and buckets[bucket] <= total:
+            weight, bucket = weights[bucket], bucket + 1
+        if bucket:
+            mass = weight * mass + (1 - weight) * total
         out.weights[row - first] = mass / total
         for i in range(start, end):
             count = i64(order.counts[i])
-            own = count - discounts[count if count < 3 else 3]
+            own = weight * (count - discounts[count if count < 3 else 3])
             out.probs[i - base] = (own + mass * lower[order.suffixes[i]]) / total

@@ -16,8 +16,9 @@ def count(sentences, order):
 
 
 class Model:
-    def __init__(self, sentences, order, smoothing, k=1, trust_totals=False):
-        """`sentences` may be a Counter of n-grams instead."""
+    def __init__(self, sentences, order, smoothing, k=1, trust_totals=False, weight=lambda n, total: 0.5):
+        """`sentences` may be a Counter of n-grams instead. `weight` gives Jelinek-Mercer's, for an order and c(h)."""
+        self.weight = weight
         self.order, self.k, self.trust_totals = order, Fraction(k), trust_totals
         self.counts = self.raw = sentences if isinstance(sentences, Counter) else count(sentences, order)
         self.words = sorted({ngram[0] for ngram in self.counts if len(ngram) == 1} | {"<unk>", "</s>"})
@@ -96,6 +97,12 @@ class Model:
 
     def lower(self, w, h):
         return self.p(w, h[1:]) if h else Fraction(1, len(self.words))
+
+    def jelinek_mercer(self, w, h):
+        if not self.rows[h]:
+            return self.lower(w, h)
+        weight, lower = Fraction(self.weight(len(h) + 1, self.total(h))), self.lower(w, h)
+        return weight * (self.rows[h][w] + self.cut_off(h) * lower) / self.total(h) + (1 - weight) * lower
 
     def witten_bell(self, w, h):
         row = self.rows[h]

@@ -3,7 +3,17 @@
 import random
 from pydoc_data.topics import topics
 
-SMOOTHERS = ["mle", "add-k", "add-k-backoff", "stupid-backoff", "katz", "witten-bell", "absolute", "kneser-ney"]
+SMOOTHERS = [
+    "mle",
+    "add-k",
+    "add-k-backoff",
+    "stupid-backoff",
+    "katz",
+    "witten-bell",
+    "absolute",
+    "kneser-ney",
+    "jelinek-mercer",
+]
 
 TEXT = """\
 the night train stops at Malmö

@@ -62,6 +62,7 @@ class TrainSettings(CountSettings, total=False):
     """The keyword arguments of `train` for count models."""
 
     k: float | None
+    weights: Sequence[float] | float | None
     dev: Text | None
     prune: Sequence[int] | int
     counts: SavedCounts | Iterable[SavedCounts]

@@ -29,7 +29,6 @@ from ..runtime.scratch import DiskScratch
 from ..runtime.threads import thread_count
 from ..shards.recipe import CountsInfo, Recipe, bytes_for_text
 from ..smoothing.evidence import Evidence
-from ..smoothing.methods import smoother_named
 from . import memory_plan
 from .backend import Backend
 
@@ -111,10 +110,9 @@ class Job:
         if smoother is None:
             return _complete(counts).ngram_stream()
         if recipe.dev:
-            from .held_out_k import best_k
+            from .tuning import tuned
 
-            k = best_k(smoother.name, _complete(counts), recipe.dev, recipe.thresholds, recipe.trust_totals)
-            smoother = smoother_named(smoother.name, k)
+            smoother = tuned(smoother.name, _complete(counts), recipe.dev, recipe.thresholds, recipe.trust_totals)
         evidence = Evidence(counts.orders, recipe.trust_totals)
         vocabulary, tokenizer, notes = counts.vocabulary, counts.tokenizer, recipe.selection.settings()
         del counts

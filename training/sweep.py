@@ -14,13 +14,13 @@ from ..ngram.counts import sum_counts
 from ..ngram.trie import check_order
 from ..runtime.errors import NgramkitError
 from ..runtime.threads import using_threads
-from ..smoothing.methods import NAMES_WITH_K, SWEPT, smoother_named
+from ..smoothing.methods import SWEPT, TUNABLE, smoother_named
 from ..tasks.report.compare import check_report_settings
 from ..tasks.report.document import Report, build_report
 from ..tasks.report.measurement import Measurement, held_out, measure
 from ..tasks.score.totals import require_distribution
 from .arguments import accepts_numpy
-from .held_out_k import best_k
+from .tuning import tuned
 
 
 @accepts_numpy
@@ -50,7 +50,7 @@ def sweep(
 
     Args:
         text: A path, an iterable of sentences (strings or lists of tokens), or any other text of docs/data-sets.md.
-        dev: The held-out text. The add-k methods' k is chosen on it too.
+        dev: The held-out text. The add-k methods' k and Jelinek-Mercer's weights are chosen on it too.
         orders: The orders to try.
         smoothings: The names of the methods to try.
         seed: The seed for the resampling that gives the intervals.
@@ -99,8 +99,9 @@ def sweep(
         for name in dict.fromkeys(smoothings):
             for order in dict.fromkeys(orders):
                 lower = sum_counts([counts], order)
-                k = best_k(name, lower, corpus) if name in NAMES_WITH_K else None
-                model = BackoffModel.from_stream(smoother_named(name, k).fit(lower, notes=selection.settings()))
+                smoother = tuned(name, lower, corpus) if name in TUNABLE else smoother_named(name)
+                model = BackoffModel.from_stream(smoother.fit(lower, notes=selection.settings()))
+                k = model.training.get("k")
                 label = f"{order}-gram {name}" + (f", k = {k:g}" if k else "")
                 measured.append(measure(label, model, None, test, base))
                 if min(measured, key=lambda each: each.fields["nll"]) is measured[-1]:

@@ -21,7 +21,7 @@ from ..runtime.memory import Size
 from ..runtime.outputs import PathName, check_output, open_files
 from ..runtime.threads import using_threads
 from ..shards.recipe import CountsInfo, Recipe
-from ..smoothing.methods import NAMES_WITH_K, smoother_named
+from ..smoothing.methods import TUNABLE, smoother_named
 from ..smoothing.thresholds import thresholds_for
 from .arguments import NetworkSettings, TrainSettings, accepts_numpy
 from .backend import backend_for
@@ -73,6 +73,7 @@ def train(
     smoothing: str = DEFAULT_SMOOTHING,
     *,
     k: float | None = None,
+    weights: Sequence[float] | float | None = None,
     dev: Text | None = None,
     prune: Sequence[int] | int = (),
     counts: SavedCounts | Iterable[SavedCounts] = (),
@@ -107,7 +108,9 @@ def train(
         order: The length of the longest n-grams. The default is 3, or the order of `counts`.
         smoothing: The method, such as "kneser-ney", "katz" or "witten-bell". docs/smoothing.md lists them all.
         k: What the add-k methods add. The default is 1.
-        dev: Held-out text on which to choose `k`, or a network's best epoch.
+        weights: For "jelinek-mercer", each order's weight against those below it, from the unigrams up; or one for
+            all. The default is 0.5.
+        dev: Held-out text on which to choose `k` or `weights`, or a network's best epoch.
         prune: For each order, the count up to which n-grams are dropped. The last holds for the higher orders.
         counts: Counts to add in: a path or `NgramCounts`, or several. Text counts may have a file for each order.
         trust_totals: Whether a context's total is its own count, for `counts` whose rare n-grams were cut off.
@@ -149,6 +152,7 @@ def train(
         raise UsageError(f"there is nothing to train on: give {given} or {setting('counts')}")
     of_counts: dict[str, Any] = {"smoothing": None if smoothing == DEFAULT_SMOOTHING else smoothing, "k": k}
     of_counts |= {
+        "weights": weights,
         "counts": saved or None,
         "trust_totals": trust_totals or None,
         "prune": prune or None,
@@ -158,9 +162,11 @@ def train(
         "scheduler": scheduler,
     }
     _refuse_settings_of_the_other_kind(arch, of_counts, network)
-    smoother = smoother_named(smoothing, k)
+    smoother = smoother_named(smoothing, k, weights)
     if dev is not None and k is not None:
         raise UsageError(f"give {setting('k')}, or {setting('dev')} to choose it, but not both")
+    if dev is not None and weights is not None:
+        raise UsageError(f"give {setting('weights')}, or {setting('dev')} to fit them, but not both")
     if fast and memory is not None:
         raise UsageError(
             f"the hash table of {setting('fast', True)} is built in memory: drop it, or {setting('memory')}"
@@ -196,13 +202,14 @@ def train(
     require_files(inputs, are_here=scheduler is None)
     if source and saved:
         _warn_of_counts_given_as_text(source)
-    if held_out and smoothing not in NAMES_WITH_K:
+    if held_out and smoothing not in TUNABLE:
         warn(f"{smoothing} has nothing to tune, so the held-out text is not used")
         held_out = None
     with using_threads(threads), backend_for(memory, temp_dir, scheduler, large_inputs) as backend:
         job = Job(backend, saved, encoding, asked)
         splitter = ((job.saved[0].tokenizer if saved else None) or asked).overridden(tokenizer, lowercase, normalize)
         order = _checked_order(order, job.saved)
+        smoother.check_order(order)
         for each in job.saved:
             check_tokenizer(each.name, each.tokenizer or asked, splitter)
         selection, thresholds = (
