@@ -21,7 +21,7 @@ GROUPS = {
     "Train": ("train", "count", "sweep"),
     "Evaluate": ("score", "perplexity", "report", "filter"),
     "Predict": ("complete", "generate", "fill", "neighbors"),
-    "Inspect and change a model": ("info", "explain", "convert", "mix", "prune", "edit"),
+    "Inspect and change a model": ("info", "explain", "ngrams", "convert", "mix", "prune", "edit"),
     "Work with KenLM": ("lmplz", "build_binary", "query", "crosscheck"),
     "Deploy": ("warmup",),
     "Reason about transformers": ("rasp",),

@@ -137,7 +137,7 @@ class NgramCounts:
             [CountedNgram(words=('<s>', 'a'), count=2)]
         """
         require_positive(top=top)
-        orders = self._up_to(n)
+        orders = self.orders_up_to(n)
         places = highest(orders[-1].counts, top, 1)
         return list(map(CountedNgram, spelled(self.vocabulary, orders, places), orders[-1].counts[places].tolist()))
 
@@ -154,7 +154,7 @@ class NgramCounts:
             >>> ngramkit.count(["a b", "a c"], order=2).count_of_counts(2)
             Counter({1: 4, 2: 1})
         """
-        counts, ngrams = np.unique(self._up_to(n)[-1].counts, return_counts=True)
+        counts, ngrams = np.unique(self.orders_up_to(n)[-1].counts, return_counts=True)
         return Counter(dict(zip(counts[counts > 0].tolist(), ngrams[counts > 0].tolist(), strict=True)))
 
     def to_frame(self, n: int) -> "DataFrame":
@@ -170,7 +170,7 @@ class NgramCounts:
             >>> ngramkit.count(["a b", "a b"], order=2).to_frame(2).values.tolist()
             [['<s>', 'a', 2], ['a', 'b', 2], ['b', '</s>', 2]]
         """
-        orders = self._up_to(n)
+        orders = self.orders_up_to(n)
         frame = as_frame(self.vocabulary, orders, count=orders[-1].counts)
         return frame if n > 1 else frame[frame["count"] > 0].reset_index(drop=True)
 
@@ -187,7 +187,7 @@ class NgramCounts:
             >>> ngramkit.count(["a"], order=3).contexts(3)
             [('<s>', 'a'), ('a', '</s>')]
         """
-        return row_labels(self.vocabulary, self._up_to(n))
+        return row_labels(self.vocabulary, self.orders_up_to(n))
 
     def matrix(self, n: int) -> "csr_array":
         """Return the counts of one order as a sparse matrix, read-only and not copied.
@@ -204,7 +204,7 @@ class NgramCounts:
             >>> int(counts.matrix(2)[counts.vocabulary.id("a"), counts.vocabulary.id("b")])
             2
         """
-        order = self._up_to(n)[-1]
+        order = self.orders_up_to(n)[-1]
         return as_matrix(order, order.counts, len(self.vocabulary))
 
     def ngrams(self, n: int) -> Int32s:
@@ -221,7 +221,7 @@ class NgramCounts:
             >>> [[counts.vocabulary[i] for i in ids] for ids in counts.ngrams(2)]
             [['<s>', 'a'], ['a', '</s>']]
         """
-        orders = self._up_to(n)
+        orders = self.orders_up_to(n)
         check_orders(orders, len(self.vocabulary))
         return ngram_words(orders, slice(0, len(orders[-1].words))).T
 
@@ -244,7 +244,8 @@ class NgramCounts:
         tables = [CountTable(order.offsets, order.words, order.counts) for order in self.orders]
         return TableStream(Description(self.vocabulary, self.tokenizer), tables)
 
-    def _up_to(self, n: int) -> tuple[CountedOrder, ...]:
+    def orders_up_to(self, n: int) -> tuple[CountedOrder, ...]:
+        """Return the orders from 1 to `n`, or raise if there is no such order."""
         if not (isinstance(n, numbers.Integral) and 1 <= n <= self.order):
             raise NgramkitError(f"these counts have orders 1 to {self.order}, not {n}")
         return self.orders[:n]

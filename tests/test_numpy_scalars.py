@@ -49,6 +49,7 @@ def calls():
         "ngramkit.count": [(["train.txt"], {"order": 4}), (["train.txt"], {"output": "out/counts"})],
         "ngramkit.crosscheck": [([ours, SENTENCES], {"tolerance": 2**-10})],
         "ngramkit.edit": [([ours], {"order": 2}), ([ours], {"add_words": {"tram": 2**-7}})],
+        "ngramkit.explain": [([ours, "the bus"], {})],
         "ngramkit.fill": [([ours, "the ___"], {}), ([ours, "the ___"], {"choices": ["bus", "train"]})],
         "ngramkit.filter": [
             (filtered, {"max_perplexity": 100, "min_perplexity": 1.5}),
@@ -70,12 +71,16 @@ def calls():
         "ngramkit.train": [
             (["train.txt"], output | {"order": 4, "prune": [0, 0, 1]}),
             (["train.txt"], output | {"smoothing": "add-k", "k": 0.25, "prune": 0}),
+            (["train.txt"], output | {"smoothing": "jelinek-mercer", "weights": [1, 0.75, 0.25]}),
             ([], output | {"counts": "counts.txt", "order": 2}),
             (["train.txt"], output | NETWORK | {"arch": "transformer", "heads": 2, "context": 100, "memory": None}),
             (["train.txt"], output | NETWORK | {"arch": "feedforward", "order": 5, "memory": None}),
         ],
-        "ngramkit.NgramCounts.matrix": [([ngramkit.count(SENTENCES)], {"n": 2})],
-        "ngramkit.NgramCounts.ngrams": [([ngramkit.count(SENTENCES)], {"n": 2})],
+        **{
+            f"ngramkit.{type(each).__name__}.{name}": [([each], {"n": 2})]
+            for each in (ours, ngramkit.count(SENTENCES))
+            for name in ("matrix", "contexts", "ngrams", "to_frame", "most_common", "count_of_counts")
+        },
         "kenlm.Model.score": [([kenlm.Model("model.ngk"), "the bus"], {})],
         "kenlm.Model.full_scores": [([kenlm.Model("model.ngk"), "the bus"], {})],
         "rasp.aggregate": [([rasp.select(words, 2, "<"), 1.5], {"default": 3})],
@@ -90,6 +95,7 @@ def calls():
         each = model(kind)
         found |= {
             f"ngramkit.{kind}.nll": [([each, "the bus"], {})],
+            f"ngramkit.{kind}.log_prob": [([each, "bus", "the"], {})],
             f"ngramkit.{kind}.save": [([each, "out/model.ngk"], {})],
             f"ngramkit.{kind}.start": [([each], {"words": [3, 4]})],
             f"ngramkit.{kind}.step": [([each, each.start()], {"word": 3}), ([each, each.start()], {"word_id": 3})],

@@ -29,6 +29,7 @@ TRAINING = [
     *(f"train train.txt --smoothing {name} -o other.ngk" for name in NAMES),
     "train train.txt --smoothing add-k -k 2 --tokenizer chars -n 7 --prune 0,0,1 -o other.arpa.gz",
     "train train.txt --smoothing add-k-backoff --dev test.txt --tokenizer words --max-vocab 500 -o other.ngk",
+    "train train.txt --smoothing jelinek-mercer --dev test.txt --prune 0,0,1 -o other.ngk",
     *(f"count train.txt -n 4 -o {name}" for name in ("a.counts", "b.txt")),
     "train test.txt --counts a.counts --counts b.txt --min-count 2 -o other.ngk",
     "lmplz -o 5 --prune 0 0 1 --text train.txt --arpa lmplz.arpa",
@@ -42,6 +43,7 @@ ONCE = [
     "perplexity m.ngk test.txt --cache --dev test.txt",
     "filter m.ngk test.jsonl --field text --keep-best 0.5 --add-score --join-lines",
     "info a.counts --verify",
+    *(f"ngrams {name} --starting-with the --test test.txt" for name in ("train.txt", "a.counts", "b.txt")),
 ]
 WITH_EACH_MODEL = [
     "score {} test.txt --base 10",
@@ -51,6 +53,7 @@ WITH_EACH_MODEL = [
     "query {}",
     "info {}",
     "explain {} the",
+    "ngrams {} --starting-with the --test test.txt",
     "complete {} the --words 2",
     "generate {} the --seed 1 --top-p 0.9 --max-words 5",
     "fill {} ___",

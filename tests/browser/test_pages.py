@@ -21,6 +21,14 @@ def page():
         yield playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
 
 
+def test_an_explanation_shows_hostile_text_as_text(page):
+    ngramkit.explain(ngramkit.train([" ".join(HOSTILE[:3])], 2), HOSTILE).save("e.html")
+    page.goto(Path("e.html").resolve().as_uri())
+    assert page.locator(".token").all_inner_texts() == [*HOSTILE, "</s>"]
+    assert page.locator("td:first-child").all_inner_texts()[:4] == [*HOSTILE[:3], HOSTILE[3] + " (OOV)"]
+    assert page.locator("script, a").count() == 0
+
+
 def test_the_report_shows_hostile_text_as_text_and_shades_tokens(page):
     smoothings = ["mle", "katz", "kneser-ney", "absolute", "add-k", "witten-bell"]
     models = {name: ngramkit.train(["a b", "b"], 2, each) for name, each in zip(HOSTILE, smoothings, strict=True)}

@@ -15,15 +15,16 @@ from ngramkit.cli.main import main
 
 from .values import plain
 
-_MODEL = "token_scores nll save start step step_batch distribution"
+_MODEL = "token_scores nll prob log_prob save start step step_batch distribution"
 _DROP_IN = "__init__ score full_scores perplexity BeginSentenceWrite NullContextWrite BaseScore BaseFullScore"
 # The documented methods. Other members of these classes are private, and so are most constructors.
 METHODS = {
     "ngramkit.LanguageModel": _MODEL,
-    "ngramkit.BackoffModel": _MODEL,
+    "ngramkit.BackoffModel": _MODEL + " matrix contexts ngrams to_frame",
     "ngramkit.MixtureModel": _MODEL,
     "ngramkit.NeuralModel": _MODEL,
-    "ngramkit.NgramCounts": "save matrix ngrams",
+    "ngramkit.NgramCounts": "save following most_common count_of_counts matrix contexts ngrams to_frame",
+    "ngramkit.Explanation": "save",
     "ngramkit.Vocabulary": "id",
     "ngramkit.Report": "save",
     "kenlm.Model": _DROP_IN,
@@ -62,6 +63,8 @@ COMMAND_LINES = [
     "report model.ngk network.ngk --test text.txt -o out.json",
     "report model.ngk --test text.txt -o out.csv",
     "sweep text.txt --dev text.txt -n 2,3 --smoothing katz -o out.json",
+    "explain model.ngk the --format json",
+    *(f"ngrams {name} --format json" for name in ("model.ngk", "text.counts")),
     "complete model.ngk the --format json",
     "fill model.ngk ___ --format json",
     "prune model.ngk --size 30 --dev text.txt -o pruned.ngk --format json",

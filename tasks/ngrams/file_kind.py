@@ -1,0 +1,29 @@
+"""Tell whether a file is text, counts or a model."""
+
+import os
+import re
+from contextlib import suppress
+
+from ...corpora.lines import ARPA_MODEL, read_lines, text_format
+from ...runtime.errors import NgramkitError
+from ...runtime.inputs import COUNTS, KENLM, MODEL, reading
+
+#: Counts start with a unigram, unlike sentences that each end in a tab and a label.
+_COUNTS_START = re.compile(rb"\S+\t\d+\r?\n([^\t\n]+\t\d+\r?\n)+[^\n]*")
+_START_BYTES = 4096
+
+
+def kind_of_file(path: str, encoding: str) -> str:
+    """Return "text", "counts" or "model", by a file's start. A pipe cannot be read twice, so it is taken for text."""
+    if path == "-" or not os.path.isfile(path):
+        return "text"
+    with reading(path) as file:
+        if file.kind in (MODEL, KENLM, COUNTS):
+            return "counts" if file.kind == COUNTS else "model"
+        with suppress(NgramkitError, StopIteration):  # The readers of text know more formats, and say what is wrong.
+            start = next(filter(None, read_lines(file, encoding, None)))
+            if found := text_format(start):
+                return "model" if found == ARPA_MODEL else "counts"
+            if _COUNTS_START.fullmatch(start.text[:_START_BYTES]):
+                return "counts"
+    return "text"
