@@ -35,7 +35,7 @@ SECONDS ?= 600
 fuzz: .venv/.dev
 	$(BIN)/python tests/fuzzing.py --seconds $(SECONDS) $(READERS)
 
-bench: .venv/.bench $(KENLM)/lmplz
+bench: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/python -m benchmarks.gcide $(ARGS)
 
 bench-large: .venv/.dev $(KENLM)/lmplz
@@ -60,10 +60,6 @@ clean:
 
 .venv/.dev: .venv/.core
 	$(BIN)/pip install --quiet --editable '.[all,dev]' torch==2.13.0
-	touch $@
-
-.venv/.bench: .venv/.dev
-	$(BIN)/pip install --quiet nltk
 	touch $@
 
 $(KENLM)/lmplz: | .venv/.core

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
-from . import binaries, calls, fast_form
+from . import binaries, calls, fast_form, words
 from .comparison import (
     ARPA,
     COMPACT,
@@ -173,7 +173,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--lmplz-memory", default="200M,400M,800M,2G", help="The -S values to try.")
-    parts = ("queries", "nltk", "binaries", "fast", "calls", "costs")
+    parts = ("queries", "nltk", "binaries", "fast", "calls", "words", "costs")
     parser.add_argument("--only", nargs="*", choices=parts, default=parts, help="What to time after building.")
     options = parser.parse_args()
     run(sys.executable, "-m", "benchmarks.texts", "gcide")
@@ -200,6 +200,7 @@ def main() -> None:
         lambda: binaries.compare_binaries(setup, to_arpa.peer, converted.peer),
         lambda: fast_form.compare_fast_form(setup),
         lambda: calls.compare_calls(setup),
+        lambda: words.compare_words(text, test),
         lambda: costs(setup, to_arpa),
     ]
     for part, step in zip(parts, steps, strict=True):

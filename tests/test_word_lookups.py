@@ -4,8 +4,10 @@ import copy
 import math
 import pickle
 import random
+import re
 import sys
 from collections import Counter
+from pathlib import Path
 
 import nltk.lm
 import numpy as np
@@ -83,6 +85,17 @@ def test_nltk_agrees_where_the_definitions_do(seed):
             assert model.prob(word, context) == pytest.approx(peer.score(word, context), rel=1e-5)
             theirs = peer.counts[peer.vocab.lookup(context)]
             assert (counts[(*context, word)], counts.following(context)) == (theirs[word], +Counter(theirs))
+
+
+def test_the_manuals_counterpart_of_each_call_of_nltk_runs(files):
+    page = (Path(__file__).parent.parent / "docs" / "switching.md").read_text("utf-8")
+    table = page[page.index("| `nltk.lm` |") :].split("\n\n")[0]
+    calls = re.findall(r"(?m)^\| `.* \| `([^`]*)`", table)
+    names = {"ngramkit": ngramkit, "sentences": [line.split() for line in LINES], "held_out": ["the night bus"]}
+    exec("\n".join(calls), names)
+    assert len(calls) == len(table.splitlines()) - 2
+    public = [*nltk.lm.__all__, *(name for name in dir(nltk.lm.MLE) if not name.startswith("_"))]
+    assert [name for name in public if name not in table] == []
 
 
 @pytest.mark.parametrize("to", ["ngk", "arpa", "kenlm", "kenlm-trie"])
@@ -190,6 +203,14 @@ def test_what_has_been_asked_still_pickles_and_counts_are_no_sequence():
         assert (copied(counts)["the night"], copied(model).prob("night", "the")) == expected
     with pytest.raises(TypeError, match="not iterable"):
         list(counts)
+
+
+def test_edited_arrays_cannot_take_a_look_up_out_of_bounds():
+    counts, rng = ngramkit.count(LINES), np.random.default_rng(0)
+    asked = [words for n in (2, 3) for words, _ in counts.most_common(n)]
+    for order in counts.orders[1:]:
+        order.offsets[:] = rng.choice([-(2**31), -1, 0, 5, 2**31 - 1], len(order.offsets))
+    assert {counts[words] for words in asked} <= {0, 1, 2}
 
 
 def test_look_ups_leak_no_references():
