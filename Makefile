@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := runtime corpora ngram smoothing neural models shards tasks training compat rasp cli
 KENLM := build/kenlm/bin
 
-.PHONY: demo test test-browser test-peers test-platforms lint fuzz bench bench-large bench-neural bench-pipelines bench-partitions clean
+.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-pipelines bench-partitions clean
 
 demo: .venv/.core
 	$(BIN)/python docs/demo.py
@@ -17,6 +17,9 @@ test-browser: .venv/.dev
 # Windows, Arm and other Pythons. tests/platforms/test_platforms.py lists the programs that this needs.
 test-platforms: .venv/.dev
 	$(BIN)/pytest tests/platforms --capture=no $(ARGS)
+
+test-gpu: .venv/.dev
+	$(BIN)/pytest tests/gpu
 
 test-peers: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/pytest tests/peers

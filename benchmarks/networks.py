@@ -21,6 +21,8 @@ from .measurement import NGRAMKIT, describe_machine, row, run, table, verdict
 from .texts import FOLDER
 
 _TARGETS = {"feedforward": 120, "cbow": 400, "conv": 110, "lstm": 112, "gru": 112, "rmn": 112, "transformer": 116}
+# Across lines: the best network of each preset, and the best mixed with a count model and a cache.
+_ACROSS_TARGETS, _ACROSS_MIXED_TARGET = {"small": 82, "large": 57}, 70
 _MIXED_TARGET, _LARGE_TARGET, _MINUTES = 98, 90, 30
 
 
@@ -29,6 +31,8 @@ def main() -> None:
     parser.add_argument("corpus", type=Path, help="a folder with train.txt, valid.txt and test.txt")
     parser.add_argument("--preset", choices=PRESETS, default=PRESETS[0])
     parser.add_argument("--arch", choices=ARCHITECTURES, nargs="+", default=ARCHITECTURES)
+    parser.add_argument("--across-lines", action="store_true")
+    parser.add_argument("--mix-with", type=Path, help="a count model, such as that of train --best, for --across-lines")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--small-corpus", action="store_true", help="three epochs on 100,000 tokens instead")
     options = parser.parse_args()
@@ -56,14 +60,35 @@ def main() -> None:
         minutes = each["seconds"] / 60
         timing = f"{minutes:.0f} ({each['processor_seconds'] / 60:.0f})"
         timing = "resumed, so not timed" if each["resumed"] else verdict(timing, minutes <= _MINUTES or not is_small)
-        target = verdict(str(_TARGETS[arch]), each["test"] <= _TARGETS[arch]) if is_small else ""
+        target = (
+            verdict(str(_TARGETS[arch]), each["test"] <= _TARGETS[arch])
+            if is_small and not options.across_lines
+            else ""
+        )
         figures = (f"{each['valid']:.1f}", f"{each['test']:.1f}", target, f"{each['mixed']:.1f}")
         row(f"`{arch}`", f"{each['parameters'] / 1e6:.1f} M", each["epochs"], timing, *figures)
     arch, best = min(results.items(), key=lambda pair: pair[1]["valid"])
+    if options.across_lines:
+        return _mixed_with_cache(arch, best, counted, options)
     figure, goal = (best["mixed"], _MIXED_TARGET) if is_small else (best["test"], _LARGE_TARGET)
     outcome = verdict(f"target {goal}", figure <= goal)
     print(f"\nThreads: {', '.join(sorted({str(each['threads']) for each in results.values()}))}.")
     print(f"The best on validation is `{arch}`: {figure:.1f} {'mixed' if is_small else 'alone'} ({outcome}).")
+
+
+def _mixed_with_cache(arch: str, best: Any, counted: ngramkit.BackoffModel, options: argparse.Namespace) -> None:
+    """Print the best network's figure alone, and then mixed with a count model and a cache."""
+    valid, test, goal = options.corpus / "valid.txt", options.corpus / "test.txt", _ACROSS_TARGETS[options.preset]
+    other = ngramkit.load(options.mix_with) if options.mix_with else counted
+    mixture = ngramkit.mix([ngramkit.load(best["path"]), other], dev=valid)
+    mixed, cached = (
+        ngramkit.perplexity(mixture, test, **cache).perplexity for cache in ({}, {"cache": True, "dev": valid})
+    )
+    print(
+        f"\nThe best on validation is `{arch}`: {best['test']:.1f} ({verdict(f'target {goal}', best['test'] <= goal)})."
+    )
+    outcome = verdict(f"target {_ACROSS_MIXED_TARGET}", cached <= _ACROSS_MIXED_TARGET)
+    print(f"Mixed with {options.mix_with or 'the 5-gram'}: {mixed:.1f}, and with a cache {cached:.1f} ({outcome}).")
 
 
 def _small_corpus(options: argparse.Namespace) -> None:
@@ -87,7 +112,8 @@ def _small_corpus(options: argparse.Namespace) -> None:
 def _result(arch: str, counted: ngramkit.BackoffModel, options: argparse.Namespace) -> Any:
     """Its files are named after the text and the settings, so a change to either trains anew."""
     train, valid, test = (options.corpus / f"{name}.txt" for name in ("train", "valid", "test"))
-    recipe = repr(settings_for(arch, options.preset, {})).encode() + b"".join(
+    given = {"across_lines": options.across_lines}
+    recipe = repr(settings_for(arch, options.preset, given)).encode() + b"".join(
         map(Path.read_bytes, (train, valid, test))
     )
     stem = FOLDER / "networks" / f"{arch}-{hashlib.sha256(recipe).hexdigest()[:8]}"
@@ -98,7 +124,7 @@ def _result(arch: str, counted: ngramkit.BackoffModel, options: argparse.Namespa
         threads, resumed = options.threads or thread_count(), checkpoint.exists()
         start, used = time.perf_counter(), time.process_time()
         model = ngramkit.train(
-            train, arch=arch, dev=valid, preset=options.preset, checkpoint=checkpoint, threads=threads
+            train, arch=arch, dev=valid, preset=options.preset, checkpoint=checkpoint, threads=threads, **given
         )
         figures = {"seconds": time.perf_counter() - start, "processor_seconds": time.process_time() - used}
         figures |= {"threads": threads, "resumed": resumed, **model.describe()}
@@ -108,7 +134,7 @@ def _result(arch: str, counted: ngramkit.BackoffModel, options: argparse.Namespa
             figures[name] = ngramkit.perplexity(scorer, test, threads=threads).perplexity
         result.write_text(json.dumps(figures | {"valid": min(model.describe()["dev_perplexities"])}))
         checkpoint.unlink()
-    return json.loads(result.read_text())
+    return json.loads(result.read_text()) | {"path": stem.with_suffix(".ngk")}
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from .output import print_suggestions
 @click.option("--words", type=click.IntRange(1, 1000), default=1, show_default=True, help="The length of a suggestion.")
 @options.report_format("text", "json")
 @options.base
+@options.device
 @options.tokenizer
 @options.encoding
 def command(model: str, prefix: str | None, form: str, encoding: str, **settings: Any) -> None:

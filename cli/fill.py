@@ -17,6 +17,7 @@ from .output import print_suggestions
 @options.top
 @options.report_format("text", "json")
 @options.base
+@options.device
 @options.tokenizer
 @options.threads
 def command(model: str, sentence: str, form: str, **settings: Any) -> None:

@@ -29,6 +29,7 @@ from . import options
 @click.option("--join-lines", is_flag=True, help="Score a document as one sentence, as CCNet does.")
 @click.option("--skip-bad", is_flag=True, help="Count broken records and go on.")
 @options.base
+@options.networks
 @options.tokenizer
 @options.keep_blank_lines
 @options.reading
@@ -45,12 +46,14 @@ def command(model: str, texts: tuple[str, ...], output: str | None, against: str
     from ..tasks.filter.settings import check_settings
 
     texts, output = texts or ("-",), "-" if output is None and settings["output_dir"] is None else output
+    networks = options.take_networks(settings)
     check_settings(against=against, output=output, **settings)
     # The shards of a folder are listed once, by the library. With --output-dir, a missing one stops only itself.
     named = [name for name in texts if output is not None or not is_collection(name)]
     options.check_files(settings, [model, against, *named], output, guard_prose=False)
     loading = {
         **options.take_tokenizer(settings),
+        **networks,
         "threads": settings["threads"],
         "text_encoding": settings["encoding"],
     }

@@ -26,6 +26,7 @@ from . import options
     "--max-words", type=click.IntRange(1), default=100, show_default=True, help="Cut a sentence short after this many."
 )
 @click.option("--no-unk", "unk", is_flag=True, flag_value=False, default=True, help="Never draw <unk>.")
+@options.device
 @options.tokenizer
 def command(model: str, prompt: str, count: int, seed: int | None, **settings: Any) -> None:
     """Sample sentences that start with PROMPT."""

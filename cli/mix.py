@@ -14,6 +14,7 @@ from . import options
 @click.option("--dev", metavar="FILE", help="Held-out text on which to fit the weights.")
 @options.to
 @options.compact
+@options.networks
 @options.tokenizer
 @options.documents
 @options.keep_blank_lines
@@ -28,8 +29,6 @@ def command(models: tuple[str, ...], output: str, compact: bool, **settings: Any
     checked_weights(settings["weights"], len(models), settings["dev"] is not None)
     destination = model_destination(output, compact, settings.pop("to"))
     options.check_files(settings, [*models, settings["dev"]], output)
-    tokenizer = options.take_tokenizer(settings)
+    loading = options.take_tokenizer(settings) | options.take_networks(settings)
     with using_threads(settings.pop("threads")):
-        mix([load_beside_text(path, settings["encoding"], **tokenizer) for path in models], **settings).write(
-            destination
-        )
+        mix([load_beside_text(path, settings["encoding"], **loading) for path in models], **settings).write(destination)

@@ -6,22 +6,29 @@ from typing import Any
 
 import click
 
-from ..neural.settings import ARCHITECTURES, PRESETS
+from ..neural.settings import ARCHITECTURES, OPTIMIZERS, PRESETS
 from ..runtime.errors import NgramkitError, notices
 
 _WHOLE = click.IntRange(1)
+_SHARE = click.FloatRange(0, 1, max_open=True)
 _FLAGS: dict[str, tuple[Any, str]] = {
     "--arch": (click.Choice(ARCHITECTURES), "Train this neural network. The flags below need it."),
     "--preset": (click.Choice(PRESETS), "Defaults for the flags below: for a CPU, or for a GPU. [default: small]"),
+    "--across-lines": (bool, "Carry the state through each document or file, in training and in scoring."),
     "--epochs": (_WHOLE, "Passes over the text."),
     "--width": (_WHOLE, "The size of embeddings and hidden layers."),
     "--layers": (_WHOLE, "The network's depth."),
     "--heads": (_WHOLE, "Attention heads in each layer of a transformer."),
     "--context": (_WHOLE, "The most words that attention sees, in rmn and transformer."),
     "--batch-size": (_WHOLE, "Tokens in each step."),
-    "--learning-rate": (click.FloatRange(0), "AdamW's highest rate."),
-    "--dropout": (click.FloatRange(0, 1, max_open=True), "The share of values dropped in training."),
-    "--weight-decay": (click.FloatRange(0), "AdamW's weight decay."),
+    "--unroll": (_WHOLE, "With --across-lines, how many tokens back the gradient reaches."),
+    "--optimizer": (click.Choice(OPTIMIZERS), "muon updates the layers' matrices by Muon, and the rest by AdamW."),
+    "--learning-rate": (click.FloatRange(0), "The optimiser's highest rate."),
+    "--dropout": (_SHARE, "The share of values dropped in training."),
+    "--weight-dropout": (_SHARE, "The share of recurrent weights dropped, in lstm, gru and rmn."),
+    "--embedding-dropout": (_SHARE, "The share of words dropped from the input."),
+    "--weight-decay": (click.FloatRange(0), "The optimiser's weight decay."),
+    "--average": (_SHARE, "Keep the weights' running average over this share of the steps."),
     "--samples": (_WHOLE, "Words in the training softmax. Scoring always uses them all."),
     "--seed": (click.IntRange(0), "For the weights, the batches and dropout. [default: 0]"),
     "--device": (click.STRING, "Such as cpu or cuda:1. [default: a GPU if there is one]"),
@@ -31,7 +38,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 def flags(function: Any) -> Any:
     """Add the networks' flags to a command."""
     for name, (kind, meaning) in reversed(_FLAGS.items()):
-        function = click.option(name, type=kind, help=meaning)(function)
+        function = click.option(name, type=kind, is_flag=kind is bool, default=None, help=meaning)(function)
     return function
 
 

@@ -132,6 +132,15 @@ large = _together(
     click.option("--temp-dir", metavar="FOLDER", help="For what does not fit in memory. [default: $TMPDIR]"),
     scheduler,
 )
+device = click.option("--device", metavar="NAME", help="Where a network computes, such as cuda. [default: cpu]")
+networks = _together(
+    device,
+    click.option(
+        "--across-lines/--no-across-lines",
+        default=None,
+        help="Whether a network carries its state through each document or file. [default: as it was trained]",
+    ),
+)
 keep_blank_lines = click.option("--keep-blank-lines", is_flag=True, help="Read a blank line as an empty sentence.")
 vocab = click.option("--vocab", metavar="FILE", help="The words to know. All others become <unk>.")
 compact = click.option("--compact", is_flag=True, help="Quantise and pack the .ngk, to under a third of the size.")
@@ -179,12 +188,21 @@ def check_files(
 def load_for_scoring(
     path: str, texts: Iterable[str | None], settings: dict[str, Any], encoding: str | None = None
 ) -> "LanguageModel":
-    """Load a model, taking the tokenizer's flags out of `settings`."""
+    """Load a model, taking the tokenizer's and the networks' flags out of `settings`."""
     from ..models.files import load_beside_text
 
     check_files(settings, [path, *texts])
     text_encoding = encoding or settings.get("encoding", "utf-8")
-    return load_beside_text(path, text_encoding, **take_tokenizer(settings), threads=settings.get("threads"))
+    return load_beside_text(
+        path, text_encoding, **take_tokenizer(settings), **take_networks(settings), threads=settings.get("threads")
+    )
+
+
+def take_networks(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove from a command's settings the flags that say how networks score, and return them."""
+    if options.get("device") not in (None, "cpu") and options.get("scheduler") is not None:
+        raise click.UsageError("a cluster's workers score on their CPUs: drop --device, or --scheduler")
+    return {key: options.pop(key) for key in ("device", "across_lines") if key in options}
 
 
 def text_options(settings: Mapping[str, Any]) -> "TextOptions":

@@ -16,6 +16,7 @@ from .output import print_fields
 @click.option("--cache", is_flag=True, help="Mix in what the text has already said. Needs --dev.")
 @click.option("--dev", metavar="FILE", help="Held-out text on which to tune the cache.")
 @options.base
+@options.networks
 @options.tokenizer
 @options.documents
 @options.keep_blank_lines

@@ -12,6 +12,7 @@ from .output import deliver
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @click.option("--test", "tests", metavar="FILE", multiple=True, required=True, help="A text to score. Repeatable.")
 @options.reporting
+@options.networks
 @options.tokenizer
 @options.documents
 @options.keep_blank_lines

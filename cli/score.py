@@ -17,6 +17,7 @@ from . import options
 @click.option("--no-eos", is_flag=True, help="Do not end each line with </s>.")
 @click.option("--header/--no-header", default=None, help="Name the TSV columns. [default: on a terminal]")
 @options.base
+@options.networks
 @options.tokenizer
 @options.documents
 @click.option("--id-field", type=options.TEXT, metavar="NAME", help="Copy this field into each document's row.")

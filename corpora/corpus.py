@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..runtime.arrays import MAX_INDEX, Int32s, Int64s, gather, offsets_of
+from ..runtime.arrays import MAX_INDEX, Array, Int32s, Int64s, gather, offsets_of
 from ..runtime.errors import NgramkitError, setting
 from ..runtime.threads import ordered_map, run_all
 from .blocks import Block
+from .document_starts import DocumentStarts, starts_in
 from .framing import Framing, line_of
 from .spans import Spans, split
 from .text_source import TextSource
@@ -29,6 +30,7 @@ class Corpus:
         ids: The word ids of all the sentences, in one int32 array.
         offsets: Where each sentence starts in `ids`, followed by where the last one ends.
         vocabulary: The words that the ids stand for.
+        documents: Where documents start, for a network that reads across lines. With None, each sentence is one.
 
     Example:
         >>> model = ngramkit.train(["light rain", "light snow"], smoothing="witten-bell")
@@ -42,6 +44,7 @@ class Corpus:
     ids: Int32s
     offsets: Int32s
     vocabulary: Vocabulary
+    documents: DocumentStarts | None = None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -50,7 +53,7 @@ class Corpus:
         """Return the same sentences in another vocabulary, with `<unk>` for the words that it lacks."""
         if vocabulary is self.vocabulary:
             return self
-        return Corpus(gather(self.vocabulary.ids_in(vocabulary), self.ids), self.offsets, vocabulary)
+        return replace(self, ids=gather(self.vocabulary.ids_in(vocabulary), self.ids), vocabulary=vocabulary)
 
 
 def spell(block: Block, tokenizer: Tokenizer, vocabulary: Vocabulary, framing: Framing) -> Spans:
@@ -79,6 +82,7 @@ def collect_corpus(
     free_bytes: float = math.inf,
     *,
     spell_unknown: bool = False,
+    with_documents: bool = False,
 ) -> Corpus:
     """Read a text, and make a vocabulary of its words.
 
@@ -91,7 +95,7 @@ def collect_corpus(
             if block and 12 * total + bytes_to_sort(collector.count, len(collector.table().text)) > free_bytes:
                 return
 
-    def read(block: Block) -> tuple[Spans, Int32s, Int32s]:
+    def read(block: Block) -> tuple[Spans, Int32s, Int32s, Array | None]:
         tokens = tokens_of(block, tokenizer, spell_unknown)
         capacity = len(tokens.words.bounds) // 2 + len(MARKERS)
         if tokens.places is None:
@@ -99,21 +103,25 @@ def collect_corpus(
             capacity = min(capacity, 1 << 16)
         words = WordCollector(capacity, 16 * capacity)
         ids = tokens.add_to(words)
-        return (words.table().spans(), *framing.apply(tokens.block, ids, tokens.lines, ids))
+        firsts = starts_in(tokens.block, ids, tokens.lines, framing) if with_documents else None
+        return (words.table().spans(), *framing.apply(tokens.block, ids, tokens.lines, ids), firsts)
 
     # Each block numbers its own words, so that threads share nothing.
     collector = WordCollector()
     parts: list[tuple[Int32s, Int32s]] = []
     ends: list[Int32s] = [np.zeros(1, np.int32)]
-    total = 0
-    for words, local_ids, offsets in ordered_map(read, while_fitting()):
+    documents: list[Array] = [np.empty(0, np.int64)]
+    total = sentences = 0
+    for words, local_ids, offsets, firsts in ordered_map(read, while_fitting()):
         if total + len(local_ids) > MAX_INDEX:
             raise NgramkitError(
                 f"the text is over the limit of {MAX_INDEX:,} tokens that can be held at once: split it"
             )
         parts.append((collector.add(words), local_ids))
         ends.append(offsets[1:] + total)
-        total += len(local_ids)
+        if firsts is not None:
+            documents.append(firsts + sentences)
+        total, sentences = total + len(local_ids), sentences + len(offsets) - 1
     vocabulary, new_ids = sorted_vocabulary(collector)
     ids = np.empty(total, np.int32)
     starts: Int64s = offsets_of([len(local_ids) for _, local_ids in parts])
@@ -123,17 +131,26 @@ def collect_corpus(
         np.take(new_ids[collected_ids], local_ids, out=ids[starts[i] : starts[i + 1]], mode="clip")
 
     run_all(renumber, range(len(parts)))
-    return Corpus(ids, np.concatenate(ends), vocabulary)
+    return Corpus(
+        ids, np.concatenate(ends), vocabulary, DocumentStarts(np.concatenate(documents)) if with_documents else None
+    )
 
 
-def read_corpus(source: TextSource, tokenizer: Tokenizer, *, spell_unknown: bool = False) -> Corpus:
+def read_corpus(
+    source: TextSource, tokenizer: Tokenizer, *, spell_unknown: bool = False, with_documents: bool = False
+) -> Corpus:
     """Read a whole text into memory, with a vocabulary of its own words. It must not be empty."""
-    corpus = collect_corpus(source.blocks("reading"), tokenizer, source.framing, spell_unknown=spell_unknown)
+    corpus = collect_corpus(
+        source.blocks("reading"), tokenizer, source.framing, spell_unknown=spell_unknown, with_documents=with_documents
+    )
     if not len(corpus):
         raise source.empty()
     return corpus
 
 
-def framed_corpus(block: Block, ids: Int32s, lines: Int32s, vocabulary: Vocabulary, framing: Framing) -> Corpus:
+def framed_corpus(
+    block: Block, ids: Int32s, lines: Int32s, vocabulary: Vocabulary, framing: Framing, with_documents: bool = False
+) -> Corpus:
     """Return a block's sentences, given the ids of its words and where each line's words start."""
-    return Corpus(*framing.apply(block, ids, lines, ids), vocabulary)
+    documents = DocumentStarts(starts_in(block, ids, lines, framing)) if with_documents else None
+    return Corpus(*framing.apply(block, ids, lines, ids), vocabulary, documents)

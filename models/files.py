@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
+from ..neural.settings import ACROSS_LINES_KIND
 from ..ngram.archive import Archive
 from ..ngram.formats.ngk import mapped_ngrams
 from ..ngram.formats.table import MODEL_FORMATS, NGK, Format, format_in, model_destination
-from ..runtime.errors import NgramkitError, import_extra, warn
+from ..runtime.errors import NgramkitError, import_extra, setting, warn
 from ..runtime.file_kinds import KENLM, MODEL
 from ..runtime.inputs import InputFile, file_version, reading
 from ..runtime.outputs import PathName, check_output
@@ -27,6 +28,8 @@ def load(
     encoding: str = "utf-8",
     threads: int | None = None,
     shared: bool = False,
+    device: str | None = None,
+    across_lines: bool | None = None,
 ) -> LanguageModel:
     """Open a model in a `.ngk` file, an ARPA file or a KenLM binary, which may be compressed.
 
@@ -38,6 +41,8 @@ def load(
         encoding: The encoding of an ARPA file, or of a KenLM binary's words if they are not UTF-8.
         threads: The number of threads. The default is one per core.
         shared: Whether the model pickles as its path, so that a pool's workers map one file.
+        device: Where its networks compute, such as "cuda". The default is the CPU.
+        across_lines: False scores each line on its own, even with a network that was trained to read across lines.
 
     Returns:
         A `BackoffModel`, a `MixtureModel` or a `NeuralModel`, whichever the file holds.
@@ -48,7 +53,7 @@ def load(
         >>> ngramkit.load("model.arpa").order
         3
     """
-    return _loaded(path, tokenizer, lowercase, normalize, threads, shared, lambda _: encoding)
+    return _loaded(path, tokenizer, lowercase, normalize, threads, shared, device, across_lines, lambda _: encoding)
 
 
 def load_beside_text(
@@ -59,6 +64,8 @@ def load_beside_text(
     lowercase: bool = False,
     normalize: Form | None = None,
     threads: int | None = None,
+    device: str | None = None,
+    across_lines: bool | None = None,
 ) -> LanguageModel:
     """Load a model for work whose `encoding` setting is that of its text.
 
@@ -71,6 +78,8 @@ def load_beside_text(
         normalize,
         threads,
         False,
+        device,
+        across_lines,
         lambda file: text_encoding if file.kind == KENLM else "utf-8",
     )
 
@@ -82,6 +91,8 @@ def _loaded(
     normalize: Form | None,
     threads: int | None,
     shared: bool,
+    device: str | None,
+    across_lines: bool | None,
     encoding_of: Callable[[InputFile], str],
 ) -> LanguageModel:
     with using_threads(threads), reading(path) as source:
@@ -89,7 +100,9 @@ def _loaded(
             raise NgramkitError(
                 f"{source.name} cannot be shared, as it is not memory-mapped: convert it to an uncompressed .ngk file"
             )
-        model = read_model(source, encoding_of(source))
+        model = read_model(source, encoding_of(source)).set_up(device, across_lines)
+    if across_lines and not model.across_lines:
+        raise NgramkitError(f"{source.name} has no network that was trained with {setting('across_lines', True)}")
     asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
     # A model that was converted from ARPA does not know how it was trained.
     is_known = model.tokenizer != Tokenizer() or bool({"smoothing", "arch"} & model.describe().keys())
@@ -98,7 +111,7 @@ def _loaded(
     if shared and model.archive:  # A KenLM binary always pickles as its path.
         changed = None if asked == model.tokenizer else asked
         model.archive.reopen = partial(
-            opened_or_unusable, reopen_model, os.path.abspath(path), model.archive.checksum, changed
+            opened_or_unusable, reopen_model, os.path.abspath(path), model.archive.checksum, changed, across_lines
         )
     return model.as_loaded(None if os.fspath(path) == "-" else os.path.abspath(path), asked)
 
@@ -156,23 +169,29 @@ def model_format_in(source: InputFile) -> Format:
     return format_in(source, MODEL_FORMATS, "a .ngk, ARPA or KenLM model")
 
 
-def reopen_model(path: str, checksum: int, tokenizer: Tokenizer | None) -> LanguageModel:
+def reopen_model(
+    path: str, checksum: int, tokenizer: Tokenizer | None, across_lines: bool | None = None
+) -> LanguageModel:
     """Open a `.ngk` file that another process has loaded, or raise if it is no longer the same.
 
     `checksum` is that of the header, which holds those of all the arrays. With no `tokenizer`, the file's own is used.
     """
-    return _reopened(path, checksum, tokenizer, file_version(path, "the shared model"))
+    return _reopened(path, checksum, tokenizer, across_lines, file_version(path, "the shared model"))
 
 
 @lru_cache(maxsize=4)
-def _reopened(path: str, checksum: int, tokenizer: Tokenizer | None, version: tuple[int, ...]) -> LanguageModel:
+def _reopened(
+    path: str, checksum: int, tokenizer: Tokenizer | None, across_lines: bool | None, version: tuple[int, ...]
+) -> LanguageModel:
     """Map the file. A pool sends its model with every task, so it is kept while the file has this `version`."""
     with reading(path) as source:
         archive = Archive(source) if source.kind == MODEL else None
     if archive is None or archive.checksum != checksum:
         raise NgramkitError(f"{path} has changed since the shared model was loaded from it: it holds another model")
-    archive.reopen = partial(opened_or_unusable, reopen_model, path, checksum, tokenizer)
+    archive.reopen = partial(opened_or_unusable, reopen_model, path, checksum, tokenizer, across_lines)
     model = _mapped(archive)
+    if across_lines not in (None, model.across_lines):
+        model = model.set_up(None, across_lines)
     return model.as_loaded(path, tokenizer or model.tokenizer)
 
 
@@ -195,7 +214,7 @@ def _mapped(archive: Archive) -> LanguageModel:
         from .mixture import mapped_mixture
 
         return mapped_mixture(archive, _mapped)
-    if kind == "neural":
+    if kind in ("neural", ACROSS_LINES_KIND):
         import_extra("torch", "neural")
         from .neural import mapped_network
 

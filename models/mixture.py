@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -89,6 +89,13 @@ class MixtureModel(LanguageModel):
             return highest
         return highest + math.log10(sum(weight * 10.0 ** (log_prob - highest) for weight, log_prob in terms))
 
+    @property
+    def across_lines(self) -> bool:
+        return any(member.across_lines for member in self.members)
+
+    def set_up(self, device: str | None, across_lines: bool | None) -> "MixtureModel":
+        return replace(self, members=tuple(member.set_up(device, across_lines) for member in self.members))
+
     def token_scores(self, corpus: Corpus) -> TokenScores:
         log_probs, orders = zip(*self.member_scores(corpus), strict=True)
         return TokenScores(mixed_log10(self.weights, log_probs), np.maximum.reduce(orders))
@@ -112,7 +119,7 @@ class MixtureModel(LanguageModel):
         corpus = checked_corpus(corpus, self.vocabulary)
         for member, word_ids in zip(self.members, self._word_ids, strict=True):
             own = word_ids[corpus.ids]
-            scores = member.token_scores(Corpus(own, corpus.offsets, member.vocabulary))
+            scores = member.token_scores(replace(corpus, ids=own, vocabulary=member.vocabulary))
             yield scores._replace(log10_probs=self._shared(member, own, scores.log10_probs))
 
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:

@@ -78,7 +78,7 @@ def mix(
         if dev is None:
             return mixture
         source = TextSource.of(dev, TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id))
-        held_out = read_corpus(source, tokenizer, spell_unknown=True)
+        held_out = read_corpus(source, tokenizer, spell_unknown=True, with_documents=mixture.across_lines)
         return MixtureModel(vocabulary, tokenizer, members, tuple(_fitted_weights(mixture, held_out)))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,15 +16,18 @@ from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import BOS
 from ..neural.body import Carry
-from ..neural.devices import own_settings
+from ..neural.devices import device_named, own_settings, sent
+from ..neural.documents import score_documents
 from ..neural.network import POSITIONS_AT_ONCE, Network
-from ..neural.settings import NO_NGRAMS, Shape
+from ..neural.settings import ACROSS_LINES_KIND, NO_NGRAMS, Shape, recorded
 from ..ngram.archive import Archive, Contents, contents_with
 from ..ngram.stream import NgramStream
 from ..runtime.arrays import Array, Float64s, Int32s
 from ..runtime.errors import NgramkitError
 from ..runtime.threads import pieces
 from .protocol import EmbeddingModel, State, TokenScores, check_batch, checked_corpus, checked_sequence
+
+_ACROSS_LINES_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,15 +52,20 @@ class NeuralModel(EmbeddingModel):
     #: Whether its file holds 16-bit weights.
     is_compact: bool = False
     path: str | None = None
+    #: Whether it scores each line on its own, though it was trained to read across them.
+    is_line_by_line: bool = False
     is_distribution = True
 
     def __post_init__(self) -> None:
         self.network.eval().requires_grad_(False)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickle the weights as arrays. Sending tensors to another process would move them into shared memory."""
-        weights = {name: each.numpy() for name, each in self.network.state_dict().items()}
-        return self.__dict__ | {"network": (asdict(self.network.shape), weights)}
+        """Pickle the weights as arrays. Sending tensors to another process would move them into shared memory.
+
+        The copy is on the CPU.
+        """
+        weights = {name: each.cpu().numpy() for name, each in self.network.state_dict().items()}
+        return self.__dict__ | {"network": (recorded(self.network.shape), weights)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle. Version 1 held the network itself, and had other names for two fields."""
@@ -76,6 +84,20 @@ class NeuralModel(EmbeddingModel):
         """The length of each part of a state."""
         return [1, self.network.shape.width, *map(math.prod, self.network.body.carried)]
 
+    @property
+    def _device(self) -> torch.device:
+        return self.network.bias.device
+
+    @property
+    def across_lines(self) -> bool:
+        return self.network.shape.across_lines and not self.is_line_by_line
+
+    def set_up(self, device: str | None, across_lines: bool | None) -> "NeuralModel":
+        with own_settings():
+            network = self.network if device is None else self.network.copy_to(device_named(device))
+        is_line_by_line = self.is_line_by_line if across_lines is None else not across_lines
+        return replace(self, network=network, is_line_by_line=is_line_by_line)
+
     def __repr__(self) -> str:
         return f"<NeuralModel: {self.network.shape.arch}, {self.describe()['parameters']:,} parameters>"
 
@@ -89,54 +111,63 @@ class NeuralModel(EmbeddingModel):
             >>> model.embeddings[model.vocabulary.id("cat")].shape
             (8,)
         """
-        rows: Array = self.network.embeddings.numpy()
+        rows: Array = self.network.embeddings.cpu().numpy()
         rows.flags.writeable = False
         return rows
 
     def token_scores(self, corpus: Corpus) -> TokenScores:
-        with own_settings():
-            log_probs = self.network.score(checked_corpus(corpus, self.vocabulary))
+        corpus = checked_corpus(corpus, self.vocabulary)
+        if not self.across_lines:
+            corpus = replace(corpus, documents=None)
+        with own_settings(self._device):
+            log_probs = score_documents(self.network, corpus, bool(self.training.get("reads_blank_lines")))
         return TokenScores(log_probs / math.log(10), np.zeros(len(log_probs), np.uint8))
 
-    @own_settings()
     def start(self, bos: bool = True, words: Sequence[int] | Array = ()) -> State:
-        given = checked_sequence(words, self.vocabulary).tolist()
-        ids = torch.tensor([[BOS] * bool(bos) + given], dtype=torch.int64)
-        state, carry = np.zeros((1, sum(self._sizes))), self.network.blank_carry(1)
-        for columns in pieces(ids.shape[1], POSITIONS_AT_ONCE):
-            features, carry = self.network.read(ids[:, columns], carry)
-            state = self._packed(features, carry)
+        ids = np.array([[BOS] * bool(bos) + checked_sequence(words, self.vocabulary).tolist()], np.int64)
+        with own_settings(self._device):
+            state, carry = np.zeros((1, sum(self._sizes))), self.network.blank_carry(1)
+            for columns in pieces(ids.shape[1], POSITIONS_AT_ONCE):
+                features, carry = self.network.read(sent(ids[:, columns], self._device), carry)
+                state = self._packed(features, carry)
         return tuple(state[0].tolist())
 
-    @own_settings()
     def step_ids(self, states: ArrayLike, ids: Int32s) -> tuple[Float64s, Array]:
-        rows = self._checked_states(states, ids)
+        rows, network = self._checked_states(states, ids), self.network
         if not len(ids):
             return np.empty(0), rows
-        network, targets = self.network, torch.from_numpy(ids.astype(np.int64))
-        has_context, features, *flat = torch.from_numpy(rows).split_with_sizes(self._sizes, 1)
-        carry = [part.reshape(len(ids), *shape) for part, shape in zip(flat, network.body.carried, strict=True)]
-        log_probs = network.log_probs(features, targets).where(has_context[:, 0] != 0, network.unigram[targets])
-        after = self._packed(*network.read(targets[:, None], carry))
-        return np.where(ids == BOS, -np.inf, log_probs.double().numpy() / math.log(10)), after
+        with own_settings(self._device):
+            targets = sent(ids.astype(np.int64), self._device)
+            has_context, features, *flat = sent(rows, self._device).split_with_sizes(self._sizes, 1)
+            carry = [part.reshape(len(ids), *shape) for part, shape in zip(flat, network.body.carried, strict=True)]
+            log_probs = network.log_probs(features, targets).where(has_context[:, 0] != 0, network.unigram[targets])
+            after = self._packed(*network.read(targets[:, None], carry))
+            return np.where(ids == BOS, -np.inf, log_probs.cpu().double().numpy() / math.log(10)), after
 
-    @own_settings()
     def distribution(self, state: State) -> Float64s:
         row = self._checked_states([state], np.empty(1))
-        features = torch.from_numpy(row[:, 1 : 1 + self._sizes[1]])
-        logits = (self.network.logits(features)[0] if row[0, 0] else self.network.unigram).double()
-        logits[BOS] = -math.inf
-        log_probs: Float64s = logits.log_softmax(0).numpy() / math.log(10)
+        with own_settings(self._device):
+            features = sent(row[:, 1 : 1 + self._sizes[1]], self._device)
+            logits = (self.network.logits(features)[0] if row[0, 0] else self.network.unigram).cpu().double()
+            logits[BOS] = -math.inf
+            log_probs: Float64s = logits.log_softmax(0).numpy() / math.log(10)
         return log_probs
 
     def describe(self) -> dict[str, Any]:
         shape = {name: value for name, value in asdict(self.network.shape).items() if value}
+        shape |= {"across_lines": self.across_lines} if self.network.shape.across_lines else {}
         size = {"vocabulary": len(self.vocabulary), "parameters": sum(map(Tensor.numel, self.network.parameters()))}
         return {"kind": "neural", **shape, "order": shape.get("order"), "ngrams": [], **size, **self.training}
 
     def contents(self, form: str | None = None) -> Contents:
         compact = self.is_compact if form is None else form == "compact"
-        header = {"kind": "neural", "compact": compact, "shape": asdict(self.network.shape)}
+        header = {"kind": "neural", "compact": compact, "shape": recorded(self.network.shape)}
+        if self.network.shape.across_lines:
+            header |= {
+                "kind": ACROSS_LINES_KIND,
+                "version": _ACROSS_LINES_VERSION,
+                "line_by_line": self.is_line_by_line,
+            }
         weights = flat_arrays("weights", self.network.state_dict(), np.float16 if compact else np.float32)
         return contents_with(self.vocabulary, self.tokenizer, header | {"training": dict(self.training)}, weights)
 
@@ -159,7 +190,7 @@ class NeuralModel(EmbeddingModel):
         """Return the state of each sentence after its last position."""
         parts = [features.new_ones(len(features)), features[:, -1], *carry]
         rows = [part.reshape(len(features), size) for part, size in zip(parts, self._sizes, strict=True)]
-        return torch.cat(rows, 1).numpy()
+        return torch.cat(rows, 1).cpu().numpy()
 
 
 def flat_arrays(prefix: str, tensors: Mapping[str, Tensor], dtype: Any = np.float32) -> dict[str, Array]:
@@ -182,6 +213,8 @@ def mapped_network(archive: Archive) -> NeuralModel:
     """Return the network in a model file. Its vocabulary stays mapped, and its weights are copied."""
     with archive.interpreting():
         header, vocabulary = archive.header, archive.vocabulary()
+        if header.get("version", 1) > _ACROSS_LINES_VERSION:
+            raise NgramkitError(f"{archive.name} holds a network that needs a newer ngramkit")
         try:
             shape = Shape(**header["shape"])
         except NgramkitError as error:
@@ -192,4 +225,5 @@ def mapped_network(archive: Archive) -> NeuralModel:
         network.assign(weights)
         curve = training["dev_perplexities"] = [float(value) for value in training["dev_perplexities"]]
         archive.require(all(0 < value < math.inf for value in curve), "its learning curve makes no sense")
-        return NeuralModel(vocabulary, archive.tokenizer(), network, training, archive, compact)
+        model = NeuralModel(vocabulary, archive.tokenizer(), network, training, archive, compact)
+        return replace(model, is_line_by_line=bool(header.get("line_by_line")))

@@ -56,9 +56,18 @@ class Scorer(Protocol):
     #: The `.ngk` file that its arrays are mapped from, if any.
     archive: Archive | None = None
 
+    @property
+    def across_lines(self) -> bool:
+        """Whether a sentence's scores depend on the earlier sentences of its document."""
+        return False
+
+    def set_up(self: S, device: str | None, across_lines: bool | None) -> S:
+        """Return the model with its networks on this device, and reading across lines or not. None changes nothing."""
+        return self
+
     @abstractmethod
     def token_scores(self, corpus: Corpus) -> TokenScores:
-        """Score every token, each sentence on its own.
+        """Score every token: each sentence on its own, unless the model reads `across_lines`.
 
         Args:
             corpus: Sentences as word ids, such as `encode` returns. It may have another vocabulary than the model.
@@ -109,7 +118,8 @@ class Scorer(Protocol):
     def corpus_of(self, block: Block, framing: Framing) -> Corpus:
         """Tokenize a block of lines, and return its sentences as the model's word ids."""
         tokens = tokens_of(block, self.tokenizer)
-        return framed_corpus(tokens.block, tokens.ids_in(self.vocabulary.table), tokens.lines, self.vocabulary, framing)
+        ids = tokens.ids_in(self.vocabulary.table)
+        return framed_corpus(tokens.block, ids, tokens.lines, self.vocabulary, framing, self.across_lines)
 
     def summands(self, corpus: Corpus) -> TokenScores:
         """Return a value for each token, such that a sentence's values add up to its log10 probability.
@@ -414,7 +424,9 @@ def checked_corpus(corpus: Corpus, vocabulary: Vocabulary) -> Corpus:
     is_flat = offsets.ndim == 1 and offsets.size and offsets.dtype.kind in "iu"
     if not (is_flat and offsets[0] == 0 and offsets[-1] == len(ids) and (offsets[:-1] <= offsets[1:]).all()):
         raise NgramkitError(f"a corpus's offsets must be whole numbers that rise from 0 to its {len(ids):,} ids")
-    return Corpus(ids, np.require(offsets, np.int32, ["C", "A"]), corpus.vocabulary).in_vocabulary(vocabulary)
+    if corpus.documents and corpus.documents.sentences.max(initial=0) >= len(offsets):
+        raise NgramkitError("a corpus's documents must start at its own sentences")
+    return replace(corpus, ids=ids, offsets=np.require(offsets, np.int32, ["C", "A"])).in_vocabulary(vocabulary)
 
 
 def check_batch(states: Array, words: Array, width: int) -> None:

@@ -46,6 +46,20 @@ class Dropout(Stochastic):
         return x * (kept.to(x.dtype) / (1 - self.rate))
 
 
+class EmbeddingDropout(Stochastic):
+    """Drops whole words from the input: each at all its places in a batch (Gal and Ghahramani, 2016)."""
+
+    def __init__(self, words: int) -> None:
+        super().__init__()
+        self._words, self.rate = words, 0.0
+
+    def forward(self, embedded: Tensor, ids: Tensor) -> Tensor:
+        if not (self.training and self.rate):
+            return embedded
+        is_kept = embedded.new_empty(self._words).bernoulli_(1 - self.rate, generator=self.generator)
+        return embedded * (is_kept[ids][..., None] / (1 - self.rate))
+
+
 class Perceptrons(nn.Module):
     """Gated layers that each add to their input, then a normalisation."""
 

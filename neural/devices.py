@@ -15,6 +15,7 @@ from typing import TypeVar
 import psutil
 import torch
 
+from ..runtime.arrays import Array
 from ..runtime.errors import NgramkitError
 from ..runtime.limits import number_in_environment
 from ..runtime.threads import may_have_inherited_openmp, thread_count
@@ -38,6 +39,11 @@ def device_named(name: str | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise NgramkitError(f"PyTorch cannot use the device {name!r}: {str(error).splitlines()[0][:120]}") from None
     return probe.device
+
+
+def sent(array: Array, device: torch.device) -> torch.Tensor:
+    """Return an array as a tensor on a device, without waiting for the device's other work."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

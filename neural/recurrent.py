@@ -12,6 +12,9 @@ from .settings import Shape
 class Recurrent(Body, Stochastic):
     """Recurrent layers, then a normalisation. Each part of the carry is (batch, layers, width)."""
 
+    #: The share of the hidden-to-hidden weights that each training step drops (Merity, Keskar and Socher, 2018).
+    weight_dropout = 0.0
+
     def __init__(self, cells: type[nn.LSTM | nn.GRU], parts: int, shape: Shape, dropout: float) -> None:
         super().__init__()
         self.carried = [(shape.layers, shape.width)] * parts
@@ -29,14 +32,40 @@ class Recurrent(Body, Stochastic):
     def forward(self, x: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
         # PyTorch's dropout between layers takes no generator, so with dropout the layers run one at a time.
         layers, rate = self.cells.num_layers, self.cells.dropout if self.training else 0
-        at_once, all_weights = 1 if rate else layers, cast(list[list[Tensor]], self.cells.all_weights)
+        at_once = 1 if rate or x.is_cuda else layers
         x, states = x.transpose(0, 1), []
         for first in range(0, layers, at_once):
-            if first:
-                x = x * x.new_empty(x.shape).bernoulli_(1 - rate, generator=self.generator).div_(1 - rate)
+            if first and rate:
+                x = self._dropped(x, rate)
             chosen = slice(first, first + at_once)
             hidden = [part[:, chosen].transpose(0, 1).contiguous() for part in carry]
-            x, *state = self.run_layers(x, hidden, [each for layer in all_weights[chosen] for each in layer])
+            run = self._run_on_cudnn if x.is_cuda else self.run_layers
+            x, *state = run(x, hidden, self._weights(chosen))
             states.append(state)
         after = states[0] if len(states) == 1 else map(torch.cat, zip(*states, strict=True))
         return self.norm(x.transpose(0, 1)), [part.transpose(0, 1) for part in after]
+
+    def _weights(self, layers: slice) -> list[Tensor]:
+        """Return the weights of some layers, as PyTorch orders them."""
+        weights = []
+        for of_input, of_hidden, *biases in cast(list[list[Tensor]], self.cells.all_weights)[layers]:
+            drops = self.training and self.weight_dropout
+            weights += [of_input, self._dropped(of_hidden, self.weight_dropout) if drops else of_hidden, *biases]
+        return weights
+
+    def _dropped(self, x: Tensor, rate: float) -> Tensor:
+        return x * x.new_empty(x.shape).bernoulli_(1 - rate, generator=self.generator).div_(1 - rate)
+
+    def _run_on_cudnn(self, x: Tensor, hidden: Carry, weights: list[Tensor]) -> tuple[Tensor, ...]:
+        """Run one layer with its weights in one block of memory, as cuDNN wants them.
+
+        Autocast would use float16 here, in which small gradients vanish.
+        """
+        dtype = torch.float32
+        parts = (
+            torch.cat([each.flatten() for each in weights]).to(dtype).split_with_sizes([*map(Tensor.numel, weights)])
+        )
+        with torch.autocast("cuda", enabled=False):
+            return self.run_layers(
+                x.to(dtype), [each.to(dtype) for each in hidden], [*map(Tensor.view_as, parts, weights)]
+            )

@@ -2,20 +2,26 @@
 
 import math
 import numbers
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from ..runtime.errors import NgramkitError
+from ..runtime.errors import NgramkitError, UsageError, setting
 
 ARCHITECTURES = ("feedforward", "cbow", "conv", "lstm", "gru", "rmn", "transformer")
 PRESETS = ("small", "large")
+OPTIMIZERS = ("adamw", "muon")
+#: A file's `kind` for a network that reads across lines. Releases that would score it line by line do not know it.
+ACROSS_LINES_KIND = "neural-across-lines"
 NO_NGRAMS = "a neural network has no ARPA form, since it stores no n-grams: write a .ngk file"
 
 _LIMITS = {"width": 8192, "layers": 48, "heads": 128, "order": 32, "context": 4096, "epochs": 100_000}
-_LIMITS |= {"batch_size": 1 << 20, "samples": 1 << 31}
+_LIMITS |= {"batch_size": 1 << 20, "samples": 1 << 31, "unroll": 4096}
 _MOST_CONVOLUTIONS = 12
 # The settings that only some architectures have.
 _OWNERS = {"order": ("feedforward",), "heads": ("transformer",), "context": ("rmn", "transformer")}
+_RECURRENT = ("lstm", "gru", "rmn")
+# Files and checkpoints name these settings only where they are in use, so those that lack them stay valid.
+_OPTIONAL = ("across_lines", "unroll", "optimizer", "weight_dropout", "embedding_dropout", "average")
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,14 @@ class Shape:
     order: int = 0
     heads: int = 0
     context: int = 0
+    #: Whether the state is carried from each line to the next, through a document.
+    across_lines: bool = False
 
     def __post_init__(self) -> None:
         _require_choice("architecture", self.arch, ARCHITECTURES)
         _require_whole(self, "width", "layers", *(name for name in _OWNERS if self.arch in _OWNERS[name]))
+        if not isinstance(self.across_lines, bool):
+            raise NgramkitError(f"across_lines must be True or False, not {self.across_lines!r}")
         if self.arch == "feedforward" and self.order < 2:
             raise NgramkitError("a feedforward network needs an order of at least 2")
         if self.arch == "conv" and self.layers > _MOST_CONVOLUTIONS:
@@ -53,22 +63,39 @@ class Schedule:
     #: How many words the softmax is estimated from in training.
     samples: int
     seed: int
+    #: Across lines, how many tokens each row of a batch reads in one step. Otherwise 0.
+    unroll: int = 0
+    optimizer: str = OPTIMIZERS[0]
+    #: The share of the recurrent weights, and of the words, that each step drops.
+    weight_dropout: float = 0.0
+    embedding_dropout: float = 0.0
+    #: The weights that are kept are a running average over about this share of the steps so far.
+    average: float = 0.0
 
     def __post_init__(self) -> None:
         _require_whole(self, "epochs", "batch_size", "samples")
         if not (isinstance(self.seed, int) and 0 <= self.seed < 1 << 63):
             raise NgramkitError(f"the seed must be a whole number from 0 up, not {self.seed!r}")
-        for name, bound in (("learning_rate", math.inf), ("dropout", 1), ("weight_decay", math.inf)):
+        _require_choice("optimizer", self.optimizer, OPTIMIZERS)
+        shares = dict.fromkeys(("dropout", "weight_dropout", "embedding_dropout", "average"), 1.0)
+        for name, bound in (shares | {"learning_rate": math.inf, "weight_decay": math.inf}).items():
             value = getattr(self, name)
             if not (isinstance(value, float | int) and 0 <= value < bound):
-                upper = "up" if bound == math.inf else f"to below {bound}"
+                upper = "up" if bound == math.inf else f"to below {bound:g}"
                 raise NgramkitError(f"{name} must be a number from 0 {upper}, not {value!r}")
+
+
+def recorded(settings: Shape | Schedule) -> dict[str, Any]:
+    """Return the settings as a file holds them."""
+    unused = {field.name: field.default for field in fields(settings) if field.name in _OPTIONAL}
+    return {name: value for name, value in asdict(settings).items() if (name, value) not in unused.items()}
 
 
 NETWORK_SETTINGS = {field.name for field in (*fields(Shape), *fields(Schedule))} - {"arch", "order"}
 NETWORK_SETTINGS |= {"preset", "device", "checkpoint"}
 
-_COMMON = {"order": 5, "seed": 0, "layers": 1}
+_COMMON: dict[str, Any] = {"order": 5, "seed": 0, "layers": 1}
+_COMMON |= {field.name: field.default for field in (*fields(Shape), *fields(Schedule)) if field.name in _OPTIONAL}
 _PRESETS: dict[str, dict[str, Any]] = {
     "small": {"width": 256, "heads": 4, "context": 32, "epochs": 5, "batch_size": 1024, "samples": 1536}
     | {"learning_rate": 4e-3, "dropout": 0.15, "weight_decay": 0.1},
@@ -86,6 +113,13 @@ _CHANGES: dict[tuple[str, str], dict[str, Any]] = {
     ("large", "rmn"): {"layers": 2},
     ("large", "transformer"): {"layers": 6, "dropout": 0.3, "learning_rate": 1e-3},
 }
+# What reading across lines changes in each preset.
+_ACROSS_LINES: dict[str, dict[str, Any]] = {
+    "small": {"unroll": 32, "context": 64, "optimizer": "muon", "epochs": 8, "batch_size": 2048, "learning_rate": 6e-3}
+    | {"weight_dropout": 0.1, "embedding_dropout": 0.05, "weight_decay": 0.2, "average": 0.05},
+    "large": {"unroll": 64, "optimizer": "muon", "epochs": 100, "batch_size": 4096, "learning_rate": 3e-3}
+    | {"weight_dropout": 0.4, "embedding_dropout": 0.1, "weight_decay": 0.3, "average": 0.1},
+}
 # A small corpus gets smaller batches, so that an epoch still has this many steps.
 _STEPS_PER_EPOCH = 400
 _SMALLEST_BATCH = 64
@@ -96,6 +130,14 @@ def settings_for(arch: str, preset: str | None, given: dict[str, Any], tokens: i
     _require_choice("architecture", arch, ARCHITECTURES)
     _require_choice("preset", preset := preset or PRESETS[0], PRESETS)
     values = _COMMON | _PRESETS[preset] | _CHANGES.get((preset, arch), {})
+    if given.get("across_lines"):
+        values |= _ACROSS_LINES[preset]
+    elif given.get("unroll") is not None:
+        raise UsageError(f"{setting('unroll')} needs {setting('across_lines', True)}")
+    if arch not in _RECURRENT:
+        if given.get("weight_dropout"):
+            raise NgramkitError(f"weight_dropout is a setting of {', '.join(_RECURRENT)}, not of {arch}")
+        values["weight_dropout"] = 0.0
     values["batch_size"] = min(values["batch_size"], max(tokens // _STEPS_PER_EPOCH, _SMALLEST_BATCH))
     for name, owners in _OWNERS.items():
         if arch not in owners:
@@ -104,9 +146,12 @@ def settings_for(arch: str, preset: str | None, given: dict[str, Any], tokens: i
             values[name] = 0
     for name, value in given.items():
         if value is not None:
-            values[name] = _plain(value)
+            values[name] = value if name == "across_lines" else _plain(value)
     shape = Shape(str(arch), **{field.name: values[field.name] for field in fields(Shape)[1:]})
-    return shape, Schedule(**{field.name: values[field.name] for field in fields(Schedule)})
+    schedule = Schedule(**{field.name: values[field.name] for field in fields(Schedule)})
+    if shape.across_lines:
+        _require_whole(schedule, "unroll")
+    return shape, schedule
 
 
 def _require_choice(kind: str, name: str, choices: tuple[str, ...]) -> None:

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.arrays import Array, Float64s, Int64s
+from .body import Carry
+from .devices import sent
 from .network import Network
 
 _FLATTENING = 0.75
@@ -35,8 +37,10 @@ class SampledSoftmax:
         marks = np.searchsorted(self._chances[order].cumsum(), rng.random() + np.arange(self._size))
         return self._words.take(order.take(marks, mode="clip"))
 
-    def loss(self, network: Network, inputs: Array, targets: Array, is_real: Array, sample: Int64s) -> Tensor:
-        """Return the summed NLL of a batch."""
+    def loss(
+        self, network: Network, inputs: Array, targets: Array, is_real: Array, sample: Int64s, carry: Carry
+    ) -> tuple[Tensor, Carry]:
+        """Return the summed NLL of a batch that is read on from `carry`, and the carry after it."""
         device, targets = network.bias.device, targets.ravel()
         # Column 0 is for a target that is not in the sample.
         sample = np.append(0, sample)
@@ -45,46 +49,46 @@ class SampledSoftmax:
         columns = column_of[targets]
         absent = np.flatnonzero(columns == 0)
         outputs = np.concatenate([sample, targets[absent]])
-        ids = torch.from_numpy(np.concatenate([inputs.ravel(), outputs])).to(device)
+        read = network.as_read(sent(inputs, device).long())
+        ids = torch.cat([read.flatten(), sent(outputs, device)])
         # One look-up, because each makes a gradient as large as all the embeddings.
         embedded, sampled, missed = nn.functional.embedding(ids, network.embeddings).split_with_sizes(
             [inputs.size, len(sample), len(absent)]
         )
         bias = network.bias.index_select(0, ids[inputs.size :])
-        bias = bias + torch.from_numpy(self._corrections[outputs]).to(device)
-        features = network(embedded.view(*inputs.shape, -1), network.blank_carry(len(inputs)))[0].flatten(0, 1)
-        rows = torch.from_numpy(absent).to(device)
+        bias = bias + sent(self._corrections[outputs], device)
+        features, carry = network(network.embedding_dropout(embedded.view(*inputs.shape, -1), read), carry)
+        features, rows = features.flatten(0, 1), sent(absent, device)
         own = (features[rows] * missed).sum(1) + bias[len(sample) :]
         first = torch.full((len(targets),), -math.inf, dtype=torch.float32, device=device).index_put((rows,), own)
         logits = nn.functional.linear(features, sampled, bias[: len(sample)])
-        places, weights = torch.from_numpy(columns).to(device), torch.from_numpy(is_real.ravel()).to(device)
-        total: Tensor = _CrossEntropy.apply(logits, first, places, weights)  # type: ignore[no-untyped-call]
-        return total
+        places = (sent(each, device) for each in (columns, np.flatnonzero(is_real), np.flatnonzero(~is_real)))
+        return _CrossEntropy.apply(logits, first, *places), carry  # type: ignore[no-untyped-call]
 
 
 class _CrossEntropy(torch.autograd.Function):
-    """The cross-entropy of `logits`, with `first` as their column 0.
+    """The cross-entropy of `logits`, with `first` as their column 0, over the rows that are `real` and not `padding`.
 
     It finds the gradient in the same pass, and overwrites `logits`.
     """
 
     @staticmethod
     def forward(ctx: torch.autograd.function.FunctionCtx, *arguments: Tensor) -> Tensor:
-        logits, first, targets, is_real = arguments
+        logits, first, targets, real, padding = arguments
         logits[:, 0] = first
         gradient, rows = logits.softmax(1), torch.arange(len(targets), device=targets.device)
         probs = gradient[rows, targets].float()
         gradient[rows, targets] = (probs - 1).to(gradient.dtype)
-        gradient[(~is_real).nonzero()[:, 0]] = 0
+        gradient.index_fill_(0, padding, 0)
         ctx.save_for_backward(gradient)
-        return -probs[is_real].clamp(min=1e-30).log().sum()
+        return -probs[real].clamp(min=1e-30).log().sum()
 
     @staticmethod
     def backward(ctx: torch.autograd.function.BackwardCFunction, *outer: Tensor) -> tuple[Tensor | None, ...]:
         gradient = ctx.saved_tensors[0].mul_(outer[0])
         first = gradient[:, 0].to(torch.float32, copy=True)
         gradient[:, 0] = 0
-        return gradient, first, None, None
+        return gradient, first, None, None, None
 
 
 def _chances(weights: Array, total: int) -> Float64s:

@@ -121,16 +121,17 @@ class Cluster(Runner):
             warnings.filterwarnings("ignore", "Sending large graph")
             return _Remote(self._client.submit(bytes, pickle.dumps(value, 5), pure=False))
 
-    def split(self, text: TextSource, join: bool = False) -> list[TextSource]:
+    def split(self, text: TextSource, join: bool = False, whole_files: bool = False) -> list[TextSource]:
         """Cut a text's files into parts that workers can read, each of which knows the number of its first record.
 
-        A part is one file or a range of it, unless `join` lets small files share one.
+        A part is one file or a range of it, unless `join` lets small files share one. `whole_files` cuts none.
         """
         seen = self._seen_by_all(text.paths)
         files = [part._replace(path=path) for part, (path, _) in zip(text.files, seen, strict=True)]
         groups = [replace(text, files=tuple(files[each])) for each in _groups([size for _, size in seen])]
         by_file: list[list[TextSource]] = []
-        for start, found in self.stream("opening", _split, [(group, PART_BYTES) for group in groups]):
+        longest = 1 << 62 if whole_files else PART_BYTES
+        for start, found in self.stream("opening", _split, [(group, longest) for group in groups]):
             if start:
                 text.warn_of_mistakes(start)
             by_file.append(found)

@@ -20,7 +20,13 @@ def send_models(cluster: Cluster, *models: Scorer | None) -> tuple[bytes, Each]:
         archive = model.archive
         if archive and archive.path and os.path.isfile(archive.path):
             return cluster.put(
-                partial(reopen_model, cluster.seen_by_all(archive.path), archive.checksum, model.tokenizer)
+                partial(
+                    reopen_model,
+                    cluster.seen_by_all(archive.path),
+                    archive.checksum,
+                    model.tokenizer,
+                    model.across_lines,
+                )
             )
         for leaf in cast(LanguageModel, model).leaves():
             if isinstance(leaf, BackoffModel) and leaf.storage.path:  # A KenLM binary pickles as its path.

@@ -174,6 +174,15 @@ def test_perplexity_is_the_same(name, dask, real_text):
     assert found.signature == expected.signature
 
 
+@pytest.mark.parametrize("across_lines", [True, False])
+def test_a_network_reads_through_a_whole_file_unless_it_is_told_not_to(across_lines, dask, monkeypatch):
+    monkeypatch.setattr(cluster, "PART_BYTES", 100)
+    Path("text.txt").write_text("\n".join(random_sentences(1, 60, 12)))
+    model = ngramkit.load(Path(__file__).with_name("saved") / "v1-across-lines.ngk", across_lines=across_lines)
+    found, expected = (ngramkit.perplexity(model, "text.txt", scheduler=each) for each in (dask.client, None))
+    assert (found.nll, found.signature) == (pytest.approx(expected.nll, rel=1e-6), expected.signature)
+
+
 @pytest.mark.parametrize("settings", [{"max_perplexity": 300}, {"keep_best": 0.3, "add_score": True}, {"against": 1}])
 def test_filter_keeps_the_same_bytes(settings, dask, real_text):
     lines = [json.dumps({"text": line}) + "\r\n" for line in real_text[0]]

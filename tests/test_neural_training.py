@@ -20,7 +20,7 @@ from ngramkit.corpora.corpus import read_corpus
 from ngramkit.corpora.readers.base import TextOptions
 from ngramkit.corpora.text_source import TextSource
 from ngramkit.corpora.tokenizers import Tokenizer
-from ngramkit.neural.batches import TrainingBatches
+from ngramkit.neural.batches import SentenceBatches
 from ngramkit.neural.network import Network
 from ngramkit.neural.settings import ARCHITECTURES, Shape, settings_for
 from ngramkit.neural.softmax import SampledSoftmax
@@ -188,10 +188,10 @@ def test_an_unseen_word_is_as_likely_as_a_rare_one():
 @pytest.mark.parametrize("seed", range(5))
 def test_an_epoch_predicts_every_token_once(seed):
     corpus = read_corpus(TextSource.of(random_sentences(seed), TextOptions()), Tokenizer())
-    batches, pairs = TrainingBatches(corpus, 10, seed, longest=seed + 1), []
+    batches, pairs = SentenceBatches(corpus, 10, seed, longest=seed + 1), []
     assert len(batches.epoch(1)) == batches.steps
     for batch in batches.epoch(1):
-        inputs, targets, is_real = batches.arrays(batch)
+        inputs, targets, is_real = batch.arrays(corpus.ids)
         pairs += zip(inputs[is_real], targets[is_real], strict=True)
     assert sorted(pairs) == sorted(pair for pair in zip(corpus.ids, corpus.ids[1:], strict=False) if pair[1] != 1)
 
@@ -210,7 +210,7 @@ def test_the_sampled_softmax_has_the_gradient_of_its_formula(samples):
     logits, expected = logits + torch.tensor(softmax._corrections), 0
     for row, target in zip(np.flatnonzero(is_real), targets[is_real], strict=True):
         expected = expected + logits[row, sorted({target, *sample})].logsumexp(0) - logits[row, target]
-    found = softmax.loss(network, inputs, targets, is_real, sample)
+    found, _ = softmax.loss(network, inputs, targets, is_real, sample, network.blank_carry(3))
     assert found.item() == pytest.approx(expected.item(), rel=1e-5)
     for ours, theirs in zip(*(torch.autograd.grad(x, network.parameters()) for x in (found, expected)), strict=True):
         assert ours.numpy() == pytest.approx(theirs.numpy(), abs=1e-4)

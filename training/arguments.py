@@ -89,5 +89,11 @@ class NetworkSettings(TrainSettings, total=False):
     weight_decay: float | None
     samples: int | None
     seed: int | None
+    across_lines: bool | None
+    unroll: int | None
+    optimizer: str | None
+    weight_dropout: float | None
+    embedding_dropout: float | None
+    average: float | None
     device: str | None
     checkpoint: PathName | None

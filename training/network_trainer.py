@@ -1,4 +1,4 @@
-"""One trainer for every architecture: AdamW, with a warm-up and then a linear decay."""
+"""One trainer for every architecture. The learning rate warms up, and then falls linearly."""
 
 import hashlib
 import math
@@ -6,23 +6,24 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
 from ..corpora.corpus import Corpus
+from ..corpora.document_starts import have_words
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.wordtable import BOS
 from ..models.neural import NeuralModel
-from ..neural.batches import LONGEST_PIECE, TrainingBatches
-from ..neural.devices import has_fast_bfloat16, own_settings
+from ..neural.batches import LONGEST_PIECE, Batch, DocumentBatches, SentenceBatches
+from ..neural.devices import CPU, has_fast_bfloat16, own_settings, sent
+from ..neural.documents import in_stretches, running_text, score_documents
 from ..neural.network import Network
-from ..neural.settings import Schedule, Shape
+from ..neural.optimizer import Optimizer
+from ..neural.settings import Schedule, Shape, recorded
 from ..neural.softmax import SampledSoftmax
 from ..ngram.counter import frequencies
-from ..runtime.arrays import Array
 from ..runtime.errors import notices, setting
 from ..runtime.outputs import PathName
 from ..runtime.progress import progress
@@ -32,6 +33,10 @@ from .divergence import DivergedError
 _WARM_UP = 0.04
 _LARGEST_GRADIENT = 1.0
 _CHECKPOINT_SECONDS = 120
+# An epoch that is too short for its checkpoint to take only this share of the time gets none.
+_CHECKPOINT_SHARE = 0.05
+# Held-out documents are cut about this often, so that their parts can be scored side by side.
+_HELD_OUT_STRETCH = 4096
 
 
 class Trainer:
@@ -48,12 +53,18 @@ class Trainer:
     ) -> None:
         """Prepare the batches. `notes` go into the model's description."""
         self._corpus, self._tokenizer, self._shape, self._schedule = corpus, tokenizer, shape, schedule
-        self._dev = dev.in_vocabulary(corpus.vocabulary) if dev else None
-        self._notes = asdict(schedule) | dict(notes)
+        self._dev = in_stretches(dev.in_vocabulary(corpus.vocabulary), _HELD_OUT_STRETCH) if dev else None
+        self._notes = recorded(schedule) | dict(notes)
         self._counts = frequencies(corpus.ids, len(corpus.vocabulary))
         self._counts[BOS] = 0
-        longest = max(LONGEST_PIECE, 2 * shape.context, 2 << shape.layers if shape.arch == "conv" else 0)
-        self._batches = TrainingBatches(corpus, schedule.batch_size, schedule.seed, longest)
+        self._batches: SentenceBatches | DocumentBatches
+        if shape.across_lines:
+            self._notes["reads_blank_lines"] = not have_words(corpus.ids, corpus.offsets).all()
+            text, _ = running_text(corpus)
+            self._batches = DocumentBatches(text, schedule.batch_size, schedule.seed, schedule.unroll)
+        else:
+            longest = max(LONGEST_PIECE, 2 * shape.context, 2 << shape.layers if shape.arch == "conv" else 0)
+            self._batches = SentenceBatches(corpus, schedule.batch_size, schedule.seed, longest)
         self._softmax = SampledSoftmax(self._counts, schedule.samples)
 
     def train(self, device: torch.device, checkpoint: PathName | None) -> NeuralModel:
@@ -66,17 +77,18 @@ class Trainer:
             if checkpoint is not None and os.path.lexists(checkpoint):
                 run.resume(checkpoint)
                 notices.info("resuming from %s, after %.1f epochs", os.fspath(checkpoint), run.step / steps)
+            self._saved_at, self._seconds_to_save = time.monotonic(), 0.0
             for epoch in range(run.step // steps + 1, self._schedule.epochs + 1):
-                began = saved = time.monotonic()
+                began = time.monotonic()
                 with progress(f"epoch {epoch}", steps - run.step % steps, " batches") as advance:
                     for batch in self._batches.epoch(epoch)[run.step % steps :]:
-                        if checkpoint is not None and run.step and time.monotonic() - saved > _CHECKPOINT_SECONDS:
+                        if checkpoint is not None and run.step and self._unsaved_for(_CHECKPOINT_SECONDS):
                             self._save(run, checkpoint)
-                            saved = time.monotonic()
                         self._step(run, batch, device)
                         advance(1)
                 outcome = self._finish_epoch(run, epoch)
-                if checkpoint is not None:
+                is_due = epoch == self._schedule.epochs or self._unsaved_for(self._seconds_to_save / _CHECKPOINT_SHARE)
+                if checkpoint is not None and is_due:
                     self._save(run, checkpoint)
                 seconds = time.monotonic() - began
                 notices.info("epoch %d of %d took %.0f s%s", epoch, self._schedule.epochs, seconds, outcome)
@@ -85,48 +97,56 @@ class Trainer:
     def _new_run(self, device: torch.device) -> TrainingRun:
         """Return a run at step 0, whose network starts out near the unigram model."""
         network = Network(self._shape, len(self._counts), self._schedule.dropout).initialize(self._schedule.seed)
+        network.regularize(self._schedule)
         counts = np.maximum(self._counts, self._unseen_count())
         log_shares = torch.from_numpy(np.log(counts / (counts.sum() - counts[BOS])))
         network.unigram.copy_(log_shares)
         network.bias.data.copy_(log_shares)
         network.to(device)
-        groups = [
-            {"params": [each for each in network.parameters() if (each.ndim > 1) == decays], "weight_decay": decay}
-            for decays, decay in ((True, self._schedule.weight_decay), (False, 0.0))
-        ]
-        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-        identity = asdict(self._shape) | asdict(self._schedule) | {"tokenizer": str(self._tokenizer)}
-        return TrainingRun(
-            network, optimizer, identity | {"text": _digest(self._corpus), "held-out text": _digest(self._dev)}
-        )
+        averaged = network.copy_to(device) if self._schedule.average else network
+        identity = recorded(self._shape) | recorded(self._schedule) | {"tokenizer": str(self._tokenizer)}
+        identity |= {"text": _digest(self._corpus), "held-out text": _digest(self._dev)}
+        carry = network.blank_carry(self._batches.rows) if self._batches.rows else []
+        return TrainingRun(network, averaged, Optimizer(network, self._schedule), carry, identity)
 
-    def _step(self, run: TrainingRun, batch: Array, device: torch.device) -> None:
+    def _step(self, run: TrainingRun, batch: Batch, device: torch.device) -> None:
         """Update the weights from one batch."""
         schedule, total = self._schedule, self._schedule.epochs * self._batches.steps
         # Seeding each step makes a resumed run equal to an unbroken one.
         rng = np.random.default_rng([schedule.seed, 0, run.step])
         run.network.draw_from(torch.Generator(device).manual_seed(int(rng.integers(1 << 62))))
-        inputs, targets, is_real = self._batches.arrays(batch)
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
-            loss = self._softmax.loss(run.network.train(), inputs, targets, is_real, self._softmax.sample(rng))
+        inputs, targets, is_real = batch.arrays(self._batches.ids)
+        if batch.continues is None:
+            carry = run.network.blank_carry(len(inputs))
+        else:
+            continues = sent(batch.continues, device)
+            carry = [part * continues.view(-1, *[1] * (part.ndim - 1)) for part in run.carry]
+        sample = self._softmax.sample(rng)
+        with _in_16_bits(device):
+            loss, carry = self._softmax.loss(run.network.train(), inputs, targets, is_real, sample, carry)
         torch.clear_autocast_cache()  # Inside a caller's autocast block, this step's 16-bit weights would be kept.
-        run.optimizer.zero_grad()
+        run.network.zero_grad()
         torch.autograd.backward(loss / max(schedule.batch_size, inputs.size))
         norm = torch.nn.utils.clip_grad_norm_(run.network.parameters(), _LARGEST_GRADIENT)
         if not math.isfinite((loss + norm).item()):
             raise self._diverged(run)
         rate = min((run.step + 1) / (_WARM_UP * total), (total - run.step) / ((1 - _WARM_UP) * total), 1)
-        for group in run.optimizer.param_groups:
-            group["lr"] = schedule.learning_rate * rate
-        run.optimizer.step()
+        with _in_16_bits(device):
+            run.optimizer.step(schedule.learning_rate * rate)
         run.step += 1
+        if run.carry:
+            run.carry = [part.detach().float() for part in carry]
+        if schedule.average:
+            for mean, latest in zip(run.averaged.parameters(), run.network.parameters(), strict=True):
+                mean.data.lerp_(latest.data, 1 / max(schedule.average * run.step, 1))
 
     def _finish_epoch(self, run: TrainingRun, epoch: int) -> str:
         """Score the held-out text, keep the model if it is the best, and return the end of the notice."""
-        self._place_unseen_words(run.network)
+        self._place_unseen_words(run.averaged)
         perplexity = 0.0
         if self._dev:
-            nll = -run.network.eval().score(self._dev).sum() / np.count_nonzero(self._dev.ids != BOS)
+            scores = score_documents(run.averaged.eval(), self._dev, self._notes.get("reads_blank_lines", False))
+            nll = -scores.sum() / np.count_nonzero(self._dev.ids != BOS)
             perplexity = math.nan
             with suppress(OverflowError):
                 perplexity = math.exp(nll)
@@ -136,7 +156,7 @@ class Trainer:
         if self._dev:
             run.curve += (perplexity,)
         if is_best:
-            run.best = self._model(run.network, epoch, run.curve)
+            run.best = self._model(run.averaged, epoch, run.curve)
         return f": held-out perplexity {perplexity:.2f}" + ", the best so far" * is_best if self._dev else ""
 
     def _unseen_count(self) -> float:
@@ -155,10 +175,8 @@ class Trainer:
 
     def _model(self, network: Network, epoch: int, curve: tuple[float, ...]) -> NeuralModel:
         """Return a model with a copy of the network's weights, on the CPU."""
-        weights = {name: each.to("cpu", copy=True) for name, each in network.state_dict().items()}
-        copy = Network(self._shape, len(self._counts)).assign(weights)
         notes = self._notes | {"kept_epoch": epoch, "dev_perplexities": list(curve)}
-        return NeuralModel(self._corpus.vocabulary, self._tokenizer, copy, notes)
+        return NeuralModel(self._corpus.vocabulary, self._tokenizer, network.copy_to(CPU), notes)
 
     def _best(self, run: TrainingRun) -> NeuralModel:
         """Return the best model so far, with the whole learning curve."""
@@ -169,7 +187,14 @@ class Trainer:
         """Write the checkpoint, unless the weights have diverged."""
         if not _is_finite(run.network):
             raise self._diverged(run)
-        run.save(checkpoint, self._best(run) if run.best else self._model(run.network, 0, ()))
+        began = time.monotonic()
+        run.save(checkpoint, self._best(run) if run.best else self._model(run.averaged, 0, ()))
+        self._saved_at = time.monotonic()
+        self._seconds_to_save = self._saved_at - began
+
+    def _unsaved_for(self, seconds: float) -> bool:
+        """Return whether the last checkpoint, or else the start of training, is at least this long ago."""
+        return time.monotonic() - self._saved_at >= seconds
 
     def _diverged(self, run: TrainingRun, epoch: int | None = None) -> DivergedError:
         """Return the error for a loss that is no longer finite, with the best model attached."""
@@ -181,10 +206,20 @@ class Trainer:
         return error
 
 
+def _in_16_bits(device: torch.device) -> torch.autocast:
+    """Return a block in which products use bfloat16, if the device is fast at it."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
+
+
 def _is_finite(network: Network) -> bool:
     return all(each.isfinite().all() for each in network.parameters())
 
 
 def _digest(corpus: Corpus | None) -> str | None:
     """Return a hash by which a checkpoint knows its text."""
-    return None if corpus is None else hashlib.sha256(corpus.ids.data).hexdigest() + corpus.vocabulary.digest
+    if corpus is None:
+        return None
+    digest = hashlib.sha256(corpus.ids.data)
+    if corpus.documents:
+        digest.update(corpus.documents.sentences.astype(np.int64).data)
+    return digest.hexdigest() + corpus.vocabulary.digest

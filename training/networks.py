@@ -33,7 +33,7 @@ def train_network(
 
     `inputs` are the files that the checkpoint must not replace, and `given` holds the settings that change the preset.
     """
-    settings_for(arch, preset, given)  # Bad settings should not wait for the text.
+    shape, _ = settings_for(arch, preset, given)  # Bad settings should not wait for the text.
     if checkpoint is not None:
         check_output(checkpoint, inputs)
     import_extra("torch", "neural")
@@ -42,8 +42,8 @@ def train_network(
 
     chosen = device_named(device)
     require_files(inputs)
-    held_out = None if dev is None else read_corpus(dev, tokenizer)
-    corpus = selected(read_corpus(text, tokenizer), selection)
+    held_out = None if dev is None else read_corpus(dev, tokenizer, with_documents=shape.across_lines)
+    corpus = selected(read_corpus(text, tokenizer, with_documents=shape.across_lines), selection)
     if dev is None:
         warn(f"there is no held-out text ({setting('dev')}), so the last epoch is kept, even if it overfits")
     shape, schedule = settings_for(arch, preset, given, len(corpus.ids))

@@ -136,7 +136,8 @@ def train(
         fast: Whether to add a hash table that gives the totals of sentences sooner, for more memory.
         arch: The architecture of a neural network to train instead, such as "lstm".
         **network: That network's settings: `preset`, `epochs`, `width`, `layers`, `heads`, `context`, `batch_size`,
-            `learning_rate`, `dropout`, `weight_decay`, `samples`, `seed`, `device` and `checkpoint`.
+            `learning_rate`, `dropout`, `weight_decay`, `samples`, `seed`, `across_lines`, `unroll`, `optimizer`,
+            `weight_dropout`, `embedding_dropout`, `average`, `device` and `checkpoint`.
 
     Returns:
         A `BackoffModel`, or with `arch` a `NeuralModel`. With `output`, None.

@@ -10,7 +10,7 @@ from ...ngram.formats.kenlm.reader import KenlmStorage
 
 def fingerprint(model: Scorer) -> str:
     """Return a checksum of what the model holds. It does not depend on the name or the date of its file."""
-    facts: list[object] = []
+    facts: list[object] = ["across lines"] if model.across_lines else []
     if model.archive:
         facts.append(model.archive.checksum)  # The header holds the checksums of all the arrays.
     else:

@@ -77,4 +77,4 @@ class RecordScorer:
 
 def _corpus(model: Scorer, tokens: Tokens, ids: Int32s) -> Corpus:
     """Return a sentence for every line, given the tokens' ids in the model's vocabulary."""
-    return framed_corpus(tokens.block, ids, tokens.lines, model.vocabulary, _EVERY_LINE)
+    return framed_corpus(tokens.block, ids, tokens.lines, model.vocabulary, _EVERY_LINE, model.across_lines)

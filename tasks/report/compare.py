@@ -36,6 +36,8 @@ def report(
     skip_symbols: bool = False,
     encoding: str = "utf-8",
     threads: int | None = None,
+    device: str | None = None,
+    across_lines: bool | None = None,
 ) -> Report:
     """Compare models on test texts, with confidence intervals and paired tests.
 
@@ -54,6 +56,8 @@ def report(
         skip_symbols: Whether to drop `<s>`, `</s>` and `<unk>` where the text has them.
         encoding: The encoding of the text files.
         threads: The number of threads. The default is one per processor.
+        device: Where networks compute, such as "cuda".
+        across_lines: False scores each line on its own, even with a network that was trained to read across lines.
 
     Returns:
         A `Report`, with a row for each model and text.
@@ -81,6 +85,7 @@ def report(
             if isinstance(model, str | os.PathLike):
                 size = os.path.getsize(model) if os.path.isfile(model) else None
                 model = load_beside_text(model, encoding, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize)
+            model = model.set_up(device, across_lines)
             by_model.append([measure(name, model, size, text, base) for text in texts])
     return build_report(map(list, zip(*by_model, strict=True)), base, seed)
 

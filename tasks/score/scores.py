@@ -169,5 +169,7 @@ def encode(
     """
     require_model(model)
     source = TextSource.of(text, TextOptions.of(encoding, True, False, field, dtype, eod_id))
-    corpus = collect_corpus(source.blocks("reading"), model.tokenizer, source.framing, spell_unknown=True)
+    corpus = collect_corpus(
+        source.blocks("reading"), model.tokenizer, source.framing, spell_unknown=True, with_documents=model.across_lines
+    )
     return corpus.in_vocabulary(model.vocabulary)

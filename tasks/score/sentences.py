@@ -1,12 +1,14 @@
 """Score text, sentence by sentence, as a stream."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...corpora.blocks import Block
 from ...corpora.corpus import Corpus
+from ...corpora.document_starts import DocumentStarts
 from ...corpora.framing import Framing
 from ...corpora.spans import Spans
 from ...corpora.text_source import TextSource
@@ -67,24 +69,40 @@ def scored_blocks(
     Without `per_token`, only the sentences' sums are sure to be right.
     """
     require_scorer(model)
+    memory: dict[int, Any] = {}
 
     def scored(block: Block) -> tuple[int, int, R]:
-        result = score_block(model, block, text.framing, factor, name, per_token)
+        result = score_block(model, block, text.framing, factor, name, per_token, memory)
         return int(result.sums.words.sum()), int(result.sums.oovs.sum()), finish(result)
 
     words = oovs = 0
-    for block_words, block_oovs, result in ordered_map(scored, text.blocks(action)):
+    blocks = text.blocks(action)
+    # Across lines, each block needs the last one's state. The network then uses the threads itself.
+    results = map(scored, filter(None, blocks)) if model.across_lines else ordered_map(scored, blocks)
+    for block_words, block_oovs, result in results:
         words, oovs = words + block_words, oovs + block_oovs
         yield result
     warn_of_oovs(words, oovs, name)
 
 
 def score_block(
-    model: Scorer, block: Block, framing: Framing, factor: float, name: str = "the model", per_token: bool = True
+    model: Scorer,
+    block: Block,
+    framing: Framing,
+    factor: float,
+    name: str = "the model",
+    per_token: bool = True,
+    memory: dict[int, Any] | None = None,
 ) -> ScoredBlock:
-    """Score one block in this thread. `name` is what a warning calls the model."""
+    """Score one block in this thread. `name` is what a warning calls the model.
+
+    A model that reads across lines keeps its state in `memory`, from one block of a text to the next.
+    """
     block = with_all_lines(block, model.tokenizer)
     corpus = model.corpus_of(block, framing)
+    if corpus.documents and memory is not None:
+        corpus = replace(corpus, documents=DocumentStarts(corpus.documents.sentences, dict(memory), memory))
+        memory.clear()
     scores = model.token_scores(corpus) if per_token else model.summands(corpus)
     if len(scores.orders) and scores.log10_probs.max(initial=0) > _ROUNDING:
         warn(f"{name} gives some tokens a probability above 1: its back-off weights are wrong")

@@ -91,6 +91,8 @@ def summarize(model: Scorer, totals: Totals, text: TextSource, base: Base, model
         "blank": "kept" if text.framing.keep_blank_lines else "skipped",
         "base": "e" if factor == nll_factor("e") else int(base),
     }
+    if model.across_lines:
+        signature["across-lines"] = "document" if text.has_documents else "file"
     return Perplexity(
         sentences=sentences,
         tokens=tokens,
