@@ -12,7 +12,7 @@ from ..runtime.threads import ordered_map, run_all
 from .blocks import Block
 from .document_starts import DocumentStarts, starts_in
 from .framing import Framing, line_of
-from .spans import Spans, split
+from .spans import Spans
 from .text_source import TextSource
 from .tokenizers import Tokenizer
 from .tokens import tokens_of
@@ -59,11 +59,8 @@ class Corpus:
 def spell(block: Block, tokenizer: Tokenizer, vocabulary: Vocabulary, framing: Framing) -> Spans:
     """Return the text of each id of the block's `Corpus`, with unknown words as they were written."""
     tokens = tokens_of(block, tokenizer)
-    markers, spans = split(" ".join([*MARKERS, "\n"]).encode())[0], tokens.spans()
-    bounds = np.concatenate([markers.bounds, spans.bounds + np.int32(len(markers.text))])
-    places = np.arange(len(MARKERS), len(bounds) // 2, dtype=np.int32)
-    framed = framing.apply(tokens.block, tokens.ids_in(vocabulary.table), tokens.lines, places)[0]
-    return Spans(np.concatenate([markers.text, spans.text]), bounds).take(framed)
+    words, places = tokens.after_markers()
+    return words.take(framing.apply(tokens.block, tokens.ids_in(vocabulary.table), tokens.lines, places)[0])
 
 
 def refuse_long_words(block: Block, spans: Spans, lines: Int32s) -> None:
@@ -97,14 +94,15 @@ def collect_corpus(
 
     def read(block: Block) -> tuple[Spans, Int32s, Int32s, Array | None]:
         tokens = tokens_of(block, tokenizer, spell_unknown)
-        capacity = len(tokens.words.bounds) // 2 + len(MARKERS)
         if tokens.places is None:
             refuse_long_words(block, tokens.words, tokens.lines)
-            capacity = min(capacity, 1 << 16)
-        words = WordCollector(capacity, 16 * capacity)
-        ids = tokens.add_to(words)
+            capacity = min(len(tokens.words.bounds) // 2 + len(MARKERS), 1 << 16)
+            own = WordCollector(capacity, 16 * capacity)
+            ids, words = tokens.add_to(own), own.table().spans()
+        else:  # Token ids are numbered already, and none of them is `<s>` or `</s>`.
+            words, ids = tokens.after_markers()
         firsts = starts_in(tokens.block, ids, tokens.lines, framing) if with_documents else None
-        return (words.table().spans(), *framing.apply(tokens.block, ids, tokens.lines, ids), firsts)
+        return (words, *framing.apply(tokens.block, ids, tokens.lines, ids), firsts)
 
     # Each block numbers its own words, so that threads share nothing.
     collector = WordCollector()

@@ -34,7 +34,7 @@ def text_format(block: Block) -> str | None:
     head = block.text[: 1 << 14] if block.first_line == 1 else b""
     if b"\\data\\" in head and re.search(rb"(?m)^[ \t]*\\data\\\s+ngram\s+1\s*=", head):
         return ARPA_MODEL
-    return SRILM_COUNTS if re.search(rb"(?m)^</?s>\t\d+\r?$", head) else None
+    return SRILM_COUNTS if b"s>\t" in head and re.search(rb"(?m)^</?s>\t\d+\r?$", head) else None
 
 
 def read_lines(
@@ -102,7 +102,7 @@ class _Undecodable(Exception):
 
 def _chunks(source: InputFile, action: str | None) -> Iterator[bytes | None]:
     """Yield the file's bytes while showing progress, and a None before each wait for input."""
-    with progress(None if os.isatty(source.fileno()) else action, source.size, "B") as advance:
+    with progress(None if action is None or os.isatty(source.fileno()) else action, source.size, "B") as advance:
         while chunk := source.read(BLOCK_BYTES):
             yield chunk
             advance(len(chunk))

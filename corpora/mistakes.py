@@ -16,6 +16,7 @@ START_BYTES = 1 << 14
 
 _JSON_OBJECT = re.compile(rb'\s*\{[ \t]*"[^"\n]*"\s*:')
 _UTTERANCE_ID = re.compile(r"(?=.*\d)[A-Za-z0-9][\w.-]{3,}(?<!\.)", re.ASCII)
+_STARTS_WITH_ID = re.compile(rb"\s*[\w.-]*\d")
 # Dates, ranges, amounts, versions and ordinals, with which the lines of ordinary text may well start.
 _NUMBER = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?-\w{1,3}-\d{2,4}|\d{1,4}-\d{1,4}|[1-9]\d*(-?[a-z]+)?|v?\d+(\.\d+)+")
 # A phone's stress or tone, and Kaldi's marks for its place in the word.
@@ -37,7 +38,7 @@ def warn_of_text(start: Block) -> None:
             f"{name} looks like a table, but is read as plain text: "
             f"to read one of its columns ({', '.join(map(quoted, columns[:8]))}), give {setting('field')}"
         )
-    elif _has_utterance_ids(_first_rows(start)):
+    elif _STARTS_WITH_ID.match(start.text) and _has_utterance_ids(_first_rows(start)):
         warn(
             f"{name} looks like Kaldi's text file, and the utterance id that starts each line is read as a word: "
             """drop the first column, as awk '{$1=""; print}' does"""

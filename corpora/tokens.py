@@ -8,7 +8,7 @@ from ..runtime.arrays import Int32s
 from .blocks import Block
 from .spans import Spans, split
 from .tokenizers import Tokenizer
-from .wordtable import UNK, WordCollector, WordTable
+from .wordtable import MARKERS, UNK, WordCollector, WordTable
 
 
 class Tokens(NamedTuple):
@@ -39,6 +39,13 @@ class Tokens(NamedTuple):
     def spans(self) -> Spans:
         """Return the text of each token."""
         return self.words if self.places is None else self.words.take(self.places)
+
+    def after_markers(self) -> tuple[Spans, Int32s]:
+        """Return the three markers followed by `words`, and each token's place among those."""
+        markers = WordCollector(len(MARKERS), 32).table().spans()
+        bounds = np.concatenate([markers.bounds, self.words.bounds + np.int32(len(markers.text))])
+        places = np.arange(len(self.words.bounds) // 2, dtype=np.int32) if self.places is None else self.places
+        return Spans(np.concatenate([markers.text, self.words.text]), bounds), places + np.int32(len(MARKERS))
 
     def _for_each_token(self, values: Int32s) -> Int32s:
         return values if self.places is None else values.take(self.places, mode="clip")

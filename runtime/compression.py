@@ -24,6 +24,7 @@ _FIRST_BYTES: dict[Compression, bytes] = {
     "lzma": rb"\]\0\0[\0-\xff]{2}(\xff{5}|[\0-\xff]{4}\0)",  # The older format that the xz tool also reads.
     "zst": rb"\(\xb5/\xfd|[P-_]\*M\x18",  # A frame, or a skippable frame such as pzstd starts with.
 }
+_ANY_FIRST_BYTES = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), each) for name, each in _FIRST_BYTES.items()))
 _SHORTEST_STARTS = {".gz": b"\x1f\x8b", ".bz2": b"BZh91AY&SY", ".xz": b"\xfd7zXZ\0", ".zst": b"(\xb5/\xfd"}
 _BZIP2_END_MARK = 0x177245385090
 _INPUT_BYTES = 1 << 16
@@ -32,7 +33,8 @@ _OUTPUT_BYTES = 1 << 20
 
 def compression_of(start: bytes) -> Compression | None:
     """Return the compression that a file's first bytes show, if any."""
-    return next((name for name, pattern in _FIRST_BYTES.items() if re.match(pattern, start)), None)
+    match = _ANY_FIRST_BYTES.match(start)
+    return cast(Compression, match.lastgroup) if match else None
 
 
 def is_cut_within_magic(start: bytes, suffix: str) -> bool:

@@ -1,6 +1,7 @@
 """Recognise a file by its first bytes, so that a wrong one can be named for what it is."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from .errors import setting
@@ -37,10 +38,17 @@ class FileKind(NamedTuple):
 
 
 _CONTROL_BYTE = rb"[\0-\x08\x0e-\x19\x1c-\x1f]"
-# Ordinary text may start with a word such as PAR1. Where this precedes a pattern, a control byte must be there too.
-_BINARY = rb"(?=.*" + _CONTROL_BYTE + rb")"
-# Counts may start with any token, and ARPA with any preamble. Where this precedes a pattern, neither matches.
-_NO_NGRAMS = rb"(?![^\n]*[ \t]\d+\r?\n|.*\\data\\)\s*"
+
+
+def _binary(pattern: bytes) -> bytes:
+    """Return a pattern that needs a control byte somewhere too: ordinary text may start with a word such as PAR1."""
+    return rb"(?=" + pattern + rb")(?=.*" + _CONTROL_BYTE + rb")"
+
+
+def _not_ngrams(pattern: bytes) -> bytes:
+    """Return a pattern that matches neither counts, which may start with any token, nor ARPA with a preamble."""
+    return rb"(?=\s*" + pattern + rb")(?![^\n]*[ \t]\d+\r?\n|.*\\data\\)"
+
 
 _DOWNLOAD = "if it came from a download, that failed, so check the address and any login, and download it again"
 _EXPORT = "write its text to a plain text file, or pass that text to the Python functions as a list of strings"
@@ -55,11 +63,11 @@ _KINDS = (
     FileKind(COUNTS_MAGIC, COUNTS),
     FileKind(rb"PK\x03\x04.{26}ngramkit_encoder\.npy", ENCODER, "run it with ngramkit rasp predict {} INPUT"),
     # Other toolkits' files.
-    FileKind(_BINARY + rb"mmap lm http|mmap lm http\S+ (format version \d+|incomplete)\n", KENLM),
-    FileKind(_BINARY + rb"Trie Language Model|.{4}Darpa Trigram LM\0", "a Sphinx binary model", _SPHINX),
+    FileKind(_binary(rb"mmap lm http") + rb"|mmap lm http\S+ (format version \d+|incomplete)\n", KENLM),
+    FileKind(_binary(rb"Trie Language Model") + rb"|.{4}Darpa Trigram LM\0", "a Sphinx binary model", _SPHINX),
     FileKind(rb"(QblmtI?|qARPA)( +\d+)+ *\n", "a quantised IRSTLM model", _ORIGINAL),
     FileKind(
-        _BINARY + rb"blmt|blmtI?( +\d+){2,} *\n",
+        _binary(rb"blmt") + rb"|blmtI?( +\d+){2,} *\n",
         "an IRSTLM binary model",
         "convert it with IRSTLM's compile-lm {} --text=yes model.arpa",
     ),
@@ -83,11 +91,11 @@ _KINDS = (
         "ngramkit runs only the networks that it has trained",
     ),
     # Data sets, archives and documents.
-    FileKind(_BINARY + rb"PAR1", PARQUET, _AS_TABLE),
-    FileKind(rb"ARROW1\0|\xff{4}.{2}\0\0|" + _BINARY + rb"FEA1", ARROW, _AS_TABLE),
+    FileKind(_binary(rb"PAR1"), PARQUET, _AS_TABLE),
+    FileKind(rb"ARROW1\0|\xff{4}.{2}\0\0|" + _binary(rb"FEA1"), ARROW, _AS_TABLE),
     FileKind(rb"\x93NUMPY", NUMPY, "if it holds token ids, give it as a file whose name ends in .npy"),
     FileKind(rb"\x89HDF\r\n", "an HDF5 file", _EXPORT),
-    FileKind(rb"Obj\x01|" + _BINARY + rb"ORC[^ -~]", "an Avro or ORC file", _EXPORT),
+    FileKind(rb"Obj\x01|" + _binary(rb"ORC[^ -~]"), "an Avro or ORC file", _EXPORT),
     FileKind(rb"SQLite format 3\0", "an SQLite database", _EXPORT),
     FileKind(rb"\x80([\x04\x05]\x95|[\x02\x03][]c}(\x8a])", "a Python pickle", "unpickle it, and save what it holds"),
     FileKind(rb"PK\x03\x04", "a zip archive, such as an Office document, a .npz or a PyTorch file", _UNPACK),
@@ -96,7 +104,7 @@ _KINDS = (
     FileKind(rb"\x1f\x9d", "in the format of Unix compress", "decompress it with gzip -dc {}"),
     FileKind(rb"\x04\x22\x4d\x18", "in the LZ4 format", "decompress it with lz4 -dc {}"),
     FileKind(rb"LZIP\x01", "in the lzip format", "decompress it with lzip -dc {}"),
-    FileKind(rb"%PDF-\d\.\d *[\r\n]|" + _BINARY + rb"%PDF-", "a PDF document", "save it as plain text"),
+    FileKind(rb"%PDF-\d\.\d *[\r\n]|" + _binary(rb"%PDF-"), "a PDF document", "save it as plain text"),
     # What a failed download or an incomplete checkout leaves.
     FileKind(
         rb"version https://git-lfs\S+\s+(oid|ext-\S+) ",
@@ -108,8 +116,8 @@ _KINDS = (
     ),
     FileKind(rb"\0{8,}\Z", ZEROS, "a download or a copy did not finish, so make it again"),
     FileKind(rb"\Z", EMPTY, "a download or the command that wrote it may have failed", is_text=True),
-    FileKind(_NO_NGRAMS + rb"(<!--.*-->\s*)?(?i:<!doctype html|<html[^>]*>\s*<)", "an HTML page", _DOWNLOAD, True),
-    FileKind(_NO_NGRAMS + rb"(<\?xml\s+version|<Error>\s*<Code>)", "an XML document", _DOWNLOAD, True),
+    FileKind(_not_ngrams(rb"(<!--.*-->\s*)?(?i:<!doctype html|<html[^>]*>\s*<)"), "an HTML page", _DOWNLOAD, True),
+    FileKind(_not_ngrams(rb"(<\?xml\s+version|<Error>\s*<Code>)"), "an XML document", _DOWNLOAD, True),
     FileKind(
         rb'\s*(\{\s*"(errors?|message|detail)"\s*:[^\n]*\}'
         rb"|(?i:([45]\d\d:? )?((entry |repository )?not found|forbidden|unauthorized|invalid username or password))\.?"
@@ -119,7 +127,7 @@ _KINDS = (
         True,
     ),
     FileKind(
-        _NO_NGRAMS + rb'(\[\s*)?\{\s*"[^"\n]*"\s*:',
+        _not_ngrams(rb'(\[\s*)?\{\s*"[^"\n]*"\s*:'),
         JSON,
         f"if it is a tokenizer.json, {_AS_TOKENIZER}; {_DOWNLOAD}",
         True,
@@ -129,8 +137,14 @@ _KINDS = (
 
 def kind_of(start: bytes) -> FileKind | None:
     """Return the kind of file that starts with these bytes, or None for ordinary text."""
-    start = start[:FIRST_BYTES]
-    return next((kind for kind in _KINDS if re.match(kind.pattern, start, re.DOTALL)), None)
+    match = _any_kind().match(start[:FIRST_BYTES])
+    return _KINDS[int(match.lastgroup[1:])] if match and match.lastgroup else None
+
+
+@cache
+def _any_kind() -> re.Pattern[bytes]:
+    """Return all the patterns as one, with a named group for each. A folder may have many thousands of files."""
+    return re.compile(b"|".join(b"(?P<_%d>%s)" % (i, kind.pattern) for i, kind in enumerate(_KINDS)), re.DOTALL)
 
 
 def has_control_bytes(start: bytes) -> bool:

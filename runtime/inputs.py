@@ -68,13 +68,16 @@ class InputFile:
         self.size = status.st_size if self._regular and not compression else None
         #: Enough of the start to tell the file's format by.
         self.first_bytes = self._head[:FIRST_BYTES]
-        #: Where another process can map the same bytes, if it can.
-        self.path = os.path.abspath(name) if self.size and os.path.isfile(name) else None
         self._kind = self._recognize(is_misnamed=bool(suffix) and not compression)
         #: What the first bytes say that the file is. None for ordinary text, and for an empty file.
         self.kind = self._kind.name if self._kind and self._head else None
         #: Whether the file can be read as a corpus, as an HTML page can although it has a `kind`.
         self.is_text = self._kind is None or self._kind.is_text
+
+    @property
+    def path(self) -> str | None:
+        """Where another process can map the same bytes, if it can."""
+        return os.path.abspath(self.name) if self.size and os.path.isfile(self.name) else None
 
     def fileno(self) -> int:
         return self._raw.fileno()
@@ -110,7 +113,7 @@ class InputFile:
             raise
         except Exception as error:  # Each decompressor has exceptions of its own.
             raise NgramkitError(f"{self.name} is damaged or cut short: {error}") from error
-        self._at_end = not chunk
+        self._at_end = not chunk or (self._regular and self._stream is self._raw and len(chunk) < size)
         return chunk
 
     def _read_start(self, size: int, start: bytes = b"") -> bytes:
@@ -139,11 +142,14 @@ class InputFile:
 def reading(path: PathName) -> Iterator[InputFile]:
     """Open `path`, or standard input for `-`. The content, not the name, says whether to decompress it."""
     name = os.fspath(path)
-    if os.path.isdir(name):
-        raise NgramkitError(f"{name} is a folder, not a file")
-    require_file(name)
     with ExitStack() as stack:
-        raw = stack.enter_context(open(0 if name == "-" else name, "rb", closefd=name != "-"))
+        try:
+            raw = stack.enter_context(open(0 if name == "-" else name, "rb", closefd=name != "-"))
+        except OSError:
+            if os.path.isdir(name):
+                raise NgramkitError(f"{name} is a folder, not a file") from None
+            require_file(name)
+            raise
         yield InputFile("standard input" if name == "-" else name, raw, stack)
 
 

@@ -15,6 +15,7 @@ from ...runtime.file_kinds import NUMPY, ZEROS
 from ...runtime.inputs import InputFile, reading
 from ...runtime.progress import progress
 from .. import lines
+from ..blocks import LINE_END, Block
 from .base import GOOD, Documents, FilePart, Reader, RecordBatch, TextOptions
 from .fields import FieldValues, documents_of
 
@@ -42,7 +43,20 @@ class IdBatch(RecordBatch):
         return [{"input_ids": self.values[self.starts[row] : self.starts[row + 1]].tolist()} for row in rows.tolist()]
 
     def documents(self) -> Documents:
-        return documents_of(self, [FieldValues.of_ids(self.values, self.starts, np.full(self.count, GOOD, np.uint8))])
+        field, eod_id = (
+            FieldValues.of_ids(self.values, self.starts, np.full(self.count, GOOD, np.uint8)),
+            self.options.eod_id,
+        )
+        # Usually each document has one end id, as its last, which only has to be respelt.
+        ends = self.starts[1:] - 1
+        if (self.values[ends] == eod_id).all() and np.count_nonzero(field.data == eod_id) == self.count:
+            ids = field.data.copy() if np.shares_memory(field.data, self.values) else field.data
+            if ids.min() >= 0:
+                ids[ends], offsets = LINE_END, np.arange(self.count + 1, dtype=np.int32)
+                join_lines = self.options.join_lines
+                block = Block(b"", self.source, self.first, offsets, ids, join_lines=join_lines, unit=self.unit)
+                return Documents(block, field.statuses)
+        return documents_of(self, [field])
 
 
 class Layout(NamedTuple):
