@@ -26,6 +26,8 @@ from ngramkit.corpora.text_source import TextSource
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
+import numpy as np
+from data_sets import FORMATS, NESTING, write
 from samples import ARPA, PROBES, SMOOTHERS, TEXT, random_sentences
 
 import ngramkit
@@ -33,6 +35,7 @@ from ngramkit import kenlm
 from ngramkit.compat.query import Printed, query
 from ngramkit.corpora.framing import Framing
 from ngramkit.tasks.score.rows import score_rows
+from ngramkit.tasks.score.scores import source_to_score
 
 SAVED = Path(__file__).resolve().with_name("saved")
 PIECES = [
@@ -159,7 +162,9 @@ def mutated_binary(rng, content):
     """Overwrite a few places in a KenLM binary, a third of them in the header or near it."""
     content = bytearray(content)
     for _ in range(rng.choice([1, 1, 2, 10])):
-        start = rng.choice([rng.randrange(len(content)), rng.randrange(len(content)), rng.randrange(80, 400)])
+        start = rng.choice(
+            [rng.randrange(len(content)), rng.randrange(len(content)), rng.randrange(80, 400) % len(content)]
+        )
         number = struct.pack("<q", rng.choice([-1, 0, 1, rng.randrange(300), 2**31, 2**56, rng.getrandbits(63)]))
         flipped = bytes([content[start] ^ 1 << rng.randrange(8)])
         junk = rng.choice([flipped, flipped, number, number[:1], number * 100, rng.randbytes(40), rng.randbytes(3000)])
@@ -188,7 +193,28 @@ def records(rng):
     assert all((json.loads(line)["perplexity"] if field else float(line.split(b"\t")[0])) >= 1 for line in lines)
 
 
-READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk, kenlm_binary, records)}
+def data_sets(rng):
+    ids = [[rng.randrange(40) for _ in range(rng.randrange(9))] for _ in SENTENCES]
+    rows = [{"n": i, "doc": {"body": each, "ids": ids[i]}, "text": each} for i, each in enumerate(SENTENCES)]
+    ending = rng.choice([*FORMATS, "npy", "bin"])
+    path, flat = Path(f"in.{ending}"), np.array([each for row in ids for each in (*row, 0)], np.uint16)
+    if ending in FORMATS:
+        fields = rng.choice([["text"], ["text", "doc.body"], ["doc.ids"]]) if ending in NESTING else ["text"]
+        settings = {"field": fields, "eod_id": rng.choice([None, 0])}
+        write(path, rows)
+    else:
+        settings = {"dtype": rng.choice(["uint16", "int8"]), "eod_id": 0}
+        np.save(path, flat) if ending == "npy" else flat.tofile(path)
+    path.write_bytes((mutated_text if ending.endswith(("l", "sv")) else mutated_binary)(rng, path.read_bytes()))
+    model = ngramkit.load(rng.choice(["model.ngk", "subword.ngk"]))
+    options = TextOptions.of("utf-8", rng.random() < 0.5, **settings)
+    source = source_to_score(path, options, True, True, "n" if ending in FORMATS else None, rng.random() < 0.3)
+    printed = b"".join(score_rows(model, source, "e", True, True)).split(b"\n")[:-1]
+    assert all(len(row["per_token"]) == row["tokens"] for row in map(json.loads, printed))
+    ngramkit.count(path, **settings)
+
+
+READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk, kenlm_binary, records, data_sets)}
 
 
 def fuzz(name, seeds, seconds):
