@@ -46,6 +46,7 @@ bench-large: .venv/.dev $(KENLM)/lmplz
 
 bench-pipelines: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/python -m benchmarks.pipelines $(ARGS)
+	$(BIN)/python -m benchmarks.reading
 
 bench-partitions: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/python -m benchmarks.partitions $(ARGS)

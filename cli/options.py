@@ -176,13 +176,15 @@ def check_files(
     settings: Mapping[str, Any], inputs: Iterable[PathName | None], *outputs: str | None, guard_prose: bool = True
 ) -> None:
     """Raise, before any model is loaded, if an input is missing or an output would replace one."""
+    from ..corpora.data_files import is_collection
     from ..corpora.text_source import require_files, with_files_listed
 
-    inputs = with_files_listed([*inputs, tokenizer_file(settings["tokenizer"])])
+    inputs = [*inputs, tokenizer_file(settings["tokenizer"])]
     for name in outputs:
         if name is not None:
-            check_output(name, inputs, guard_prose)
-    require_files(inputs, are_here=settings.get("scheduler") is None)
+            check_output(name, with_files_listed(inputs), guard_prose)
+    named = [each for each in inputs if each is not None and not is_collection(os.fspath(each))]
+    require_files(named, are_here=settings.get("scheduler") is None)
 
 
 def load_for_scoring(

@@ -40,7 +40,7 @@ def command(
     reading = options.text_options(settings)
     text = source_to_score(options.files(texts), reading, *markers, settings["id_field"], settings["join_lines"])
     names = column_names(text, per_token)
-    loaded = options.load_for_scoring(model, text.paths, settings)
+    loaded = options.load_for_scoring(model, texts, settings)
     if form == "tsv" and (sys.stdout.isatty() if header is None else header):
         click.echo("\t".join(map(printable, names)))
     with using_threads(settings["threads"]):

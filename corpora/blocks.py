@@ -1,8 +1,6 @@
 """A block of whole lines: the unit in which all text is read, split and scored."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -72,50 +70,9 @@ class Block(NamedTuple):
         return self
 
 
-def joined_blocks(blocks: Iterable[Block | None], size: int) -> Iterator[Block | None]:
-    """Yield the blocks, with neighbours joined up to `size` bytes. Each block has a fixed cost in every later step."""
-    waiting: list[Block] = []
-    total = 0
-    for block in blocks:
-        if waiting and (block is None or total + block.size > size or _form(block) != _form(waiting[0])):
-            yield _joined(waiting)
-            waiting, total = [], 0
-        if block is None:
-            yield None
-        else:
-            waiting.append(block)
-            total += block.size
-    if waiting:
-        yield _joined(waiting)
-
-
-def _form(block: Block) -> tuple[bool, ...]:
-    return block.documents is None, block.ids is None, block.allow_tags
-
-
-def _joined(blocks: list[Block]) -> Block:
-    """Return one block with the lines of several that have the same form."""
-    if len(blocks) == 1:
-        return blocks[0]
-    documents, ids = None, [each.ids for each in blocks if each.ids is not None]
-    if offsets := [each.documents for each in blocks if each.documents is not None]:
-        counts = [len(each) - 1 for each in offsets]
-        shifts = np.repeat([0, *accumulate(int(each[-1]) for each in offsets[:-1])], counts)
-        documents = np.append(0, np.concatenate([each[1:] for each in offsets]) + shifts).astype(np.int32)
-    else:
-        counts = [count_lines(each.text) for each in blocks]
-    starts = accumulate(counts, initial=0)
-    return blocks[0]._replace(
-        text=b"".join(each.text for each in blocks),
-        documents=documents,
-        ids=np.concatenate(ids) if ids else None,
-        origins=tuple(Origin(next(starts), each.source, each.first_line, each.unit) for each in blocks),
-    )
-
-
 def count_lines(text: bytes) -> int:
     """Return the number of LFs in the text."""
-    return int(np.count_nonzero(as_bytes(text) == 10))
+    return text.count(b"\n") if len(text) < 1 << 13 else int(np.count_nonzero(as_bytes(text) == 10))
 
 
 def utf8_fault(text: bytes, advice: str = ENCODING_ADVICE) -> tuple[int, str] | None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ..runtime.errors import NgramkitError, warn
+from ..runtime.inputs import require_file
 from ..runtime.outputs import suffixes
 from .readers.base import FilePart, TextOptions
 from .readers.table import format_named
@@ -41,7 +42,7 @@ def data_files(name: str, options: TextOptions) -> list[FilePart]:
     if not paths:
         raise NgramkitError(f"the folder {name} has no data files" if root == name else f"no data file matches {name}")
     start = len(os.path.join(root, ""))
-    return [FilePart(path, path, relative=path[start:]) for path in paths]
+    return [FilePart(path, path, relative=path[start:], is_listed=True) for path in paths]
 
 
 def candidates(name: str) -> tuple[str, list[str]]:
@@ -57,8 +58,13 @@ def candidates(name: str) -> tuple[str, list[str]]:
             *folders, last = path[len(root) :].strip(os.sep).split(os.sep)
             is_passed_over = _NOT_DATA.fullmatch(last) and not is_asked_for
             if not (is_passed_over or any(each.startswith("_") and each not in name for each in folders)):
-                found += _files_in(path, frozenset()) if os.path.isdir(path) else [path]
-    return root, sorted(set(found), key=lambda path: path.split(os.sep))
+                if os.path.isfile(path):
+                    found.append(path)
+                elif os.path.isdir(path):
+                    found += _files_in(path, frozenset())
+                else:
+                    require_file(path)
+    return root, sorted(set(found), key=lambda path: path.replace(os.sep, "\0"))
 
 
 def _files_in(folder: str, parents: frozenset[str]) -> Iterator[str]:
@@ -71,9 +77,11 @@ def _files_in(folder: str, parents: frozenset[str]) -> Iterator[str]:
         if entry.is_dir():
             if not entry.name.startswith((".", "_")):
                 yield from _files_in(entry.path, parents | {real})
-        # A link to a missing file is kept, so that the shard is missed aloud.
-        elif (entry.is_file() or entry.is_symlink()) and not _NOT_DATA.fullmatch(entry.name):
-            yield entry.path
+        elif not _NOT_DATA.fullmatch(entry.name):
+            if entry.is_file():
+                yield entry.path
+            else:
+                require_file(entry.path)  # A link to a missing shard must not go unnoticed.
 
 
 def _of_the_kind_asked_for(name: str, paths: list[str], options: TextOptions) -> list[str]:

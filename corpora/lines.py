@@ -50,6 +50,11 @@ def read_lines(
     A file that is said to be UTF-8 is not checked: call `Block.checked`. A line of more than `longest` bytes raises
     `LongLineError`, and is never held. A NUL near the start raises unless `allow_nul`, and UTF-16 does even so.
     """
+    whole = source.whole() if encoding == "utf-8" else None
+    if whole and len(whole) <= (longest or MAX_LINE_BYTES) and whole.endswith(b"\n") and b"\0" not in whole:
+        # A small file needs none of the steps below.
+        yield Block(source.read(len(whole)).removeprefix(codecs.BOM_UTF8), source.name, 1)
+        return
     line = 1
     partial: list[bytes] = []
     partial_size = 0

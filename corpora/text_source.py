@@ -10,12 +10,12 @@ from ..runtime.errors import NgramkitError, UsageError, warn
 from ..runtime.inputs import require_file
 from ..runtime.outputs import PathName, suffixes
 from ..runtime.progress import progress
-from . import lines
-from .blocks import Block, joined_blocks
+from .blocks import Block
 from .data_files import candidates, data_files, is_collection
 from .framing import Framing
 from .mistakes import START_BYTES, warn_of_text, warn_of_word_list
-from .readers.base import WORD_LIST, FilePart, LineBatch, RecordBatch, TextOptions
+from .readers.base import WORD_LIST, FilePart, LineBatch, Reader, RecordBatch, TextOptions
+from .readers.bundles import bundled, joined_sentences
 from .readers.python_values import PythonText, python_text, sentence_batches
 from .readers.table import format_of, reader_for
 
@@ -128,9 +128,12 @@ class TextSource:
 
         `action` labels the progress bar. Small files share a block, whose `origins` tell them apart.
         """
-        blocks = (records.sentences() if records else None for records in self.records(action))
-        blocks = (block for block in blocks if block is None or block.size)
-        return joined_blocks(blocks, lines.BLOCK_BYTES) if self.files[1:] else blocks
+        for bundle in self.bundles(action):
+            yield from [None] if bundle is None else joined_sentences(bundle)
+
+    def bundles(self, action: str | None) -> Iterator[list[RecordBatch] | None]:
+        """Yield the batches of `records` in lists. Those of small files share one, to be parsed together."""
+        return bundled(self.records(action), lambda batch: batch, joins=len(self.files) > 1)
 
     def records(self, action: str | None) -> Iterator[RecordBatch | None]:
         """Yield the records as they are stored, for a caller that copies them or skips the bad ones."""
@@ -145,11 +148,14 @@ class TextSource:
             yield records
 
     def _read_files(self, action: str | None) -> Iterator[RecordBatch | None]:
-        require_files(self.paths)
+        require_files(part.path for part in self.files if not part.is_listed)
+        readers: dict[str, Reader] = {}
         by_file = action if len(self.files) > _FEW_FILES else None
         with progress(by_file, len(self.files), " files") as advance:
             for part in self.files:
-                yield from reader_for(part, self.options).read(part, None if by_file else action)
+                if (key := format_of(part, self.options)) not in readers:
+                    readers[key] = reader_for(part, self.options)
+                yield from readers[key].read(part, None if by_file else action)
                 advance(1)
 
     def load_readers(self) -> None:

@@ -89,6 +89,10 @@ class InputFile:
             return head
         return self._read_stream(size)
 
+    def whole(self) -> bytes | None:
+        """Return all the bytes, if they are so few that they were read on opening. `read` still gives them."""
+        return self._head if self._at_end else None
+
     def may_wait(self) -> bool:
         """Return whether the next read could block, as one from a terminal or an idle pipe does."""
         if self._regular or self._head:

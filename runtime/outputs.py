@@ -9,6 +9,7 @@ import stat
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import BinaryIO
 
 from .compression import compressing
@@ -27,7 +28,12 @@ def is_standard_output(path: PathName) -> bool:
 
 def suffixes(path: PathName) -> tuple[str, str]:
     """Return the endings that give a file's format and its compression, such as ('.arpa', '.gz')."""
-    stem, last = os.path.splitext(os.fspath(path).lower())
+    return _suffixes(os.fspath(path))
+
+
+@lru_cache(maxsize=16)  # Each step of opening a file asks again.
+def _suffixes(name: str) -> tuple[str, str]:
+    stem, last = os.path.splitext(name.lower())
     return (os.path.splitext(stem)[1], last) if last in _COMPRESSIONS else (last, "")
 
 
@@ -37,7 +43,7 @@ def check_output(path: PathName, inputs: Sequence[PathName | None] = (), guard_p
     With `guard_prose`, a .txt file that looks like a corpus is not replaced either.
     """
     name = os.fspath(path)
-    for source in filter(None, inputs):
+    for source in filter(None, inputs) if is_standard_output(name) or os.path.exists(name) else ():
         with suppress(OSError):
             target = os.stat(1 if is_standard_output(name) else name)
             if stat.S_ISREG(target.st_mode) and os.path.samestat(target, os.stat(0 if source == "-" else source)):

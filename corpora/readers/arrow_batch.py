@@ -1,7 +1,7 @@
 """Rows in Arrow's memory format, whether from a file or from Python. Their buffers are read where they lie."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,16 @@ class ArrowBatch(RecordBatch):
     @property
     def size(self) -> int:
         return int(self.table.get_total_buffer_size())
+
+    @property
+    def form(self) -> object:
+        return self.table.schema
+
+    def followed_by(self, others: Sequence["ArrowBatch"]) -> "ArrowBatch | None":
+        try:
+            return replace(self, table=pa.concat_batches([each.table for each in (self, *others)]))
+        except pa.ArrowException:  # Such as dictionaries that together have too many values for their type.
+            return None
 
     def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
         table = self.taken(rows)
@@ -82,7 +92,8 @@ def arrow_batches(tables: Iterable[Any], source: str, first: int, options: TextO
     """Cut `pyarrow.RecordBatch`es into batches of about a block each."""
 
     def cut(table: Any) -> Iterator[Any]:
-        size = table.nbytes
+        size = table.get_total_buffer_size()
+        size = table.nbytes if size > lines.BLOCK_BYTES else size  # That is slower, but counts only a slice's own part.
         # A slice still counts all of a dictionary, or of the buffers that views point into.
         if size > 2 * lines.BLOCK_BYTES and table.slice(0, 0).nbytes < size // 2 and table.num_rows > 1:
             step = max(min(table.num_rows * lines.BLOCK_BYTES // size, table.num_rows // 2), 1)

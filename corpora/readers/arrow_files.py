@@ -13,7 +13,7 @@ from ...runtime.outputs import suffixes
 from ...runtime.progress import progress
 from .. import lines
 from .arrow_batch import arrow_batches, check_schema, pa
-from .base import FilePart, Reader, RecordBatch
+from .base import FilePart, Reader, RecordBatch, TextOptions
 
 #: A dictionary's encoding hides the size of the strings in it, so a batch's rows are limited too.
 _MOST_ROWS = 1 << 14
@@ -34,7 +34,7 @@ class _TableReader(Reader):
     def _opened(self, part: FilePart) -> Iterator[Any]:
         """Open the file for pyarrow. A pipe, or a file that was compressed as a whole, is first read into memory."""
         try:
-            if os.path.isfile(part.path) and not suffixes(part.name)[1]:
+            if (part.is_listed or os.path.isfile(part.path)) and not suffixes(part.name)[1]:
                 with pa.OSFile(os.fsencode(part.path)) as file:
                     yield file
             else:
@@ -60,22 +60,32 @@ class Parquet(_TableReader):
 
     kind = PARQUET
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, options: TextOptions) -> None:
+        super().__init__(options)
         import pyarrow.parquet
 
         self._library = pyarrow.parquet
+        self._columns = None if options.all_columns else list(dict.fromkeys(options.needed_fields))
+        #: The last schema that passed. A data set's shards share one.
+        self._checked: Any = None
 
     def read(self, part: FilePart, action: str | None) -> Iterator[RecordBatch | None]:
         options, first = self.options, part.first_line
-        with self._parquet(part) as file:
-            check_schema(file.schema_arrow, part.name, options)
-            columns = None if options.all_columns else list(dict.fromkeys(options.needed_fields))
+        with self._opened(part) as stored:
+            file = self._parsed(stored)
+            schema = file.schema_arrow
+            if self._checked is None or schema != self._checked:
+                check_schema(schema, part.name, options)
+                self._checked = schema
+            if part.stop is None and stored.size() <= lines.BLOCK_BYTES >> 5:  # Planning would cost more than reading.
+                tables = file.iter_batches(_MOST_ROWS, None, self._columns, use_threads=False)
+                yield from arrow_batches(tables, part.name, first, options)
+                return
             groups = {i: file.metadata.row_group(i) for i in range(file.num_row_groups)[part.start : part.stop]}
             with progress(action, sum(each.num_rows for each in groups.values()), " rows") as advance:
                 for i, group in groups.items():
-                    rows = min(1 + group.num_rows * lines.BLOCK_BYTES // self._size(group), _MOST_ROWS)
-                    tables = file.iter_batches(rows, [i], columns, use_threads=False)
+                    rows = min(1 + group.num_rows * lines.BLOCK_BYTES // self._size(group), group.num_rows, _MOST_ROWS)
+                    tables = file.iter_batches(rows, [i], self._columns, use_threads=False) if rows > 0 else ()
                     for batch in arrow_batches(tables, part.name, first, options):
                         yield batch
                         advance(batch.count)
@@ -110,11 +120,12 @@ class Parquet(_TableReader):
 
     @contextmanager
     def _parquet(self, part: FilePart) -> Iterator[Any]:
-        # With a buffer, pages are read as they are needed. Without one, a row group's whole column is.
-        with self._opened(part) as file:
-            yield self._library.ParquetFile(
-                file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
-            )
+        with self._opened(part) as stored:
+            yield self._parsed(stored)
+
+    def _parsed(self, stored: Any) -> Any:
+        """Return a `ParquetFile`. With a buffer, it reads pages as they are needed, and not a row group's whole column."""
+        return self._library.ParquetFile(stored, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
 
     def _size(self, group: Any) -> int:
         """Return about how many bytes of a row group will be read, when they are not compressed."""

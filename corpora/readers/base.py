@@ -143,6 +143,8 @@ class FilePart(NamedTuple):
     first_line: int = 1
     #: Its path under the folder that it was found in, or else the last part of its name.
     relative: str = ""
+    #: Whether it was found in a folder or by a glob, and so is known to be a plain file.
+    is_listed: bool = False
 
 
 class Documents(NamedTuple):
@@ -198,6 +200,18 @@ class RecordBatch(ABC):
     @property
     def size(self) -> int | None:
         """About how many bytes the records take, if that is known."""
+        return None
+
+    @property
+    def form(self) -> object:
+        """What batches of this class must have in common to be joined."""
+        return None
+
+    def followed_by(self, others: Sequence[Any]) -> "RecordBatch | None":
+        """Return one batch with these records and those of `others`, which have the same class and `form`.
+
+        With None, they are not joined.
+        """
         return None
 
     def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
@@ -273,6 +287,10 @@ class LineBatch(RecordBatch):
     @property
     def size(self) -> int:
         return len(self.block.text)
+
+    def followed_by(self, others: Sequence["LineBatch"]) -> "LineBatch":
+        text = b"".join(each.block.text for each in (self, *others))
+        return dataclasses.replace(self, block=self.block._replace(text=text))
 
     def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
         """Return each line as a bare string. A caller reads lines of JSON itself."""

@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -45,6 +45,17 @@ class CsvBatch(RecordBatch):
     @property
     def size(self) -> int:
         return sum(map(len, self.rows))
+
+    @property
+    def form(self) -> object:
+        return self.columns
+
+    def followed_by(self, others: Sequence["CsvBatch"]) -> "CsvBatch | None":
+        run = (self, *others)
+        if any(each.faults for each in run):
+            return None
+        rows, cells = [row for each in run for row in each.rows], [row for each in run for row in each.cells]
+        return replace(self, rows=rows, cells=cells)
 
     def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
         if len(set(self.columns)) < len(self.columns):

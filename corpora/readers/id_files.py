@@ -3,13 +3,13 @@
 import io
 import math
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.arrays import Array, Int64s
+from ...runtime.arrays import Array, Int64s, offsets_of
 from ...runtime.errors import NgramkitError, UsageError, error_at, setting, warn
 from ...runtime.file_kinds import NUMPY, ZEROS
 from ...runtime.inputs import InputFile, reading
@@ -38,6 +38,15 @@ class IdBatch(RecordBatch):
     @property
     def size(self) -> int:
         return self.values.nbytes
+
+    @property
+    def form(self) -> object:
+        return self.values.dtype
+
+    def followed_by(self, others: Sequence["IdBatch"]) -> "IdBatch":
+        run = (self, *others)
+        starts = offsets_of(np.concatenate([np.diff(each.starts) for each in run]))
+        return replace(self, values=np.concatenate([each.values for each in run]), starts=starts)
 
     def as_dicts(self, rows: Int64s) -> list[dict[str, Any]]:
         return [{"input_ids": self.values[self.starts[row] : self.starts[row + 1]].tolist()} for row in rows.tolist()]

@@ -110,7 +110,10 @@ def python_text(text: Any, options: TextOptions) -> PythonText | list[Any]:
         return PythonText(text, _arrow_column_batches)
     if is_table(text) or (_library(text) == "pyarrow" and hasattr(text, "schema")):
         return _table(text, options)
-    if isinstance(text, Mapping) and options.field is not None and _library(text) != "datasets.splits":
+    if _library(text) == "datasets" and isinstance(text, dict):
+        splits = ", ".join(quoted(str(each)) for each in text)
+        raise NgramkitError(f"the text cannot be a {type(text).__name__}: pass one of its splits ({splits})")
+    if isinstance(text, Mapping) and options.field is not None:
         return PythonText(_rows_of(text, options), _value_batches)
     items = iterate_text(text.to_pylist() if _library(text) == "pyarrow" and hasattr(text, "type") else text)
     is_column = _library(text) in ("pandas", "polars", "datasets") and hasattr(text, "__getitem__")
@@ -203,7 +206,8 @@ def _table(table: Any, options: TextOptions) -> PythonText:
     is_stored = library == "datasets" and hasattr(table, "data") and table.format["type"] != "custom"
     if is_stored or (library != "datasets" and hasattr(table, "__arrow_c_stream__")):
         return PythonText(table, _arrow_table_batches)
-    return PythonText(table, _value_batches)
+    is_streamed = library == "datasets" and not hasattr(table, "data")
+    return PythonText(table.with_format(None) if is_streamed else table, _value_batches)
 
 
 def _frame_batches(frame: Any, options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
@@ -282,9 +286,8 @@ def _without_fields(text: Any, options: TextOptions) -> Any:
 
 
 def _library(value: object) -> str:
-    """Return the package that an object's class comes from. A dict of a data set's splits is told apart."""
-    package = type(value).__module__.partition(".")[0]
-    return "datasets.splits" if package == "datasets" and "DatasetDict" in type(value).__name__ else package
+    """Return the package that an object's class comes from."""
+    return type(value).__module__.partition(".")[0]
 
 
 def _holds_lists_of_strings(kind: Any) -> bool:

@@ -31,13 +31,13 @@ INPUT_FORMATS = {
     "arrow": InputFormat("arrow_files", "Arrow", (".arrow", ".arrows", ".feather", ".ipc")),
     "ids": InputFormat("id_files", "IdFile", (".npy",)),
 }
+_BY_SUFFIX = {suffix: key for key, each in INPUT_FORMATS.items() for suffix in each.suffixes}
 _BY_CONTENT = {PARQUET: "parquet", ARROW: "arrow", NUMPY: "ids"}
 
 
 def format_named(name: str) -> str | None:
     """Return the format that a file's ending stands for, if any."""
-    suffix = suffixes(name)[0]
-    return next((key for key, each in INPUT_FORMATS.items() if suffix in each.suffixes), None)
+    return _BY_SUFFIX.get(suffixes(name)[0])
 
 
 def format_of(part: FilePart, options: TextOptions) -> str:

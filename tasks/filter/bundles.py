@@ -1,24 +1,16 @@
 """Take batches of records to the threads, in bundles if they are small: each step has a fixed cost per call."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-import numpy as np
-
-from ...corpora import lines
-from ...corpora.blocks import joined_blocks
-from ...corpora.readers.base import Documents, LineBatch, RecordBatch
+from ...corpora.readers.base import RecordBatch
+from ...corpora.readers.bundles import bundled
 from ...runtime.errors import NgramkitError
 from ...runtime.threads import ordered_map
 from .verdicts import Verdicts
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-#: What a batch adds to a bundle's size beyond its records, so that a bundle of nearly empty files has an end.
-_BATCH_BYTES = 1 << 11
 
 
 def map_bundles(
@@ -31,42 +23,8 @@ def map_bundles(
 
     Without `joins`, each item is a bundle. A None says that the next item may be slow to come, as for `ordered_map`.
     """
-
-    def bundles() -> Iterator[list[T] | None]:
-        bundle, size = list[T](), 0
-        for item in items:
-            if item is not None:
-                bundle.append(item)
-                own = batch.size if (batch := batch_of(item)) else 0
-                size += lines.BLOCK_BYTES if own is None else own + _BATCH_BYTES
-            if bundle and (item is None or not joins or 2 * size >= lines.BLOCK_BYTES):
-                yield bundle
-                bundle, size = [], 0
-            if item is None:
-                yield None
-        if bundle:
-            yield bundle
-
-    for results in ordered_map(lambda bundle: list(work(bundle)), bundles()):
+    for results in ordered_map(lambda bundle: list(work(bundle)), bundled(items, batch_of, joins)):
         yield from results
-
-
-def joined_documents(batches: Sequence[RecordBatch]) -> Iterator[Documents]:
-    """Yield the documents of some batches in order, and in as few blocks as their forms allow."""
-    first = batches[0]
-    if len(batches) == 1:
-        yield first.documents()
-        return
-    alike = [each for each in batches if isinstance(each, LineBatch) and type(each) is type(first)]
-    if len(alike) == len(batches):  # Lines can be joined before they are parsed.
-        text = b"".join(each.block.text for each in alike)
-        yield replace(alike[0], block=alike[0].block._replace(text=text)).documents()
-        return
-    parts = [each.documents() for each in batches]
-    statuses, end = np.concatenate([part.statuses for part in parts]), 0
-    for block in filter(None, joined_blocks((part.block for part in parts), sys.maxsize)):
-        assert block.documents is not None
-        yield Documents(block, statuses[end : (end := end + len(block.documents) - 1)])
 
 
 def paired(

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...corpora.framing import Framing
 from ...corpora.readers.base import BLANK, GOOD, MARKED, TAKEN, Documents, RecordBatch
+from ...corpora.readers.bundles import map_joined
 from ...runtime.arrays import Bools, Bytes
 from ...runtime.errors import NgramkitError
-from .bundles import joined_documents
 from .scores import RecordScorer, RecordScores
 from .verdicts import (
     BAD,
@@ -89,7 +89,9 @@ class RecordJudge:
 
     def __call__(self, batches: Sequence[RecordBatch]) -> list[Judged]:
         """Judge some batches together, which saves time if they are small, and return the result for each."""
-        parts = [self._judge(each, batches[0].options.framing) for each in joined_documents(batches)]
+        parts = [
+            part for part, _ in map_joined(lambda each: self._judge(each.documents(), each.options.framing), batches)
+        ]
         verdicts = np.concatenate([part.verdicts for part in parts])
         statuses = np.concatenate([part.statuses for part in parts])
         words, oovs = sum(part.words for part in parts), sum(part.oovs for part in parts)

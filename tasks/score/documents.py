@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...corpora.readers.base import BLANK, NULL, RecordBatch
+from ...corpora.readers.bundles import map_joined
 from ...corpora.text_source import TextSource
 from ...models.protocol import Scorer, require_scorer
 from ...runtime.arrays import Array, Bools, Float64s, Int32s, Int64s, offsets_of
@@ -65,7 +66,8 @@ def scored_documents(
         return int(sums.words.sum()), int(sums.oovs.sum()), finish(documents)
 
     words = oovs = 0
-    for batch_words, batch_oovs, result in ordered_map(scored, text.records("scoring")):
-        words, oovs = words + batch_words, oovs + batch_oovs
-        yield result
+    for results in ordered_map(lambda bundle: map_joined(scored, bundle), text.bundles("scoring")):
+        for (batch_words, batch_oovs, result), _ in results:
+            words, oovs = words + batch_words, oovs + batch_oovs
+            yield result
     warn_of_oovs(words, oovs)
