@@ -265,6 +265,24 @@ def test_a_fault_in_one_of_many_small_files_names_it(model):
         ngramkit.train("texts")
 
 
+@pytest.mark.parametrize("ending", ["jsonl", "parquet", "csv"])
+def test_small_shards_are_parsed_together_and_a_fault_names_its_own(ending, model):
+    for i, row in enumerate(ROWS):
+        write(f"data/{i}.{ending}", [row, row])
+    (block,) = TextSource.of("data", TextOptions(field="text")).blocks(None)
+    assert block.place(int(block.documents[5])) == (f"data/2.{ending}", 2)
+    scores = ngramkit.score(model, "data", field="text", id_field="id")
+    assert scores.nll.tolist() == ngramkit.score(model, ROWS, field="text").nll.repeat(2).tolist()
+    assert scores.ids[::2] == [row["id"] for row in ROWS]
+    for i in range(3):
+        write(f"bad/{i}.{ending}", [{"text": each} for each in ("a", "b" * 2**20 + "b" if i == 2 else "c")])
+    with pytest.raises(NgramkitError, match=rf"^bad/2\.{ending}, (line|row) 2: a token is over the limit"):
+        ngramkit.train("bad", field="text")
+    write(f"data/3.{ending}", [{"text": "a"}])
+    with pytest.raises(NgramkitError, match=rf"data/3\.{ending}.* has no field 'id'"):
+        ngramkit.score(model, "data", field="text", id_field="id")
+
+
 @pytest.mark.parametrize("tokenizer", ["whitespace", "words", "chars"])
 def test_markers_in_a_document_never_stop_a_run(tokenizer):
     rng = random.Random(1)

@@ -54,6 +54,10 @@ FORMS = {
     "npy without a header": lambda: (saved("a.npy", FLAT.tobytes()), {"eod_id": EOD, "dtype": np.uint16}),
     "bin": lambda: (saved("a.bin", FLAT[:-1].tobytes()), {"eod_id": EOD, "dtype": "uint16"}),
     "bin.gz": lambda: (saved("a.bin.gz", gzip.compress(FLAT.tobytes())), {"eod_id": EOD, "dtype": "uint16"}),
+    "folder": lambda: (
+        [Path(saved(f"{i}.npy", np.array([*each, EOD]))) for i, each in enumerate(LISTS)],
+        {"eod_id": EOD},
+    ),
     **{ending: column(ending) for ending in NESTING},
 }
 

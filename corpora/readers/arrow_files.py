@@ -77,8 +77,8 @@ class Parquet(_TableReader):
             if self._checked is None or schema != self._checked:
                 check_schema(schema, part.name, options)
                 self._checked = schema
-            if part.stop is None and stored.size() <= lines.BLOCK_BYTES >> 5:  # Planning would cost more than reading.
-                tables = file.iter_batches(_MOST_ROWS, None, self._columns, use_threads=False)
+            if stored.size() <= lines.BLOCK_BYTES >> 5 and file.num_row_groups == 1:  # Too small to need a plan.
+                tables = file.iter_batches(_MOST_ROWS, [0], self._columns, use_threads=False)
                 yield from arrow_batches(tables, part.name, first, options)
                 return
             groups = {i: file.metadata.row_group(i) for i in range(file.num_row_groups)[part.start : part.stop]}
@@ -124,7 +124,7 @@ class Parquet(_TableReader):
             yield self._parsed(stored)
 
     def _parsed(self, stored: Any) -> Any:
-        """Return a `ParquetFile`. With a buffer, it reads pages as they are needed, and not a row group's whole column."""
+        """Return a `ParquetFile`. With a buffer, it reads a page at a time, and not a whole column."""
         return self._library.ParquetFile(stored, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
 
     def _size(self, group: Any) -> int:
