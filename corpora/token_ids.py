@@ -1,6 +1,6 @@
 """Give token ids their words: the pieces of a subword tokenizer, or else their own digits."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,8 @@ def spelt_ids(block: Block, ids: Int32s, tokenizer: Tokenizer) -> tuple[Spans, I
 def _numbered(ids: Int32s, is_added: Bools) -> _Numbered:
     """Number the distinct ids. Those that are marked in `is_added` are dropped from both ends of each line."""
     top, most = int(ids.max(initial=0)) + 1, 4 * len(ids) + (1 << 18)
-    out = _Numbered(*np.empty((2, len(ids)), np.int32), np.zeros(np.count_nonzero(ids == LINE_END) + 1, np.int32))
+    distinct, places = np.empty((2, len(ids)), np.int32)
+    out = _Numbered(distinct, places, np.zeros(np.count_nonzero(ids == LINE_END) + 1, np.int32))
     count = _number(ids, is_added, np.zeros(min(top, most), np.int32), top > most, out)
     return _Numbered(out.distinct[:count], out.places[: out.lines[-1]], out.lines)
 
@@ -58,7 +59,7 @@ def split_at_line_breaks(block: Block, ids: Int32s, table: IdTable) -> Block:
         return block
     sizes, starts = np.ones((2, len(table.is_known) + 1), np.int64)  # The last is that of LINE_END.
     sizes[breaks] = list(map(len, table.line_breaks.values()))
-    replacements = [np.arange(LINE_END, len(table.is_known)), *table.line_breaks.values()]
+    replacements: list[Any] = [np.arange(LINE_END, len(table.is_known)), *table.line_breaks.values()]
     starts[:-1], starts[-1] = np.arange(1, len(starts)), 0
     starts[breaks] = len(starts) + np.cumsum(sizes[breaks]) - sizes[breaks]
     counts = sizes[ids]

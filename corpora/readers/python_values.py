@@ -105,7 +105,8 @@ class ValueBatch(RecordBatch):
 def python_text(text: Any, options: TextOptions) -> PythonText | list[Any]:
     """Return the way to read an object, or its items if it turns out to list files. This may take its first items."""
     if isinstance(text, np.ndarray) and text.dtype.kind in "iu":
-        return _without_fields(PythonText(text, _array_batches), options)
+        _refuse_fields(options)
+        return PythonText(text, _array_batches)
     if _library(text) == "pyarrow" and hasattr(text, "type") and not _holds_lists_of_strings(text.type):
         return PythonText(text, _arrow_column_batches)
     if is_table(text) or (_library(text) == "pyarrow" and hasattr(text, "schema")):
@@ -128,10 +129,9 @@ def python_text(text: Any, options: TextOptions) -> PythonText | list[Any]:
     given = text if isinstance(text, list | tuple) else chain(head, items)
     if isinstance(sample, Mapping) and options.field is not None:
         return PythonText(given, _value_batches)
-    if isinstance(sample, Integral) and not isinstance(sample, bool):
-        return _without_fields(PythonText(given, _flat_batches), options)
-    if _are_ids(sample):
-        return _without_fields(PythonText(given, _value_batches), options)
+    if _are_ids(sample) or (isinstance(sample, Integral) and not isinstance(sample, bool)):
+        _refuse_fields(options)
+        return PythonText(given, _flat_batches if isinstance(sample, Integral) else _value_batches)
     if is_column and options.field is None and (isinstance(sample, str) or _is_null(sample)):
         return PythonText(given, _value_batches)
     if given is text and head and all(isinstance(each, str) and os.path.isfile(each) for each in text):
@@ -227,6 +227,7 @@ def _frame_batches(frame: Any, options: TextOptions, action: str | None) -> Iter
 def _arrow_table_batches(table: Any, options: TextOptions, action: str | None) -> Iterator[RecordBatch]:
     from .arrow_batch import arrow_batches, check_schema, pa
 
+    pieces: Iterable[Any]
     if _library(table) == "datasets":
         columns = check_schema(table.data.schema, "the data set", options)
         table = table if options.all_columns else table.select_columns(columns)
@@ -252,7 +253,7 @@ def _arrow_column_batches(column: Any, options: TextOptions, action: str | None)
         names = [each.name for each in column.type]
         pieces = (pa.RecordBatch.from_arrays(each.flatten(), names) for each in chunks)
         return _arrow_table_batches(pa.RecordBatchReader.from_batches(pa.schema(column.type), pieces), options, action)
-    _without_fields(None, options)
+    _refuse_fields(options)
     check_type(column.type, "the column")
     tables = (pa.RecordBatch.from_arrays([each], ["text"]) for each in chunks)
     return arrow_batches(tables, "the column", 1, options.without_fields())
@@ -278,11 +279,10 @@ def _zipped(columns: Mapping[Any, list[Any]]) -> Iterator[dict[Any, Any]]:
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _without_fields(text: Any, options: TextOptions) -> Any:
-    """Return `text`, or raise if a field was asked of it."""
+def _refuse_fields(options: TextOptions) -> None:
+    """Raise if a field is asked of what has none."""
     if options.field is not None and not options.may_be_plain:
         raise NgramkitError(f"a bare column or a list of token ids has no fields: drop {setting('field')}")
-    return text
 
 
 def _library(value: object) -> str:
@@ -325,7 +325,7 @@ def _size(value: Any) -> int:
     """Return about how many bytes a document takes."""
     if isinstance(value, str):
         return len(value)
-    return 4 * len(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else 0
+    return 4 * len(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0 else 0
 
 
 def _values(values: list[Any]) -> FieldValues:

@@ -55,7 +55,7 @@ def scored_documents(
         counted[offsets[:-1][~rows | (statuses == NULL)]] = False
 
         def added(values: Array) -> Array:
-            return np.add.reduceat(np.where(counted, values, 0), offsets[:-1])[rows]
+            return np.add.reduceat(np.where(counted, values, 0), offsets[:-1]).compress(rows)
 
         nll, identifiers = added(sums.nll), None
         nll[statuses[rows] == NULL] = np.nan
