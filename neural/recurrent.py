@@ -59,13 +59,9 @@ class Recurrent(Body, Stochastic):
     def _run_on_cudnn(self, x: Tensor, hidden: Carry, weights: list[Tensor]) -> tuple[Tensor, ...]:
         """Run one layer with its weights in one block of memory, as cuDNN wants them.
 
-        Autocast would use float16 here, in which small gradients vanish.
+        It computes in 32 bits: autocast may choose float16 for cuDNN, in which small gradients vanish.
         """
-        dtype = torch.float32
-        parts = (
-            torch.cat([each.flatten() for each in weights]).to(dtype).split_with_sizes([*map(Tensor.numel, weights)])
-        )
+        parts = torch.cat([each.flatten() for each in weights]).split_with_sizes([each.numel() for each in weights])
+        joined = [part.view_as(each) for part, each in zip(parts, weights, strict=True)]
         with torch.autocast("cuda", enabled=False):
-            return self.run_layers(
-                x.to(dtype), [each.to(dtype) for each in hidden], [*map(Tensor.view_as, parts, weights)]
-            )
+            return self.run_layers(x.float(), hidden, joined)

@@ -95,6 +95,27 @@ def one_torch_thread(monkeypatch):
 
 
 @pytest.fixture
+def train_interrupted(monkeypatch):
+    """Train a network, and stop it early in its second epoch, which leaves the checkpoint `c`."""
+    from ngramkit.training import network_trainer as trainer
+
+    step = trainer.Trainer._step
+
+    def interrupted(self, run, *rest):
+        if run.step == self._batches.steps + 2:
+            raise KeyboardInterrupt
+        step(self, run, *rest)
+
+    def train(text, **settings):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
+            patch.setattr(trainer.Trainer, "_step", interrupted)
+            ngramkit.train(text, checkpoint="c", **settings)
+
+    return train
+
+
+@pytest.fixture
 def partitioned(monkeypatch):
     """Within the block, no job fits in memory, and partitions hold about this many tokens."""
 

@@ -186,20 +186,10 @@ def test_held_out_documents_are_cut_only_where_they_are_long():
     assert in_stretches(corpus, 10).documents.sentences.tolist() == [0, 3, 5, 7]
 
 
-def test_a_resumed_run_equals_an_unbroken_one(monkeypatch):
+def test_a_resumed_run_equals_an_unbroken_one(train_interrupted):
     settings = TINY | {"arch": "rmn", "layers": 2, "weight_dropout": 0.2, "embedding_dropout": 0.1, "average": 0.5}
-    expected, step = ngramkit.train(TRAIN, dev=DEV, **settings), trainer.Trainer._step
-
-    def interrupted(self, run, *rest):
-        if run.step == self._batches.steps + 2:
-            raise KeyboardInterrupt
-        step(self, run, *rest)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
-        patch.setattr(trainer.Trainer, "_step", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            ngramkit.train(TRAIN, dev=DEV, checkpoint="c", **settings)
+    expected = ngramkit.train(TRAIN, dev=DEV, **settings)
+    train_interrupted(TRAIN, dev=DEV, **settings)
     with pytest.raises(NgramkitError, match="differs in its average"):
         ngramkit.train(TRAIN, dev=DEV, checkpoint="c", **settings | {"average": 0})
     with pytest.raises(NgramkitError, match="differs in its text"):
@@ -235,6 +225,16 @@ def test_weight_dropout_drops_only_recurrent_weights():
     ours.read(torch.tensor([[3, 4, 5]]), ours.blank_carry(1))[0].square()[..., 0].sum().backward()
     shares = [(each.grad == 0).float().mean() for each in ours.body.cells.parameters()]
     assert shares == pytest.approx([0, 0.25, 0, 0], abs=0.05)
+
+
+@pytest.mark.parametrize("arch", ["lstm", "gru"])
+def test_weights_laid_out_for_cudnn_give_the_same_outputs_and_gradients(arch):
+    ours, results = network.Network(Shape(arch, 8, 1), 9).initialize(0).body, []
+    x, hidden, matrices = torch.rand(5, 1, 8), [torch.rand(1, 1, 8) for _ in ours.carried], ours._weights(slice(0, 1))
+    for run_layer in (ours.run_layers, ours._run_on_cudnn):
+        output = run_layer(x, hidden, matrices)[0]
+        results.append(torch.cat([each.flatten() for each in (output, *torch.autograd.grad(output.sum(), matrices))]))
+    assert torch.allclose(*results)
 
 
 @pytest.mark.parametrize("change", [{"optimizer": "muon"}, {"weight_dropout": 0.5}, {"embedding_dropout": 0.5}])

@@ -12,7 +12,6 @@ from click.testing import CliRunner
 import ngramkit
 from ngramkit.cli.main import main
 from ngramkit.neural.settings import ARCHITECTURES
-from ngramkit.training import network_trainer as trainer
 
 DEVICE = os.environ.get("DEVICE", "cuda")
 TEXT = [f"open{i} a b close{i}" for i in random.Random(0).choices(range(4), k=400)]
@@ -39,20 +38,10 @@ def test_a_network_learns_there_and_scores_as_on_the_cpu(arch, across_lines):
 
 
 @pytest.mark.parametrize("resumed_on", [DEVICE, "cpu"])
-def test_a_run_resumes_on_either_device(resumed_on, monkeypatch):
+def test_a_run_resumes_on_either_device(resumed_on, train_interrupted):
     settings = TINY | {"arch": "rmn", "across_lines": True, "weight_dropout": 0.1, "average": 0.2, "dev": TEXT}
-    expected, step = ngramkit.train(TEXT, **settings).describe()["dev_perplexities"], trainer.Trainer._step
-
-    def interrupted(self, run, *rest):
-        if run.step == self._batches.steps + 2:
-            raise KeyboardInterrupt
-        step(self, run, *rest)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
-        patch.setattr(trainer.Trainer, "_step", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            ngramkit.train(TEXT, checkpoint="c", **settings)
+    expected = ngramkit.train(TEXT, **settings).describe()["dev_perplexities"]
+    train_interrupted(TEXT, **settings)
     found = ngramkit.train(TEXT, checkpoint="c", **settings | {"device": resumed_on}).describe()["dev_perplexities"]
     assert found == pytest.approx(expected, rel=0.01 if resumed_on == DEVICE else 0.2)  # Each draws its own dropout.
 
