@@ -7,13 +7,13 @@ import numpy as np
 
 from ..corpora.wordtable import BOS, EOS
 from ..ngram.backoff_weights import ARPA_ZERO, pruned_tables, remainders, row_masses, warn_if_mass_is_missing
+from ..ngram.pruning_costs import costliest, raise_to_dependents
 from ..ngram.row_arithmetic import by_entry, from_log10, row_sums
 from ..ngram.storage.interleaved import InterleavedStorage
 from ..ngram.table_edits import renumbered
 from ..ngram.tables import Table
-from ..ngram.trie import parents_of
 from ..ngram.trie_index import suffixes_of
-from ..runtime.arrays import Bools, Float64s, Int32s
+from ..runtime.arrays import Float64s, Int32s
 from ..runtime.errors import NgramkitError, UsageError, either, require_positive, setting
 from ..runtime.threads import using_threads
 from .backoff import BackoffModel, require_backoff
@@ -52,7 +52,7 @@ def prune(
         warn_if_mass_is_missing(tables[0], "the model")
         suffixes = suffixes_of(tables)
         costs = _costs(tables, suffixes)
-        kept = _costliest(costs, int(size)) if size else [each >= math.log1p(threshold or 0) for each in costs]
+        kept = costliest(costs, int(size)) if size else [each >= math.log1p(threshold or 0) for each in costs]
         del costs
         tables = renumbered(pruned_tables(tables, suffixes, kept), kept)
         storage = InterleavedStorage.from_tables(tables)
@@ -89,22 +89,5 @@ def _costs(tables: list[Table], suffixes: list[Int32s]) -> list[Float64s]:
             cost = np.nan_to_num(np.maximum(history * (own + others), 0))
         costs.append(np.where((backed_off <= ARPA_ZERO) & (probs > ARPA_ZERO), np.inf, cost))
         history, lower = history * probs, probs
-    for n in range(len(tables) - 1, 1, -1):
-        for parts in (parents_of(tables[n].offsets, 0, len(costs[n])), suffixes[n]):
-            np.maximum.at(costs[n - 1], parts, costs[n])
+    raise_to_dependents(costs, tables, suffixes)
     return costs
-
-
-def _costliest(costs: list[Float64s], size: int) -> list[Bools]:
-    """Mark the `size` costliest n-grams. Ties go to the lower orders, so a kept n-gram keeps its parts."""
-    every = np.concatenate(costs)
-    if size < (needed := np.count_nonzero(every == np.inf)):
-        raise NgramkitError(
-            f"a size of {size:,} is too small: {needed:,} n-grams must stay, as unigrams or as the only source "
-            "of a probability"
-        )
-    dropped = max(len(every) - size, 0)
-    cut = np.partition(every, dropped)[dropped]
-    kept = every > cut
-    kept[np.flatnonzero(every == cut)[: min(size, len(every)) - np.count_nonzero(kept)]] = True
-    return np.split(kept, np.cumsum([len(each) for each in costs[:-1]], dtype=np.int64))
