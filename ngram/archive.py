@@ -128,6 +128,11 @@ class Archive:
         if not holds:
             raise NgramkitError(f"{self.name} is damaged: {fault}")
 
+    def require_version(self, newest: int) -> None:
+        """Raise if the header is that of a kind of model with versions of its own, and of one that is too new."""
+        if self.header["version"] > newest:
+            raise NgramkitError(f"{self.name} holds a {self.header['kind']} model that needs a newer ngramkit")
+
     @contextmanager
     def interpreting(self) -> Iterator[None]:
         """Report a header of the wrong shape as damage, within this block."""

@@ -105,6 +105,13 @@ class Evidence:
         warn(message)
 
 
+class QuietEvidence(Evidence):
+    """Counts of classes. Few of their short n-grams are rare, so fallback discounts are usual, and get no warning."""
+
+    def warn(self, message: str) -> None:
+        pass
+
+
 def tally_extensions(suffixes: Int32s, counts: Int64s, size: int, trusts_totals: bool) -> Int64s:
     """Return what `adjusted` needs for each of `size` n-grams, from the suffixes and counts of longer ones.
 
