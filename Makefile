@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := runtime corpora ngram smoothing neural models shards tasks training compat rasp cli
 KENLM := build/kenlm/bin
 
-.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-pipelines bench-partitions clean
+.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-models bench-pipelines bench-partitions clean
 
 demo: .venv/.core
 	$(BIN)/python docs/demo.py
@@ -53,6 +53,9 @@ bench-partitions: .venv/.dev $(KENLM)/lmplz
 
 bench-neural: .venv/.dev
 	$(BIN)/python -m benchmarks.networks $(or $(PTB),$(error name the corpus: PTB=FOLDER)) $(ARGS)
+
+bench-models: .venv/.dev
+	$(BIN)/python -m benchmarks.count_models $(or $(CORPUS),$(error name the corpus: CORPUS=FOLDER or gcide)) $(ARGS)
 
 clean:
 	rm -rf .venv build *.egg-info

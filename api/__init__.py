@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ngramkit.corpora.corpus import Corpus as Corpus
     from ngramkit.corpora.vocabulary import Vocabulary as Vocabulary
     from ngramkit.models.backoff import BackoffModel as BackoffModel
+    from ngramkit.models.class_model import ClassModel as ClassModel
     from ngramkit.models.editor import edit as edit
     from ngramkit.models.entropy_pruning import prune as prune
     from ngramkit.models.files import convert as convert
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from ngramkit.tasks.score.perplexity import perplexity as perplexity
     from ngramkit.tasks.score.scores import encode as encode
     from ngramkit.tasks.score.scores import score as score
+    from ngramkit.training.classes import classes as classes
     from ngramkit.training.count import count as count
     from ngramkit.training.count import load_counts as load_counts
     from ngramkit.training.sweep import sweep as sweep
@@ -51,6 +53,7 @@ __version__ = VERSION
 
 _HOMES = {
     "BackoffModel": "models.backoff",
+    "ClassModel": "models.class_model",
     "Corpus": "corpora.corpus",
     "Explanation": "tasks.explain.explanation",
     "LanguageModel": "models.protocol",
@@ -61,6 +64,7 @@ _HOMES = {
     "NgramkitWarning": "runtime.errors",
     "Report": "tasks.report.document",
     "Vocabulary": "corpora.vocabulary",
+    "classes": "training.classes",
     "complete": "tasks.predict.completion",
     "convert": "models.files",
     "count": "training.count",

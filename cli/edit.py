@@ -1,4 +1,4 @@
-"""`ngramkit edit`: change a back-off model's words or order."""
+"""`ngramkit edit`: change a model's words, order, lists or cache."""
 
 from typing import Any
 
@@ -16,21 +16,30 @@ from . import options
 )
 @options.order("the model's")
 @click.option("--renormalize", is_flag=True, help="Make every context sum to 1. Adding words does so too.")
+@click.option(
+    "--classes", metavar="FILE", help="New members for a class model's classes: lines of a word and its class."
+)
+@options.stored_cache
+@click.option("--dev", metavar="FILE", help="Held-out text on which to tune the cache.")
 @options.to
 @options.compact
 @options.tokenizer
-@options.encoding
-@options.threads
+@options.documents
+@options.keep_blank_lines
+@options.reading
 def command(model: str, output: str, compact: bool, to: str | None, **settings: Any) -> None:
-    """Drop words, add words or lower the order, without retraining."""
+    """Change a model's words, order, lists or cache, without retraining."""
     from ..models.editor import check_edits, edit
     from ..models.files import load_beside_text
+    from ..models.stored_cache import check_storing_cache
     from ..ngram.formats.table import model_destination
     from ..runtime.threads import using_threads
 
-    check_edits(settings["keep_words"], settings["add_words"], settings["order"], settings["renormalize"])
+    edits = ("keep_words", "add_words", "order", "renormalize", "classes", "cache", "dev")
+    check_edits(*(settings[name] for name in edits))
     destination = model_destination(output, compact, to)
-    options.check_files(settings, [model, settings["keep_words"], settings["add_words"]], output)
+    check_storing_cache(settings["cache"], settings["dev"], destination)
+    options.check_files(settings, [model, *map(settings.get, ("keep_words", "add_words", "classes", "dev"))], output)
     with using_threads(settings.pop("threads")):
         edit(load_beside_text(model, settings["encoding"], **options.take_tokenizer(settings)), **settings).write(
             destination

@@ -18,7 +18,7 @@ from ..runtime.version import VERSION
 
 #: The commands, under the heading that `--help` lists them by. Each is a module of this folder.
 GROUPS = {
-    "Train": ("train", "count", "sweep"),
+    "Train": ("train", "count", "classes", "sweep"),
     "Evaluate": ("score", "perplexity", "report", "filter"),
     "Predict": ("complete", "generate", "fill", "neighbors"),
     "Inspect and change a model": ("info", "explain", "ngrams", "convert", "mix", "prune", "edit"),

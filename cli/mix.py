@@ -12,6 +12,7 @@ from . import options
 @options.output("A .ngk gets the exact mixture. ARPA (*.arpa, *.arpa.gz or -) and KenLM get a merged back-off model.")
 @click.option("--weights", type=options.Commas(click.FLOAT), help="One for each model, summing to 1.")
 @click.option("--dev", metavar="FILE", help="Held-out text on which to fit the weights.")
+@options.stored_cache
 @options.to
 @options.compact
 @options.networks
@@ -23,11 +24,13 @@ def command(models: tuple[str, ...], output: str, compact: bool, **settings: Any
     """Interpolate models that share a tokenizer."""
     from ..models.files import load_beside_text
     from ..models.mixture_weights import checked_weights, mix
+    from ..models.stored_cache import check_storing_cache
     from ..ngram.formats.table import model_destination
     from ..runtime.threads import using_threads
 
     checked_weights(settings["weights"], len(models), settings["dev"] is not None)
     destination = model_destination(output, compact, settings.pop("to"))
+    check_storing_cache(settings["cache"], settings["dev"], destination)
     options.check_files(settings, [*models, settings["dev"]], output)
     loading = options.take_tokenizer(settings) | options.take_networks(settings)
     with using_threads(settings.pop("threads")):

@@ -145,6 +145,9 @@ keep_blank_lines = click.option("--keep-blank-lines", is_flag=True, help="Read a
 vocab = click.option("--vocab", metavar="FILE", help="The words to know. All others become <unk>.")
 compact = click.option("--compact", is_flag=True, help="Quantise and pack the .ngk, to under a third of the size.")
 fast = click.option("--fast", is_flag=True, help="Add a hash table to the .ngk, for quicker totals of sentences.")
+stored_cache = click.option(
+    "--cache", is_flag=True, help="Tune a cache on --dev, and store its settings for 'perplexity --cache'."
+)
 to = click.option(
     "--to",
     type=click.Choice([each.name for each in MODEL_FORMATS]),

@@ -13,8 +13,10 @@ from .output import print_fields
 @click.argument("model")
 @click.argument("texts", metavar="FILE...", nargs=-1, required=True)
 @options.report_format("text", "json")
-@click.option("--cache", is_flag=True, help="Mix in what the text has already said. Needs --dev.")
-@click.option("--dev", metavar="FILE", help="Held-out text on which to tune the cache.")
+@click.option("--cache", is_flag=True, help="Mix in what the text has already said.")
+@click.option(
+    "--dev", metavar="FILE", help="Held-out text on which to tune the cache. [default: use the settings in the model]"
+)
 @options.base
 @options.networks
 @options.tokenizer
@@ -24,7 +26,8 @@ from .output import print_fields
 @options.scheduler
 def command(model: str, texts: tuple[str, ...], form: str, **settings: Any) -> None:
     """Print the NLL and the perplexity of a whole text."""
-    from ..tasks.score.perplexity import check_cache, perplexity
+    from ..models.cache import check_cache
+    from ..tasks.score.perplexity import perplexity
 
     check_cache(settings["cache"], settings["dev"])
     loaded = options.load_for_scoring(model, [*texts, settings["dev"]], settings)

@@ -1,5 +1,6 @@
 """The `train` command."""
 
+import re
 from typing import Any
 
 import click
@@ -8,10 +9,14 @@ from ..smoothing.methods import NAMES
 from . import networks, options
 
 
+def _number_or_file(ctx: click.Context, _: click.Parameter, value: str | None) -> int | str | None:
+    return int(value) if value and re.fullmatch(r"-?[0-9]{1,18}", value) else value
+
+
 @click.command("train")
 @click.argument("corpora", metavar="CORPUS...", nargs=-1)
 @options.model_output
-@options.order("3, or that of --counts; 5 for feedforward")
+@options.order("3, or that of --counts; 5 for --best and for feedforward")
 @click.option("--smoothing", type=click.Choice(NAMES), default="kneser-ney", show_default=True)
 @click.option("-k", type=float, help="What the add-k methods add. [default: 1]")
 @click.option(
@@ -20,7 +25,7 @@ from . import networks, options
     help="For jelinek-mercer: each order's weight against those below it, from the unigrams up. [default: 0.5]",
 )
 @click.option(
-    "--dev", metavar="FILE", help="Held-out text on which to choose k or the weights, or a network's best epoch."
+    "--dev", metavar="FILE", help="Held-out text for k, the weights, --best, --cache, or a network's best epoch."
 )
 @click.option("--counts", metavar="FILE", multiple=True, help="Saved counts to add in. Repeatable.")
 @click.option(
@@ -34,6 +39,15 @@ from . import networks, options
     default=(),
     help="Drop n-grams with at most this count, for each order: 0,0,1.",
 )
+@click.option("--size", type=click.IntRange(1), help="Prune Kneser-Ney to this many n-grams in all.")
+@click.option(
+    "--classes",
+    metavar="FILE|N",
+    callback=_number_or_file,
+    help="Model word classes: those that FILE lists, with a word and its class on each line, or N clustered ones.",
+)
+@click.option("--best", is_flag=True, help="Build the best mixture of count models that --dev can choose.")
+@options.stored_cache
 @options.to
 @options.compact
 @options.fast

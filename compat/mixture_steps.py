@@ -17,9 +17,12 @@ from ..corpora.spans import Spans, split
 from ..corpora.word_finder import word_finder
 from ..corpora.wordtable import BOS, EOS, UNK, WordTable
 from ..models.backoff import BackoffModel
+from ..models.class_model import ClassModel
+from ..models.factored import FactoredModel
 from ..models.mixture import MixtureModel
 from ..models.mixture_parts import Part
 from ..models.protocol import LanguageModel
+from ..ngram.records import MISSING
 from ..ngram.storage.mixed_steps import Member, member_step, mixture_step
 from ..ngram.storage.stepper import HISTORY, STATE_BYTES, Steps
 from ..ngram.tables import LOG_ZERO
@@ -46,9 +49,11 @@ class MixtureSteps:
         for leaf, weight, word_ids, shares in parts:
             weighted = shares + (math.log10(weight / total) if weight else -math.inf)
             place = slice(4 * field, 4 * (field + len(leaf.start(bos=False))))
-            if isinstance(leaf, BackoffModel):
-                backoffs.append(Member(leaf.storage.stepper(leaf.vocabulary), word_ids, weighted, field))
-                self._members.append(member_step(backoffs[-1]))
+            if member := _compiled_member(leaf, word_ids, weighted, field):
+                backoffs.append(member)
+                self._members.append(member_step(member))
+            elif isinstance(leaf, ClassModel):
+                self._members.append(partial(_step_class_model, leaf, word_ids, weighted, place))
             else:
                 self._members.append(partial(_step_network, leaf, word_ids, weighted, place))
             field = place.stop // 4
@@ -56,7 +61,9 @@ class MixtureSteps:
         # An odd size tells a long state from one that version 1 pickled.
         self._size = STATE_BYTES if 4 * field <= STATE_BYTES else 4 * field + 1
         table = model.vocabulary.table
-        is_compiled = isinstance(model, MixtureModel) and not self._has_network and self._size == STATE_BYTES
+        is_compiled = (
+            isinstance(model, MixtureModel | ClassModel) and not self._has_network and self._size == STATE_BYTES
+        )
         self._quick_word, self._quick_encoded_word = (
             (is_compiled and mixture_step(backoffs, table, self._size // 4, takes_bytes)) or _decline
             for takes_bytes in (False, True)
@@ -125,6 +132,30 @@ class MixtureSteps:
 
 def _decline(before: bytearray, word: Any, after: bytearray) -> Any:
     return None
+
+
+def _compiled_member(model: LanguageModel, word_ids: Int32s, log10_factors: Float64s, field: int) -> Member | None:
+    """Return the model as the kernels step it, if they can. A class model is its n-grams, under other ids."""
+    if isinstance(model, BackoffModel):
+        return Member(model.storage.stepper(model.vocabulary), word_ids, log10_factors, field)
+    if isinstance(model, FactoredModel):
+        return Member(model.tree, word_ids, log10_factors, field)
+    if isinstance(model, ClassModel) and not len(model.memberships.further_words):
+        factors = log10_factors + model.log10_shares[word_ids]
+        return _compiled_member(model.class_ngrams, model.memberships.classes[word_ids], factors, field)
+    return None
+
+
+def _step_class_model(
+    model: ClassModel, word_ids: Int32s, log10_factors: Float64s, place: slice, state: bytearray, word: int
+) -> float:
+    """Do what the function from `member_step` does, for a class model in which some words have several classes."""
+    inner, own = model.class_ngrams, int(word_ids[word])
+    fields = np.frombuffer(state[place], np.int32).tolist()
+    before = tuple(each - 1 if 0 < each <= len(inner.vocabulary) else MISSING for each in fields)
+    log_prob, after = model.step(before, own)
+    state[place] = struct.pack(f"{len(after)}i", *(each + 1 for each in after))
+    return log_prob + float(log10_factors[word])
 
 
 def _step_network(

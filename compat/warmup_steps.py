@@ -15,12 +15,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..corpora.corpus import read_corpus
 from ..corpora.readers.base import TextOptions
 from ..corpora.selection import Selection
 from ..corpora.text_source import TextSource
 from ..corpora.tokenizers import BUILT_IN, Tokenizer
 from ..models.editor import edit
 from ..models.entropy_pruning import prune
+from ..models.factored import Factor, FactoredModel
 from ..models.files import load
 from ..models.mixture_weights import mix
 from ..models.protocol import LanguageModel
@@ -42,6 +44,7 @@ from ..tasks.score.perplexity import perplexity
 from ..tasks.score.rows import score_rows
 from ..tasks.score.scores import score
 from ..training.backend import backend_for
+from ..training.classes import classes
 from ..training.count import count, load_counts
 from ..training.job import Job
 from ..training.sweep import sweep
@@ -97,6 +100,7 @@ def steps() -> Iterator[Step]:
         yield from (partial(_use_format, each, order) for order in ORDERS[::-1])
     yield from (partial(_train, each) for each in NAMES[:-1])
     yield _compare
+    yield _use_classes
     yield _lmplz
     yield _estimate_size
 
@@ -267,6 +271,27 @@ def _compare(folder: Path) -> None:
     perplexity(model, text, cache=True, dev=text)
     report({"one": model, "other": other}, text)
     sweep(text, text, (1, 3), TUNABLE)
+
+
+def _use_classes(folder: Path) -> None:
+    """Make class models, the best mixture and a model of a given size, and use them in both forms."""
+    text, lists = _text_in(folder), {"one": _WORDS[:3], "other": _WORDS[2:5]}
+    classes(text, 4)
+    train(text, size=200)
+    train(counts=count(text), size=200, trust_totals=True)
+    corpus = read_corpus(TextSource.of(text, TextOptions()), Tokenizer())
+    factored = FactoredModel.trained(corpus, Tokenizer(), [Factor(2)])
+    made = [train(text, order, classes=4) for order in (1, 3)] + [edit(train(text, classes=lists), classes=lists)]
+    twins = (mix([each, each], [0.5, 0.5]) for each in (factored, made[1]))
+    for model in (*made, *twins, train(text, 3, best=True, dev=_sentences(300)[200:])):
+        for compact in (False, True):
+            model.save(path := folder / "classes.ngk", compact=compact)
+            loaded = load(path)
+            loaded.step(loaded.start(), loaded.vocabulary.id("w2"))
+            complete(loaded, "w0 w", partial=True, words=2)
+            explain(loaded, "w0 w2")
+            info(path, verify=True)
+            kenlm_module.Model(path).score("w0 w1")
 
 
 def _lmplz(folder: Path) -> None:

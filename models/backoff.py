@@ -350,8 +350,8 @@ def require_backoff(model: Scorer, reason: str) -> BackoffModel:
     if isinstance(model, BackoffModel):
         return model
     leaves = list(cast(LanguageModel, model).leaves())
-    if all(isinstance(each, BackoffModel) for each in leaves):
+    if not (others := [each for each in leaves if not isinstance(each, BackoffModel)]):
         raise NgramkitError(f"{reason}: convert this mixture to ARPA first")
-    raise NgramkitError(
-        f"{reason}, and this {'model is' if leaves == [model] else 'mixture holds'} a network, which has no n-grams"
-    )
+    kind = others[0].describe()["kind"]
+    what = "a network, which has no n-grams" if kind == "neural" else f"a {kind} model, which has no n-grams of words"
+    raise NgramkitError(f"{reason}, and this {'model is' if leaves == [model] else 'mixture holds'} {what}")

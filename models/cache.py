@@ -14,9 +14,12 @@ import numpy as np
 
 from ..corpora.wordtable import BOS
 from ..runtime.arrays import Float64s, Int32s, Int64s
+from ..runtime.errors import UsageError, setting
 from ..runtime.kernels import kernel
 
 CACHE_ORDERS = 3
+#: Memory stays bounded by forgetting tokens this far back, when they have been halved at least 32 times.
+HORIZON = 1 << 19
 
 
 class Cache(NamedTuple):
@@ -25,6 +28,12 @@ class Cache(NamedTuple):
     weights: Float64s
     half_lives: Float64s
     dampings: Float64s
+
+
+def check_cache(cache: bool, dev: object) -> None:
+    """Raise if there is held-out text, but no cache to tune on it."""
+    if dev is not None and not cache:
+        raise UsageError(f"the held-out text is for tuning a cache: {setting('dev')} needs {setting('cache', True)}")
 
 
 class _Repeats(NamedTuple):

@@ -1,13 +1,15 @@
-"""Edit a back-off model without retraining: lower its order, keep only some words, or add words."""
+"""Edit a model without retraining: lower its order, drop or add words, change a class's members, or store a cache."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
-from ..corpora.readers.base import TextOptions
+from ..corpora.corpus import read_corpus
+from ..corpora.readers.base import Fields, TextOptions
 from ..corpora.selection import WordList, read_word_list
 from ..corpora.spans import split
+from ..corpora.text_source import Text, TextSource
 from ..corpora.tokenizers import Tokenizer
 from ..corpora.vocabulary import Vocabulary, vocabulary_of
 from ..corpora.wordtable import MARKERS
@@ -23,26 +25,54 @@ from ..runtime.memory import available_memory
 from ..runtime.progress import progress
 from ..runtime.threads import using_threads
 from .backoff import BackoffModel, require_backoff
+from .cache import check_cache
+from .class_lists import ClassLists, read_class_lists
+from .class_model import ClassModel
+from .memberships import with_lists
 from .new_words import NewWords, WordsToAdd, read_new_words
-from .protocol import LanguageModel
+from .protocol import LanguageModel, require_model
+from .stored_cache import M, check_storing_cache, with_stored_cache
 
 _BYTES_PER_COPY = 64
 
 
+@overload
 def edit(
+    model: LanguageModel,
+    *,
+    keep_words: WordList | None = ...,
+    add_words: WordsToAdd | None = ...,
+    order: int | None = ...,
+    renormalize: bool = ...,
+    encoding: str = ...,
+    threads: int | None = ...,
+) -> BackoffModel: ...
+@overload
+def edit(model: LanguageModel, *, classes: ClassLists, **settings: Any) -> ClassModel: ...
+@overload
+def edit(model: M, *, cache: bool, **settings: Any) -> M: ...
+def edit(  # type: ignore[misc]
     model: LanguageModel,
     *,
     keep_words: WordList | None = None,
     add_words: WordsToAdd | None = None,
     order: int | None = None,
     renormalize: bool = False,
+    classes: ClassLists | None = None,
+    cache: bool = False,
+    dev: Text | None = None,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
+    keep_blank_lines: bool = False,
+    skip_symbols: bool = False,
     encoding: str = "utf-8",
     threads: int | None = None,
-) -> BackoffModel:
-    """Return a copy of a back-off model with fewer words, more words or a lower order.
+) -> LanguageModel:
+    """Return a copy of a model with fewer words, more words, a lower order, other lists of words, or a stored cache.
 
     Args:
-        model: Any back-off model, including a KenLM binary.
+        model: Any back-off model, including a KenLM binary. `classes` takes a class model, and `cache` any model.
         keep_words: A file or a list of words. N-grams that hold any other word are dropped. Text within the kept
             words scores as before, unless the model is renormalised.
         add_words: A file, or a mapping from each new word to its unigram probability or to a known word. A word that
@@ -50,7 +80,16 @@ def edit(
             `renormalize`.
         order: Drop the n-grams that are longer than this.
         renormalize: Divide each context's probabilities by their sum.
-        encoding: The encoding of the two files.
+        classes: New members for some of a class model's classes, in place of the old: a file, or a mapping from a
+            class to its words, or to their weights.
+        cache: Whether to tune a cache on `dev`, after any other edit, and store its settings for `perplexity`.
+        dev: Held-out text for `cache`.
+        field: The field of each record that holds its document, or a list of fields to join as lines.
+        dtype: The type of the token ids in a file that has no header, such as "uint16".
+        eod_id: The token id that ends a document.
+        keep_blank_lines: Whether a blank line of `dev` is an empty sentence, rather than skipped.
+        skip_symbols: Whether to drop `<s>` and `</s>` inside a line of `dev`, rather than refuse them.
+        encoding: The encoding of the files.
         threads: How many threads to use. The default is one per available processor.
 
     Returns:
@@ -64,37 +103,85 @@ def edit(
         >>> ngramkit.edit(model, keep_words=["walk", "home"], order=2).ngram_counts
         [5, 3]
     """
-    check_edits(keep_words, add_words, order, renormalize)
-    model = require_backoff(model, "only a back-off model can be edited")
+    check_edits(keep_words, add_words, order, renormalize, classes, cache, dev)
+    require_model(model)
+    with using_threads(threads):
+        if classes is not None:
+            model = _with_lists(model, classes, encoding)
+        if renormalize or any(each is not None for each in (keep_words, add_words, order)):
+            backoff = require_backoff(model, "only a back-off model can be edited")
+            model = _with_other_ngrams(backoff, keep_words, add_words, order, renormalize, encoding)
+        if dev is not None:
+            source = TextSource.of(dev, TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id))
+            held_out = read_corpus(source, model.tokenizer, spell_unknown=True, with_documents=model.across_lines)
+            model = with_stored_cache(model, held_out)
+    return model
+
+
+def _with_lists(model: LanguageModel, classes: ClassLists, encoding: str) -> ClassModel:
+    """Return a class model in which the listed classes have the listed members."""
+    if not isinstance(model, ClassModel):
+        is_inside = any(isinstance(each, ClassModel) for each in model.leaves())
+        remedy = "edit the class model, and then mix again" if is_inside else f"train one with {setting('classes')}"
+        raise NgramkitError(f"only a class model has lists of words to change: {remedy}")
+    model.verify()
+    listed = read_class_lists(classes, model.tokenizer, encoding)
+    vocabulary, memberships = with_lists(model.vocabulary, model.memberships, model.class_ngrams.vocabulary, listed)
+    added = np.count_nonzero(vocabulary.ids_in(model.vocabulary, missing=-1) < 0)
+    dropped = len(model.vocabulary) + added - len(vocabulary)
+    note = f"lists changed: {len(listed.names)}; words dropped: {dropped}; words added: {added}"
+    notices.info("%s", note)
+    training = {**model.training, "edits": "; ".join(filter(None, [model.training.get("edits"), note]))}
+    return replace(model, vocabulary=vocabulary, memberships=memberships, training=training, archive=None, path=None)
+
+
+def _with_other_ngrams(
+    model: BackoffModel,
+    keep_words: WordList | None,
+    add_words: WordsToAdd | None,
+    order: int | None,
+    renormalize: bool,
+    encoding: str,
+) -> BackoffModel:
+    """Do those of the edits that change a back-off model's n-grams."""
     if order is not None and order > model.order:
         raise NgramkitError(f"the model's order is {model.order}, and editing cannot raise it to {order}")
-    with using_threads(threads):
-        model.verify()
-        vocabulary, tokenizer = model.vocabulary, model.tokenizer
-        new = read_new_words({} if add_words is None else add_words, vocabulary, tokenizer, encoding)
-        kept = np.ones(len(vocabulary), np.bool_)
-        if keep_words is not None:
-            kept = _kept_words(keep_words, vocabulary, tokenizer, encoding)
-        tables, rescales = _up_to_order(model, order or model.order), bool(renormalize) or add_words is not None
-        with progress("editing", 3, " steps") as advance:
-            if new.probabilities or new.sources or not kept.all():
-                vocabulary, tables = _with_vocabulary(tables, kept, new)
-            advance(1)
-            if rescales:
-                tables = rescaled(tables, suffixes_of(tables))
-            advance(1)
-            storage = InterleavedStorage.from_tables(tables)
+    model.verify()
+    vocabulary, tokenizer = model.vocabulary, model.tokenizer
+    new = read_new_words({} if add_words is None else add_words, vocabulary, tokenizer, encoding)
+    kept = np.ones(len(vocabulary), np.bool_)
+    if keep_words is not None:
+        kept = _kept_words(keep_words, vocabulary, tokenizer, encoding)
+    tables, rescales = _up_to_order(model, order or model.order), bool(renormalize) or add_words is not None
+    with progress("editing", 3, " steps") as advance:
+        if new.probabilities or new.sources or not kept.all():
+            vocabulary, tables = _with_vocabulary(tables, kept, new)
+        advance(1)
+        if rescales:
+            tables = rescaled(tables, suffixes_of(tables))
+        advance(1)
+        storage = InterleavedStorage.from_tables(tables)
     training = {**model.training, "edits": _notes(model, kept, new, len(tables), rescales)}
     changes: dict[str, Any] = {"training": training, "is_distribution": model.is_distribution or rescales}
     return replace(model, vocabulary=vocabulary, storage=storage, archive=None, path=None, **changes)
 
 
-def check_edits(keep_words: object, add_words: object, order: int | None, renormalize: bool) -> None:
-    """Raise unless at least one edit is asked for, and the order makes sense."""
+def check_edits(
+    keep_words: object,
+    add_words: object,
+    order: int | None,
+    renormalize: bool,
+    classes: object,
+    cache: bool,
+    dev: object,
+) -> None:
+    """Raise unless at least one edit is asked for, and the order and the held-out text make sense."""
+    check_storing_cache(cache, dev)
+    check_cache(cache, dev)
     if order is not None:
         check_order(order)
-    elif keep_words is None and add_words is None and not renormalize:
-        choices = ", ".join(map(setting, ("keep_words", "add_words", "order")))
+    elif keep_words is None and add_words is None and classes is None and not (renormalize or cache):
+        choices = ", ".join(map(setting, ("keep_words", "add_words", "order", "classes", "cache")))
         raise UsageError(f"there is nothing to edit: give {choices} or {setting('renormalize')}")
 
 

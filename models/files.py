@@ -45,7 +45,7 @@ def load(
         across_lines: False scores each line on its own, even with a network that was trained to read across lines.
 
     Returns:
-        A `BackoffModel`, a `MixtureModel` or a `NeuralModel`, whichever the file holds.
+        A `BackoffModel`, a `ClassModel`, a `MixtureModel` or a `NeuralModel`, whichever the file holds.
 
     Example:
         >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
@@ -105,7 +105,7 @@ def _loaded(
         raise NgramkitError(f"{source.name} has no network that was trained with {setting('across_lines', True)}")
     asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
     # A model that was converted from ARPA does not know how it was trained.
-    is_known = model.tokenizer != Tokenizer() or bool({"smoothing", "arch"} & model.describe().keys())
+    is_known = model.tokenizer != Tokenizer() or bool({"smoothing", "arch", "members"} & model.describe().keys())
     if is_known and asked != model.tokenizer:
         warn(f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
     if shared and model.archive:  # A KenLM binary always pickles as its path.
@@ -214,6 +214,14 @@ def _mapped(archive: Archive) -> LanguageModel:
         from .mixture import mapped_mixture
 
         return mapped_mixture(archive, _mapped)
+    if kind == "class":
+        from .class_model import mapped_class_model
+
+        return mapped_class_model(archive)
+    if kind == "factored":
+        from .factored import mapped_factored_model
+
+        return mapped_factored_model(archive)
     if kind in ("neural", ACROSS_LINES_KIND):
         import_extra("torch", "neural")
         from .neural import mapped_network

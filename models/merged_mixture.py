@@ -37,7 +37,9 @@ def merged(mixture: LanguageModel, parts: Sequence[Part]) -> NgramStream:
     members = []
     for part in parts:
         if not isinstance(part.model, BackoffModel):
-            raise NgramkitError("a mixture with a neural network in it has no ARPA form: write a .ngk file")
+            kind = part.model.describe()["kind"]
+            what = "a neural network" if kind == "neural" else f"a {kind} model"
+            raise NgramkitError(f"a mixture with {what} in it has no ARPA form: write a .ngk file")
         members.append((part.model.vocabulary.ids_in(mixture.vocabulary), part.model.storage.tables()))
         warn_if_mass_is_missing(members[-1][1][0], f"model {len(members)}")
     order = max(len(tables) for _, tables in members)

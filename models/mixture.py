@@ -1,7 +1,7 @@
 """A linear mixture of any models that share a tokenizer."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -55,6 +55,8 @@ class MixtureModel(LanguageModel):
     weights: tuple[float, ...]
     archive: Archive | None = None
     path: str | None = None
+    #: How it was made, for `info`, if there is more to say than its weights.
+    training: Mapping[str, Any] | None = None
     is_distribution = True
 
     def __repr__(self) -> str:
@@ -153,11 +155,12 @@ class MixtureModel(LanguageModel):
         shape = {"order": len(sizes) or None, "vocabulary": len(self.vocabulary), "ngrams": sizes}
         if parameters := sum(facts.get("parameters", 0) for facts in members):
             shape["parameters"] = parameters
-        return {"kind": "mixture", "weights": list(self.weights), **shape}
+        return {"kind": "mixture", "weights": list(self.weights), **shape, **(self.training or {})}
 
     def contents(self, form: str | None = None) -> Contents:
         parts = [member.contents(form) for member in self.members]
-        header = {"kind": "mixture", "weights": self.weights, "members": [part.header for part in parts]}
+        header: dict[str, Any] = {"kind": "mixture", "weights": self.weights, "members": [p.header for p in parts]}
+        header |= {"training": dict(self.training)} if self.training else {}
         arrays = {f"member{i}.{name}": array for i, part in enumerate(parts) for name, array in part.arrays.items()}
         return contents_with(self.vocabulary, self.tokenizer, header, arrays)
 
@@ -222,7 +225,8 @@ class MixtureModel(LanguageModel):
 
     def _shared(self, member: LanguageModel, ids: Int32s, log_probs: Float64s) -> Float64s:
         """Divide the probability of a member's `<unk>` among all the words that it stands for."""
-        return np.where(ids == UNK, log_probs - math.log10(self._sharers(member)), log_probs)
+        sharers = self._sharers(member)
+        return log_probs if sharers == 1 else np.where(ids == UNK, log_probs - math.log10(sharers), log_probs)
 
     def _sharers(self, member: LanguageModel) -> int:
         """Return how many words a member's `<unk>` stands for, with itself."""
@@ -236,4 +240,5 @@ def mapped_mixture(archive: Archive, mapped: Callable[[Archive], LanguageModel])
         vocabulary, weights = archive.vocabulary(), [float(weight) for weight in archive.header["weights"]]
         is_sane = len(weights) == len(members) and min(weights) >= 0 and abs(sum(weights) - 1) < 1e-6
         archive.require(is_sane and all(len(m.vocabulary) <= len(vocabulary) for m in members), "it is no mixture")
-        return MixtureModel(vocabulary, archive.tokenizer(), tuple(members), tuple(weights), archive)
+        training = dict(archive.header.get("training", {})) or None
+        return MixtureModel(vocabulary, archive.tokenizer(), tuple(members), tuple(weights), archive, training=training)

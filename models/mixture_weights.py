@@ -10,11 +10,12 @@ from ..corpora.readers.base import Fields, TextOptions
 from ..corpora.text_source import Text, TextSource
 from ..corpora.vocabulary import vocabulary_of
 from ..corpora.wordtable import BOS
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, Float64s
 from ..runtime.errors import NgramkitError, UsageError, notices, setting, warn
 from ..runtime.threads import using_threads
 from .mixture import MixtureModel
 from .protocol import LanguageModel, require_model
+from .stored_cache import check_storing_cache, with_stored_cache
 
 _MAX_ROUNDS = 1000
 _TOLERANCE = 1e-7
@@ -25,6 +26,7 @@ def mix(
     weights: Sequence[float] | Array | None = None,
     dev: Text | None = None,
     *,
+    cache: bool = False,
     field: Fields | None = None,
     dtype: str | None = None,
     eod_id: int | None = None,
@@ -39,6 +41,7 @@ def mix(
         models: Two or more models of any kind, which share a tokenizer. Orders and vocabularies may differ.
         weights: A weight for each model. They must sum to 1, within 0.01.
         dev: Held-out text on which to fit the weights. Give either this or `weights`.
+        cache: Whether to tune a cache on `dev` too, and store its settings for `perplexity`.
         field: The field of each record that holds its document, or a list of fields to join as lines.
         dtype: The type of the token ids in a file that has no header, such as "uint16".
         eod_id: The token id that ends a document.
@@ -59,6 +62,7 @@ def mix(
     """
     members = tuple(models)
     given = checked_weights(weights, len(members), dev is not None)
+    check_storing_cache(cache, dev)
     for i, member in enumerate(members, 1):
         require_model(member)
         if member.tokenizer != members[0].tokenizer:
@@ -79,7 +83,8 @@ def mix(
             return mixture
         source = TextSource.of(dev, TextOptions.of(encoding, keep_blank_lines, skip_symbols, field, dtype, eod_id))
         held_out = read_corpus(source, tokenizer, spell_unknown=True, with_documents=mixture.across_lines)
-        return MixtureModel(vocabulary, tokenizer, members, tuple(_fitted_weights(mixture, held_out)))
+        mixture = MixtureModel(vocabulary, tokenizer, members, tuple(_fitted_weights(mixture, held_out)))
+        return with_stored_cache(mixture, held_out) if cache else mixture
 
 
 def checked_weights(weights: Sequence[float] | Array | None, models: int, has_dev: bool) -> list[float]:
@@ -110,12 +115,17 @@ def _fitted_weights(mixture: MixtureModel, dev: Corpus) -> list[float]:
     if not possible.any():
         raise NgramkitError("every held-out token has zero probability in every model")
     probs = np.power(10.0, log_probs[:, possible] - highest[possible])
-    weights = np.array(mixture.weights)
-    for _ in range(_MAX_ROUNDS):
-        weights, old = weights * (probs @ (1 / (weights @ probs))) / probs.shape[1], weights
-        if abs(weights - old).max() < _TOLERANCE:
-            break
+    weights = likeliest_weights(probs, np.array(mixture.weights))
     log_perplexity = -np.mean(highest[possible] + np.log10(weights @ probs)) if possible.all() else math.inf
     shown = ",".join(f"{weight:.4f}" for weight in weights)
     notices.info("chose the weights %s, with a held-out perplexity of %.2f", shown, 10**log_perplexity)
     return [float(weight) for weight in weights / weights.sum()]
+
+
+def likeliest_weights(probs: Float64s, weights: Float64s, tolerance: float = _TOLERANCE) -> Float64s:
+    """Improve the weights of some rows of tokens' probabilities, until none changes by as much as `tolerance`."""
+    for _ in range(_MAX_ROUNDS):
+        weights, old = weights * (probs @ (1 / (weights @ probs))) / probs.shape[1], weights
+        if abs(weights - old).max() < tolerance:
+            break
+    return weights

@@ -27,6 +27,7 @@ from ..runtime.outputs import PathName
 WordsToAdd = PathName | Mapping[str, float | str]
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _FORMS = "write a word, and then either its probability or a known word to behave like"
 
 
@@ -43,7 +44,7 @@ class NewWords:
 
     def add(self, word: object, value: object) -> None:
         """Add a word with a probability, or with a known word to behave like."""
-        token = self._token(word)
+        token = one_token(word, self.tokenizer)
         if token in self.vocabulary:
             raise NgramkitError(f"the model already has the word {quoted(token)}")
         if token in self.probabilities or token in self.sources:
@@ -76,7 +77,7 @@ class NewWords:
 
     def _number_or_word(self, word: str, value: str) -> float | str:
         number = float(value) if _NUMBER.fullmatch(value) else math.nan
-        is_known = self._normalized(value).strip() in self.vocabulary
+        is_known = _normalized(value, self.tokenizer).strip() in self.vocabulary
         if is_known and 0 < number < 1:
             choices = f"{quoted(f'{word} = {value}')} or {quoted(f'{word} like {value}')}"
             raise NgramkitError(f"{quoted(value)} is both a probability and a known word: write {choices}")
@@ -88,7 +89,7 @@ class NewWords:
         return value if is_known or math.isnan(number) else number
 
     def _source(self, known: str) -> int:
-        token = self._token(known)
+        token = one_token(known, self.tokenizer)
         if token not in self.vocabulary and unicodedata.normalize("NFC", token) in self.vocabulary:
             remedy = f"save the file with composed accents, or use {setting('normalize', 'nfc')}"
             raise NgramkitError(f"{quoted(token)} has separate accents, unlike the model's word: {remedy}")
@@ -98,23 +99,25 @@ class NewWords:
             raise NgramkitError(f"no word can behave like the marker {token}")
         return self.vocabulary.id(token)
 
-    def _token(self, word: object) -> str:
-        """Return the word as the model's tokenizer spells it, or raise if text could never give it as one token."""
-        if not isinstance(word, str) or any("\ud800" <= each <= "\udfff" for each in word):
-            raise NgramkitError(f"a word must be a string of Unicode characters, not {word!r}")
-        tokens = self._normalized(word, splits=True).encode().split()
-        if len(tokens) != 1:
-            raise NgramkitError(f"{quoted(word)} is {len(tokens)} tokens to the model's tokenizer, and must be one")
-        if len(tokens[0]) > MAX_WORD_BYTES:
-            raise NgramkitError(f"a word is over the limit of {MAX_WORD_BYTES:,} bytes")
-        return tokens[0].decode()
 
-    def _normalized(self, word: str, splits: bool = False) -> str:
-        """Apply the tokenizer's normalisation and letter case. Subword pieces stay as they are."""
-        if self.tokenizer.model:
-            return word
-        tokenizer = self.tokenizer if splits else replace(self.tokenizer, kind="whitespace")
-        return tokenizer.prepare(word.encode() + b"\n").decode().removesuffix("\n")
+def one_token(word: object, tokenizer: Tokenizer) -> str:
+    """Return the word as the tokenizer spells it, or raise if text could never give it as one token."""
+    if not isinstance(word, str) or _SURROGATE.search(word):
+        raise NgramkitError(f"a word must be a string of Unicode characters, not {word!r}")
+    tokens = _normalized(word, tokenizer, splits=True).encode().split()
+    if len(tokens) != 1:
+        raise NgramkitError(f"{quoted(word)} is {len(tokens)} tokens to the model's tokenizer, and must be one")
+    if len(tokens[0]) > MAX_WORD_BYTES:
+        raise NgramkitError(f"a word is over the limit of {MAX_WORD_BYTES:,} bytes")
+    return tokens[0].decode()
+
+
+def _normalized(word: str, tokenizer: Tokenizer, splits: bool = False) -> str:
+    """Apply the tokenizer's normalisation and letter case. Subword pieces stay as they are."""
+    if tokenizer.model:
+        return word
+    plain = tokenizer if splits else replace(tokenizer, kind="whitespace")
+    return plain.prepare(word.encode() + b"\n").decode().removesuffix("\n")
 
 
 def read_new_words(given: WordsToAdd, vocabulary: Vocabulary, tokenizer: Tokenizer, encoding: str) -> NewWords:

@@ -312,9 +312,9 @@ class LanguageModel(Scorer, Protocol):
 
     def write(self, destination: Destination) -> None:
         """Do the work of `save`, once the format has been chosen."""
-        if destination.form == "fast" and self.describe()["kind"] in ("mixture", "neural"):
+        if destination.form == "fast" and self.describe()["kind"] in ("mixture", "neural", "class", "factored"):
             raise NgramkitError(
-                "only a back-off model has a fast form: a mixture or a network needs every token's score"
+                "only a back-off model has a fast form: a mixture, a class model or a network needs every token's score"
             )
         self.verify()  # Otherwise damage would be given new checksums.
         if destination.format is NGK:

@@ -302,6 +302,13 @@ def sum_counts(parts: Sequence[NgramCounts], order: int, vocabulary: Vocabulary 
         vocabulary = parts[0].vocabulary if alone else vocabulary_of(p.vocabulary.table.spans() for p in parts)
     if len(parts) == 1 and vocabulary is parts[0].vocabulary:
         return NgramCounts(vocabulary, parts[0].tokenizer, parts[0].orders[:order])
+    return renamed_counts(parts, [part.vocabulary.ids_in(vocabulary) for part in parts], order, vocabulary)
+
+
+def renamed_counts(
+    parts: Sequence[NgramCounts], word_ids: list[Int32s], order: int, vocabulary: Vocabulary
+) -> NgramCounts:
+    """Return the sum of the parts, with each one's words replaced by its `word_ids`. Words may share an id."""
 
     def summed(n: int, ids: Int32s, size: int) -> Int64s:
         counts = [part.orders[n].counts for part in parts]
@@ -310,7 +317,7 @@ def sum_counts(parts: Sequence[NgramCounts], order: int, vocabulary: Vocabulary 
         np.add.at(total, ids, np.concatenate(counts))
         return total
 
-    word_ids = lower_ids = [part.vocabulary.ids_in(vocabulary) for part in parts]
+    lower_ids = word_ids
     orders = [counted_unigrams(summed(0, np.concatenate(word_ids), len(vocabulary)))]
     for n in range(1, order):
         old = [part.orders[n] for part in parts]

@@ -158,6 +158,23 @@ def ngk(rng):
     ngramkit.info("in", verify=True)
 
 
+def classes(rng):
+    """A list of classes, or the file of a class model and a factored one."""
+    Path("in").unlink(missing_ok=True)
+    if rng.random() < 0.3:
+        name = rng.choice(["in", "in.csv"])
+        Path(name).write_bytes(mutated_text(rng, b'bus\tV\t2\ntrain V\n"w0";W;0.5\nw1,W\nbus\t$W\n'))
+        model = ngramkit.edit(ngramkit.train(SENTENCES, classes=name), classes=name)
+    else:
+        Path("in").write_bytes(mutated_archive(rng, (SAVED / "v1-classes.ngk").read_bytes()))
+        with contextlib.suppress(OSError):
+            kenlm.Model("in").score("we will call ann now")
+        model = ngramkit.load("in")
+        ngramkit.perplexity(model, ["we will call ann now"], cache=True)
+    ngramkit.explain(model, "we will call the bus")
+    use(model, rng)
+
+
 def mutated_binary(rng, content):
     """Overwrite a few places in a KenLM binary, a third of them in the header or near it."""
     content = bytearray(content)
@@ -214,7 +231,7 @@ def data_sets(rng):
     ngramkit.count(path, **settings)
 
 
-READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk, kenlm_binary, records, data_sets)}
+READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk, classes, kenlm_binary, records, data_sets)}
 
 
 def fuzz(name, seeds, seconds):

@@ -94,3 +94,12 @@ def all_states(model):
 def totals(model):
     """What the distribution of each reachable state sums to."""
     return [(10 ** model.distribution(state)).sum() for state in all_states(model)]
+
+
+def sentences_of_kinds(seed, lines):
+    """Sentences in which a word's kind, which is its first letter, depends on the kinds of the two words before it."""
+    rng, sentences = random.Random(seed), []
+    for _ in range(lines):
+        kinds = rng.choice(["dnv", "danvp", "dnvpdn", "pdanv"])
+        sentences.append(" ".join(f"{kind}{int(rng.triangular(0, 12, 0))}" for kind in kinds))
+    return sentences

@@ -9,6 +9,7 @@ from pathlib import Path
 import oracle
 import pytest
 from click.testing import CliRunner
+from factored_samples import factored_model
 from samples import ARPA, PROBES, SMOOTHERS, random_sentences
 
 import ngramkit
@@ -51,6 +52,9 @@ MODELS = {
     "binary without words": without_words,
     "mixture": mixture,
     "network": network,
+    "classes": lambda: ngramkit.train(SENTENCES, 3, classes=4),
+    "lists": lambda: ngramkit.train(SENTENCES, 3, classes={"A": ["w0", "w3", "other"], "B": ["w1", "w0"]}),
+    "factored": lambda: factored_model(SENTENCES, [(1, 3), (1, None), (3, 2)]),
     "nested mixture": lambda: ngramkit.mix([mixture(), network(), ngramkit.train(["z"], 2)], [0.5, 0.5, 0]),
 }
 

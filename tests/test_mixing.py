@@ -124,9 +124,9 @@ def test_a_cache_helps_on_running_text_wherever_blocks_end(real_text, monkeypatc
     assert cached.perplexity < 0.9 * plain.perplexity
     assert cached.signature == plain.signature + "|cache:yes"
     request.getfixturevalue("tiny_pieces")
-    monkeypatch.setattr(cache_tuning, "_HORIZON", 2000)
+    monkeypatch.setattr(cache_tuning, "HORIZON", 2000)
     assert ngramkit.perplexity(model, test, cache=True, dev=dev).nll == pytest.approx(cached.nll, rel=1e-9)
-    with pytest.raises(NgramkitError, match="together"):
+    with pytest.raises(NgramkitError, match="holds no settings for a cache"):
         ngramkit.perplexity(model, test, cache=True)
     with pytest.raises(NgramkitError, match="empty"):
         ngramkit.perplexity(model, test, cache=True, dev=[""])

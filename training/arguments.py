@@ -65,6 +65,8 @@ class TrainSettings(CountSettings, total=False):
     weights: Sequence[float] | float | None
     dev: Text | None
     prune: Sequence[int] | int
+    size: int | None
+    cache: bool
     counts: SavedCounts | Iterable[SavedCounts]
     trust_totals: bool
     min_count: int | None

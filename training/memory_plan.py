@@ -10,8 +10,9 @@ from ..corpora.vocabulary import bytes_to_sort
 from ..corpora.wordtable import BOS
 from ..ngram.counts import NgramCounts
 from ..runtime.arrays import Int32s, Int64s
+from ..runtime.errors import NgramkitError, setting
 from ..runtime.kernels import kernel
-from ..runtime.memory import Budget
+from ..runtime.memory import Budget, available_memory
 from ..runtime.outputs import PathName, suffixes
 from ..runtime.primitives import i64, mix
 from ..runtime.threads import pieces, run_all
@@ -75,3 +76,12 @@ def reserve_memory(recipe: Recipe, budget: Budget) -> None:
         if words:
             budget.require(bytes_to_sort(len(words), len(words.table.text)), f"the {name}'s words")
             budget.hold(sum(each.nbytes for each in words.table))
+
+
+def require_memory(name: str, size: int) -> None:
+    """Raise if the work of the setting of this name, which cannot go to disk, needs more bytes than are free."""
+    if size > (free := available_memory()):
+        raise NgramkitError(
+            f"{setting(name)} works in memory, and needs about {size / 1e9:.2f} GB for this text, of which only "
+            f"{free / 1e9:.2f} GB are free: use less text, or a lower {setting('order')}"
+        )

@@ -3,14 +3,16 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from ..corpora.corpus import read_corpus
+from ..corpora.corpus import Corpus, read_corpus
 from ..corpora.readers.base import Fields, TextOptions
 from ..corpora.selection import Selection, WordList, word_list_file
 from ..corpora.text_source import Text, TextSource, require_files
 from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
 from ..models.backoff import BackoffModel
+from ..models.protocol import LanguageModel
+from ..models.stored_cache import check_storing_cache, with_stored_cache
 from ..neural.settings import NETWORK_SETTINGS, NO_NGRAMS
 from ..ngram.counts import NgramCounts, files_of
 from ..ngram.formats.table import NGK, Destination, model_destination
@@ -31,9 +33,13 @@ from .job import Job, SavedCounts
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from ..models.class_lists import ClassLists
+    from ..models.class_model import ClassModel
+    from ..models.mixture import MixtureModel
     from ..models.neural import NeuralModel
 
 DEFAULT_SMOOTHING = "kneser-ney"
+BEST_ORDER = 5
 
 
 @overload
@@ -44,6 +50,8 @@ def train(
     *,
     output: PathName,
     arch: str | None = ...,
+    classes: "ClassLists | int | None" = ...,
+    best: bool = ...,
     **settings: "Unpack[NetworkSettings]",
 ) -> None: ...
 @overload
@@ -56,6 +64,19 @@ def train(
     arch: str,
     **settings: "Unpack[NetworkSettings]",
 ) -> "NeuralModel": ...
+@overload
+def train(
+    text: Text | None = ...,
+    order: int | None = ...,
+    smoothing: str = ...,
+    *,
+    classes: "ClassLists | int",
+    **settings: "Unpack[TrainSettings]",
+) -> "ClassModel": ...
+@overload
+def train(
+    text: Text, order: int | None = ..., *, best: Literal[True], **settings: "Unpack[TrainSettings]"
+) -> "MixtureModel": ...
 @overload
 def train(
     text: Text | None = ...,
@@ -76,6 +97,10 @@ def train(
     weights: Sequence[float] | float | None = None,
     dev: Text | None = None,
     prune: Sequence[int] | int = (),
+    size: int | None = None,
+    classes: "ClassLists | int | None" = None,
+    best: bool = False,
+    cache: bool = False,
     counts: SavedCounts | Iterable[SavedCounts] = (),
     trust_totals: bool = False,
     tokenizer: Kind | None = None,
@@ -100,18 +125,23 @@ def train(
     fast: bool = False,
     arch: str | None = None,
     **network: Any,
-) -> "BackoffModel | NeuralModel | None":
+) -> LanguageModel | None:
     """Train a model on a text, on saved counts, or on the sum of both.
 
     Args:
         text: A path, an iterable of sentences (strings or lists of tokens), or any other text of docs/data-sets.md.
-        order: The length of the longest n-grams. The default is 3, or the order of `counts`.
+        order: The length of the longest n-grams. The default is 3, the order of `counts`, or 5 for `best`.
         smoothing: The method, such as "kneser-ney", "katz" or "witten-bell". docs/smoothing.md lists them all.
         k: What the add-k methods add. The default is 1.
         weights: For "jelinek-mercer", each order's weight against those below it, from the unigrams up; or one for
             all. The default is 0.5.
-        dev: Held-out text on which to choose `k` or `weights`, or a network's best epoch.
+        dev: Held-out text on which to choose `k`, `weights`, the members of `best`, a cache, or a network's best epoch.
         prune: For each order, the count up to which n-grams are dropped. The last holds for the higher orders.
+        size: Prune Kneser-Ney to this many n-grams in all.
+        classes: Make a model of word classes. A number clusters the words into that many. A file, or a mapping from
+            words to classes or from classes to their words, lists them, and other words stand for themselves.
+        best: Whether to make the best mixture of count models that `dev` can choose, with a stored cache.
+        cache: Whether to tune a cache on `dev`, and store its settings for `perplexity`.
         counts: Counts to add in: a path or `NgramCounts`, or several. Text counts may have a file for each order.
         trust_totals: Whether a context's total is its own count, for `counts` whose rare n-grams were cut off.
         tokenizer: How to split lines: "whitespace", "words", "chars", or the file of a subword tokenizer.
@@ -140,7 +170,8 @@ def train(
             `weight_dropout`, `embedding_dropout`, `average`, `device` and `checkpoint`.
 
     Returns:
-        A `BackoffModel`, or with `arch` a `NeuralModel`. With `output`, None.
+        A `BackoffModel`; or a `ClassModel` with `classes`, a `MixtureModel` with `best`, or a `NeuralModel` with
+        `arch`. With `output`, None.
 
     Example:
         >>> model = ngramkit.train(["the cat sat", "the dog sat"], order=2, smoothing="witten-bell")
@@ -157,6 +188,9 @@ def train(
         "counts": saved or None,
         "trust_totals": trust_totals or None,
         "prune": prune or None,
+        "size": size,
+        "classes": classes,
+        "best": best or None,
         "fast": fast or None,
         "memory": memory,
         "temp_dir": temp_dir,
@@ -164,9 +198,9 @@ def train(
     }
     _refuse_settings_of_the_other_kind(arch, of_counts, network)
     smoother = smoother_named(smoothing, k, weights)
-    if dev is not None and k is not None:
+    if dev is not None and k is not None and not cache:
         raise UsageError(f"give {setting('k')}, or {setting('dev')} to choose it, but not both")
-    if dev is not None and weights is not None:
+    if dev is not None and weights is not None and not cache:
         raise UsageError(f"give {setting('weights')}, or {setting('dev')} to fit them, but not both")
     if fast and memory is not None:
         raise UsageError(
@@ -183,9 +217,19 @@ def train(
     large_inputs = [source, *counted] if source else counted
     inputs: list[PathName | None] = [path for each in (*large_inputs, held_out) if each for path in each.paths]
     inputs += [word_list_file(vocab), tokenizer_file(tokenizer)]
+    inputs += [classes] if isinstance(classes, str | os.PathLike) else []
     loaded_from = [path for each in saved if isinstance(each, NgramCounts) for path in files_of(each)]
     destination = _destination(output, compact, to, fast, arch, [*inputs, *loaded_from, *open_files(text, dev, vocab)])
     asked = Tokenizer().overridden(tokenizer, lowercase, normalize)
+    check_storing_cache(cache, dev, destination)
+    if cache and not smoother.is_distribution:
+        raise UsageError(
+            f"stupid-backoff scores are not probabilities, so they cannot go with {setting('cache', True)}"
+        )
+    if needs_whole_text := bool(best) or size is not None or classes is not None:
+        from . import whole_text
+
+        whole_text.check_settings(of_counts, dev is not None, destination)
 
     if source and arch is not None:
         from .networks import train_network
@@ -194,22 +238,24 @@ def train(
             check_output(network["checkpoint"], open_files(text, dev, vocab))
         with using_threads(threads):
             selection = Selection.of(vocab, min_count, max_vocab, asked, options)
+            held_out = held_out.held() if held_out and cache else held_out
             trained = train_network(source, held_out, asked, selection, inputs, arch=arch, order=order, **network)
-            if destination is None:
-                return trained
-            trained.write(destination)
-            return None
+            stored = (
+                read_corpus(held_out, asked, with_documents=trained.across_lines) if held_out and cache else None
+            )
+            return _delivered(trained, tuning, destination)
 
     require_files(inputs, are_here=scheduler is None)
     if source and saved:
         _warn_of_counts_given_as_text(source)
-    if held_out and smoothing not in TUNABLE:
+    is_tuned = smoothing in TUNABLE and k is None and weights is None
+    if held_out and not (is_tuned or cache or best):
         warn(f"{smoothing} has nothing to tune, so the held-out text is not used")
         held_out = None
     with using_threads(threads), backend_for(memory, temp_dir, scheduler, large_inputs) as backend:
         job = Job(backend, saved, encoding, asked)
         splitter = ((job.saved[0].tokenizer if saved else None) or asked).overridden(tokenizer, lowercase, normalize)
-        order = _checked_order(order, job.saved)
+        order = _checked_order(BEST_ORDER if best and order is None else order, job.saved)
         smoother.check_order(order)
         for each in job.saved:
             check_tokenizer(each.name, each.tokenizer or asked, splitter)
@@ -218,12 +264,29 @@ def train(
             thresholds_for(prune, order),
         )
         dev_corpus = read_corpus(held_out, splitter) if held_out else None
-        recipe = Recipe(order, splitter, selection, smoother, thresholds, dev=dev_corpus, trust_totals=trust_totals)
-        job.count(source, recipe)
-        if destination is None:
-            return job.model("fast" if fast else None)
-        job.write(destination)
-        return None
+        tuned_on = dev_corpus if is_tuned else None
+        recipe = Recipe(order, splitter, selection, smoother, thresholds, dev=tuned_on, trust_totals=trust_totals)
+        if best and source and dev_corpus:
+            return _delivered(whole_text.best_model(source, recipe, dev_corpus), None, destination)
+        if needs_whole_text:
+            model = whole_text.from_whole_counts(job, source, recipe, classes, size, encoding, "fast" if fast else None)
+        else:
+            job.count(source, recipe)
+            if destination and not cache:
+                job.write(destination)
+                return None
+            model = job.model("fast" if fast else None)
+        return _delivered(model, dev_corpus if cache else None, destination)
+
+
+def _delivered(model: LanguageModel, dev: Corpus | None, destination: Destination | None) -> LanguageModel | None:
+    """Store a cache in the model if there is held-out text for one. Then write the model, or else return it."""
+    if dev is not None:
+        model = with_stored_cache(model, dev)
+    if destination is None:
+        return model
+    model.write(destination)
+    return None
 
 
 def _refuse_settings_of_the_other_kind(

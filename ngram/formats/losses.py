@@ -23,5 +23,7 @@ def warn_of_losses(title: str, about: Description, has_zeros: bool) -> None:
         warn(f"{title} cannot hold the tokenizer's settings: score this file with {about.tokenizer.as_settings()}")
     if not about.is_distribution:
         warn(f"{title} cannot mark stupid-backoff scores as no distribution: a perplexity from this file means nothing")
+    if "cache_weights" in about.training:
+        warn(f"{title} cannot hold the cache's settings: a cache for this file must be tuned on held-out text again")
     if has_zeros:
         warn(f"{title} cannot hold exact zeros, such as mle's: they are written as -99, so the NLL will be finite")

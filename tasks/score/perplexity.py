@@ -5,8 +5,9 @@ from typing import Any
 
 from ...corpora.readers.base import Fields, TextOptions
 from ...corpora.text_source import Text, TextSource
+from ...models.cache import check_cache
 from ...models.protocol import Base, Scorer, nll_factor
-from ...runtime.errors import NgramkitError, UsageError, setting
+from ...runtime.errors import NgramkitError
 from ...runtime.threads import using_threads
 from ...shards.scheduler import cluster_at
 from .sentences import scored_blocks, warn_of_oovs
@@ -35,7 +36,8 @@ def perplexity(
         model: The model to score with.
         text: A path, an iterable of sentences, or any other text of docs/data-sets.md.
         base: The base of the logarithm: "e", 2 or 10.
-        cache: Whether to mix in what the text has already said. It needs `dev`.
+        cache: Whether to mix in what the text has already said. It needs `dev`, unless the model holds a cache's
+            settings.
         dev: Held-out text on which to tune the cache.
         field: The field of each record that holds its document, or a list of fields to join as lines.
         dtype: The type of the token ids in a file that has no header, such as "uint16".
@@ -62,7 +64,7 @@ def perplexity(
     with using_threads(threads):
         if scheduler is None:
             held_out = None if dev is None else TextSource.of(dev, options.for_held_out())
-            return evaluate(model, source, base, held_out)
+            return evaluate(model, source, base, held_out, cache)
         if cache:
             raise NgramkitError("a cache reads the text in order, so it cannot run on a cluster")
         with cluster_at(scheduler, [source]) as cluster:
@@ -73,21 +75,16 @@ def perplexity(
     return summarize(model, totals, source, base)
 
 
-def check_cache(cache: bool, dev: object) -> None:
-    """Raise unless both or neither of the cache and its held-out text are given."""
-    if bool(cache) != (dev is not None):
-        raise UsageError(
-            f"a cache is tuned on held-out text: {setting('cache', True)} and {setting('dev')} go together"
-        )
-
-
-def evaluate(model: Scorer, text: TextSource, base: Base = "e", dev: TextSource | None = None) -> Perplexity:
-    """Score a text in this process. With `dev`, a cache that is tuned on it is mixed in."""
+def evaluate(
+    model: Scorer, text: TextSource, base: Base = "e", dev: TextSource | None = None, cache: bool = False
+) -> Perplexity:
+    """Score a text in this process. A `cache` is tuned on `dev`, or else has the settings that the model holds."""
     factor = nll_factor(base)
-    blocks = scored_blocks(model, text, factor, lambda scored: scored, per_token=dev is not None)
-    if dev is not None:
+    blocks = scored_blocks(model, text, factor, lambda scored: scored, per_token=cache)
+    if cache:
+        from ...models.stored_cache import stored_cache
         from .cache_tuning import tuned_cache, with_cache
 
-        blocks = with_cache(tuned_cache(model, dev), blocks, factor)
+        blocks = with_cache(stored_cache(model) if dev is None else tuned_cache(model, dev), blocks, factor)
     result = summarize(model, totals_of(scored.sums for scored in blocks), text, base)
-    return result if dev is None else replace(result, signature=result.signature + "|cache:yes")
+    return replace(result, signature=result.signature + "|cache:yes") if cache else result
