@@ -1,0 +1,91 @@
+"""The examples of docs/data-tools.md, with the real datasets and datatrove."""
+
+import os
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ngramkit
+
+TOOLS = ["datasets==5.2.0", "datatrove==0.10.1", "regex"]
+ROOT = Path(__file__).parent.parent.parent
+FOLDER = ROOT / "build" / "data-tools"
+
+# Put before an example, this notes each process that scores, and whether it has the model's file mapped.
+WATCH = """
+import os, ngramkit
+def watched(model, *arguments, score=ngramkit.score, **settings):
+    with open("/proc/self/maps") as maps, open("processes.txt", "a") as log:
+        print(os.getpid(), model.archive is not None and "model.ngk" in maps.read(), file=log)
+    return score(model, *arguments, **settings)
+ngramkit.score = watched
+"""
+
+
+@pytest.fixture(scope="module")
+def python():
+    """The interpreter of an environment that has the tools, with their own dependencies, and this checkout."""
+    stamp, program = FOLDER / "installed", FOLDER / "bin" / "python"
+    wanted = "\n".join([*TOOLS, str(ROOT), (ROOT / "setup.cfg").read_text()])
+    if not (stamp.exists() and stamp.read_text() == wanted):
+        subprocess.run([sys.executable, "-m", "venv", FOLDER], check=True)
+        subprocess.run([program, "-m", "pip", "install", "--quiet", *TOOLS, "--editable", ROOT], check=True)
+        stamp.write_text(wanted)
+    return program
+
+
+@pytest.fixture
+def example(python, real_text):
+    """Writes a model and shards, and gives a function that runs a section's example and lists who scored."""
+    ngramkit.train("train.txt").save("model.ngk")
+    rng = random.Random(0)
+    os.mkdir("shards")
+    for shard in range(2):
+        texts = ["\n".join(rng.choices(real_text[1], k=rng.randint(1, 4))) for _ in range(1200)]
+        texts[5:7] = [None, "a <s>struck</s> word\n\nthe"]
+        ids = [f"{shard}-{i:04}" for i in range(len(texts))]
+        pq.write_table(pa.table({"id": ids, "text": texts}), f"shards/{shard}.parquet")
+
+    def run(heading):
+        page = (ROOT / "docs" / "data-tools.md").read_text("utf-8")
+        Path("example.py").write_text(WATCH + re.search(rf"(?ms)^## {heading}\n.*?^```py\n(.*?)^```", page)[1])
+        Path("processes.txt").write_text("")
+        offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HOME": os.path.abspath("cache")}
+        done = subprocess.run([python, "example.py"], env=os.environ | offline, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return dict(line.split() for line in Path("processes.txt").read_text().splitlines())
+
+    return run
+
+
+def perplexities(cli):
+    """Those of the documents that the command keeps, by id."""
+    cli("filter model.ngk shards --field text --max-perplexity 300 --add-score --skip-bad -o expected.parquet")
+    kept = pq.read_table("expected.parquet").to_pydict()
+    assert 100 < len(kept["id"]) < 2300
+    return pytest.approx(dict(zip(kept["id"], kept["perplexity"], strict=True)), rel=1e-12)
+
+
+def test_datasets_map_shares_one_model(example, cli):
+    def found():
+        return {row["id"]: row["perplexity"] for row in pq.read_table("fluent.parquet").to_pylist()}
+
+    assert list(example("datasets").values()) == ["True"] * 2
+    assert found() == perplexities(cli)
+    assert example("datasets") == {}
+    ngramkit.train("train.txt", 2).save("model.ngk")
+    assert len(example("datasets")) == 2
+    assert found() == perplexities(cli)
+
+
+def test_a_datatrove_step_keeps_what_the_command_keeps(example, cli):
+    assert list(example("datatrove").values()) == ["True"] * 2
+    rows = pq.read_table("fluent").to_pylist()
+    assert {row["id"]: row["metadata"]["perplexity"] for row in rows} == perplexities(cli)
+    assert len(rows) + len(pq.read_table("rejected")) == 2398  # Its reader skips the null texts.
