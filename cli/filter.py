@@ -42,6 +42,7 @@ def command(model: str, texts: tuple[str, ...], output: str | None, against: str
     """
     from ..corpora.data_files import is_collection
     from ..models.files import load_beside_text
+    from ..runtime.allocator import keep_free_memory
     from ..tasks.filter.run import filter
     from ..tasks.filter.settings import check_settings
 
@@ -61,4 +62,5 @@ def command(model: str, texts: tuple[str, ...], output: str | None, against: str
         load_beside_text(model, **loading),
         None if against is None else load_beside_text(against, **loading),
     )
+    keep_free_memory()
     click.echo(filter(loaded, options.files(texts), output, against=general, **settings).for_command_line(), err=True)

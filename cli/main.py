@@ -106,6 +106,8 @@ def run() -> None:
         for number in _signals_received[:1]:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
+        # At exit the collector would search every object several times, which takes longer than a small job does.
+        gc.freeze()
 
 
 def _in_our_terms(warning: Warning | str) -> str:

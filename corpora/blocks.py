@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Int32s, Int64s, as_bytes
+from ..runtime.arrays import Bytes, Int32s, Int64s, as_bytes
 from ..runtime.errors import NgramkitError, error_at, setting
+from ..runtime.kernels import kernel
+from ..runtime.primitives import bytes_between, i64, minus_one, trailing_zeros
 
 ENCODING_ADVICE = f"name the file's encoding with {setting('encoding')}"
 #: What ends a line of token ids, as LF ends one of text.
 LINE_END = -1
+#: Text with shorter lines than this is searched twice for their starts.
+_USUAL_LINE_BYTES = 24
 
 
 class Origin(NamedTuple):
@@ -87,4 +91,25 @@ def utf8_fault(text: bytes, advice: str = ENCODING_ADVICE) -> tuple[int, str] | 
 
 def line_starts(text: bytes) -> Int64s:
     """Return the offset at which each line starts, followed by that at which the last one ends."""
-    return np.append(0, np.flatnonzero(as_bytes(text) == 10) + 1)
+    starts = np.empty(len(text) // _USUAL_LINE_BYTES + 2, np.int64)
+    if (count := _find_starts(as_bytes(text), starts)) > len(starts):
+        _find_starts(as_bytes(text), starts := np.empty(count, np.int64))
+    return starts[:count]
+
+
+@kernel
+def _find_starts(text: Bytes, starts: Int64s) -> int:
+    """Write 0 and the offset after each LF to `starts`, as far as they fit. Returns how many there are."""
+    starts[0], count = 0, 1
+    for base in range(0, len(text), 64):
+        line_ends = 0
+        if base + 64 <= len(text):
+            line_ends = bytes_between(text, base, 10, 10)
+        else:
+            for i in range(len(text) - base):
+                line_ends |= i64(text[base + i] == 10) << i
+        while line_ends:
+            if count < len(starts):
+                starts[count] = base + trailing_zeros(line_ends) + 1
+            count, line_ends = count + 1, line_ends & minus_one(line_ends)
+    return count

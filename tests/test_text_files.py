@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from samples import TEXT
 from xopen import xopen
@@ -10,6 +11,7 @@ from xopen import xopen
 import ngramkit
 import ngramkit.corpora.lines
 from ngramkit import NgramkitError, NgramkitWarning
+from ngramkit.corpora.blocks import line_starts
 
 LINES = TEXT.splitlines()
 VARIANTS = {
@@ -176,3 +178,11 @@ def test_limits_on_the_vocabulary_and_the_text(limit, cause, monkeypatch):
     monkeypatch.setattr(f"ngramkit.{limit}", 2000)
     with pytest.raises(NgramkitError, match=f"{cause}.* 2,000|2,000 {cause}"):
         ngramkit.train(map(str, range(5000)))
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
+def test_line_starts_agree_with_numpy(share):
+    rng = np.random.default_rng(0)
+    for size in (0, 1, 63, 64, 65, 128, 1000):
+        text = np.where(rng.random(size) < share, 10, 97).astype(np.uint8)
+        assert line_starts(text.tobytes()).tolist() == [0, *np.flatnonzero(text == 10) + 1]

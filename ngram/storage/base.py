@@ -96,6 +96,10 @@ class Storage(ABC):
         """Return `Scorer.summands` for these sentences, or None if the form has no quicker way than `match`."""
         return None
 
+    def fingerprint(self) -> tuple[int, int] | None:
+        """Return numbers that tell this storage from others, if it is a whole file of another toolkit's."""
+        return None
+
     def verify(self, archive: Archive) -> None:
         """Raise if the arrays, which are mapped from `archive`, are unsafe for code that does not clamp its reads."""
         archive.verify()

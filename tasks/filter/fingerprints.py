@@ -3,9 +3,9 @@
 import json
 import zlib
 
+from ...models.backoff import BackoffModel
 from ...models.protocol import LanguageModel, Scorer
 from ...ngram.archive import checksum_of
-from ...ngram.formats.kenlm.reader import KenlmStorage
 
 
 def fingerprint(model: Scorer) -> str:
@@ -18,8 +18,8 @@ def fingerprint(model: Scorer) -> str:
         for leaf in model.leaves() if isinstance(model, LanguageModel) else ():
             if leaf.archive:
                 facts.append([leaf.archive.checksum, leaf.archive.header])
-            elif isinstance(storage := getattr(leaf, "storage", None), KenlmStorage):
-                facts.append(storage.fingerprint())
+            elif isinstance(leaf, BackoffModel) and (own := leaf.storage.fingerprint()):
+                facts.append(own)
             else:
                 header, arrays = leaf.contents()
                 facts.append([header, *map(checksum_of, arrays.values())])

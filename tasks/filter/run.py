@@ -4,10 +4,9 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from fractions import Fraction
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...corpora.readers.base import Fields, TextOptions
 from ...corpora.text_source import Text, TextSource
@@ -20,16 +19,17 @@ from ..score.sentences import warn_of_oovs
 from ..score.totals import require_distribution
 from .decisions import Check, Limits, RecordJudge
 from .formats import format_for
-from .mirrored_names import OutputNames
 from .one_output import OneOutput
 from .output import AddedFields, Cutter
-from .output_folder import OutputFolder
 from .ranking import Ranking
 from .result import Filtered
 from .scores import RecordScorer
 from .settings import check_settings, given_among, plain, ranking_of
 from .summary import is_page, write_summary
 from .workers import Workers
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 
 def filter(
@@ -47,7 +47,7 @@ def filter(
     max_perplexity: float | None = None,
     min_perplexity: float | None = None,
     max_oov_rate: float | None = None,
-    keep_best: float | Fraction | str | None = None,
+    keep_best: "float | Fraction | str | None" = None,
     against: Scorer | None = None,
     max_difference: float | None = None,
     add_score: bool = False,
@@ -138,6 +138,9 @@ def filter(
     other_inputs = [*open_files(text), *_files_of(models)]
     outputs = [each for each in (output_dir if output is None else output, rejected) if each is not None]
     if output_dir is not None:
+        from .mirrored_names import OutputNames
+        from .output_folder import OutputFolder
+
         names = OutputNames(tuple(os.fspath(each) for each in outputs))
         source = names.inputs(source, other_inputs, summary)
         os.makedirs(output_dir, exist_ok=True)  # The summary may lie in it.

@@ -10,7 +10,7 @@ from ...corpora.blocks import Block
 from ...corpora.corpus import Corpus, framed_corpus
 from ...corpora.framing import Framing, misplaced_markers
 from ...corpora.tokens import Tokens, tokens_of
-from ...corpora.wordtable import UNK
+from ...corpora.wordtable import EOS, UNK
 from ...models.protocol import Scorer
 from ...runtime.arrays import Bools, Float64s, Int32s, Int64s
 from ..score.documents import counted_lines
@@ -51,7 +51,10 @@ class RecordScorer:
     def __call__(self, block: Block, framing: Framing) -> RecordScores:
         tokens = tokens_of(block, self.model.tokenizer)
         documents, ids = tokens.documents, tokens.ids_in(self.model.vocabulary.table)
-        misplaced = np.empty(0, np.int64) if framing.skip_symbols else misplaced_markers(ids, tokens.lines)
+        special = np.flatnonzero(ids <= EOS)
+        unknown = special[ids[special] == UNK]
+        may_be_marked = len(unknown) < len(special) and not framing.skip_symbols
+        misplaced = misplaced_markers(ids, tokens.lines) if may_be_marked else special[:0]
         corpus = _corpus(self.model, tokens, ids)
         words_by_line = np.diff(corpus.offsets) - 2
         counted = counted_lines(words_by_line > 0, documents, framing.keep_blank_lines)
@@ -70,7 +73,7 @@ class RecordScorer:
             with np.errstate(all="ignore"):
                 scores = self.factor * (means - general_means) + 0.0
             scores[np.isnan(scores)] = math.inf  # Both models find the record impossible.
-        oovs = np.diff(np.searchsorted(np.flatnonzero(ids == UNK), tokens.lines[documents]))
+        oovs = np.diff(np.searchsorted(unknown, tokens.lines[documents]))
         marked = np.searchsorted(documents, misplaced, "right") - 1
         return RecordScores(scores, perplexities, oovs / words.clip(1), words > 0, marked, len(ids), int(oovs.sum()))
 
