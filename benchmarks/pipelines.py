@@ -1,4 +1,4 @@
-"""`filter` beside the usual script of json and kenlm, and the drop-in's BaseScore beside the real module's."""
+"""`filter` beside the usual scripts around kenlm, and the drop-in's BaseScore beside the real module's."""
 
 import filecmp
 import json
@@ -11,6 +11,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from .filter_shards import filter_shards
 from .measurement import (
     KENLM,
     NGRAMKIT,
@@ -146,6 +147,8 @@ def main() -> None:
     describe_machine()
     table("Work", "Peer", "ngramkit", "The peer", "Our time over the peer's", "Target")
     filtering(ours, theirs, held_out)
+    documents = FOLDER / "pipelines.all.jsonl"
+    filter_shards(ours, theirs, documents, limit_in_a_gap(theirs, documents))
     decoding(ours, theirs, held_out)
     for path in FOLDER.glob("pipelines.*"):
         path.unlink()

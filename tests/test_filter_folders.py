@@ -251,6 +251,7 @@ def test_nothing_of_the_users_is_replaced(run):
         ({"output_dir": "linked", "overwrite": True}, "both an input and an output"),
         ({"output_dir": "other"}, "other/a.jsonl exists"),
         ({"rejected": "other"}, "other/a.jsonl exists"),
+        ({"output": "other", "output_dir": None}, "for a folder, use `output_dir`"),
         ({"rejected": "./out/"}, "another folder"),
         ({"output_dir": "train.txt"}, "must be a folder"),
         ({"text": [Path("data"), Path("other")]}, "would both be written to out/a.jsonl"),

@@ -16,6 +16,7 @@ from samples import PROBES
 
 import ngramkit
 from ngramkit import NgramkitError, NgramkitWarning
+from ngramkit.runtime.errors import UsageError
 from ngramkit.tasks.filter import table_output
 
 # In hand.arpa, PROBES rank 0, 1, 3, 2.
@@ -104,6 +105,8 @@ def test_a_damaged_table_does_not_stop_the_others(run):
     with pytest.raises(NgramkitError, match=r"2 of 3 shards failed: data/a.parquet is damaged.*c.parquet has no field"):
         run("data", output_dir="out", max_perplexity=3)
     assert sorted(os.listdir("out")) == [".ngramkit-filter", "b.parquet"]
+    with pytest.raises(UsageError, match=r"^data/b.parquet is a table: name the column"):
+        run("data", output_dir="other", field=None, max_perplexity=3)
 
 
 def test_tables_share_an_output_only_if_nothing_is_lost(run):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from ...corpora.readers.base import FilePart
 from ...corpora.text_source import TextSource
@@ -24,8 +24,13 @@ class OutputNames:
         return [os.path.join(folder, name) for folder in self.folders]
 
     def existing(self, name: str) -> list[str]:
-        """Return those of a shard's outputs that exist."""
-        return [path for path in self.paths(name) if os.access(path, os.F_OK)]
+        """Return those of a shard's outputs that were there before this run, and still are."""
+        return [path for folder in self._occupied if os.access(path := os.path.join(folder, name), os.F_OK)]
+
+    @cached_property
+    def _occupied(self) -> list[str]:
+        """The folders that held anything when first asked. In the others, no shard need be looked for."""
+        return [folder for folder in self.folders if os.path.isdir(folder) and set(os.listdir(folder)) - {FOLDER}]
 
     def sizes(self, name: str) -> list[int] | None:
         """Return the sizes of a shard's outputs, or None if one is missing."""
@@ -45,17 +50,19 @@ class OutputNames:
 
         A folder of inputs may hold the output folders. What an earlier run wrote there is not input.
         """
-        if not text.files or any(
-            path == "-" or (os.path.exists(path) and not os.path.isfile(path)) for path in text.paths
-        ):
+        if not text.files or any(map(_is_pipe, text.paths)):
             raise UsageError(f"{setting('output_dir')} mirrors files, so the input cannot be a pipe or be in memory")
         real = cache(os.path.realpath)
         roots = [os.path.join(real(folder), "") for folder in self.folders]
         self._check_folders(roots)
+
+        @cache
+        def root_around(folder: str) -> str | None:
+            return next((each for each in roots if os.path.join(real(folder), "").startswith(each)), None)
+
         has_run, by_name = os.path.isdir(os.path.join(self.folders[0], FOLDER)), dict[str, FilePart]()
         for part in text.files:
-            folder = os.path.join(real(os.path.dirname(part.path)), "")
-            if root := next((each for each in roots if folder.startswith(each)), None):
+            if root := root_around(os.path.dirname(part.path)):
                 found_in = os.path.join(real(part.path.removesuffix(part.relative)), "")
                 if has_run and not found_in.startswith(root):
                     continue
@@ -86,6 +93,10 @@ class OutputNames:
             with suppress(OSError):
                 if _identity(each) in outputs:
                     raise NgramkitError(f"{os.fspath(each)} is both an input and an output: choose another folder")
+
+
+def _is_pipe(path: str) -> bool:
+    return path == "-" or (not os.path.isfile(path) and os.path.exists(path))
 
 
 def _identity(path: PathName) -> tuple[int, int]:

@@ -131,4 +131,4 @@ def _histogram(summary: dict[str, Any], outcome: Outcome, boundaries: list[Bound
         return float((onto_axis(score) - low) / width)
 
     on_axis = [(place(score), score) for score in sorted(ticks) if 0 <= place(score) <= 1]
-    return Histogram(bars, is_logarithmic, on_axis, [(place(each.score), each.label) for each in marked])
+    return Histogram(bars, is_logarithmic, on_axis, sorted((place(each.score), each.label) for each in marked))

@@ -89,7 +89,7 @@ class Outcome:
         """Raise if any shard could not be read."""
         if not self.damaged:
             return
-        causes = [error.template for error in list(self.damaged.values())[:_DAMAGED_SHOWN]]
+        causes = [error.template.removesuffix(".") for error in list(self.damaged.values())[:_DAMAGED_SHOWN]]
         if more := len(self.damaged) - len(causes):
             causes.append(f"and {more:,} more, which a summary lists")
         message = f"{len(self.damaged):,} of {self.shards:,} shards failed: {'; '.join(causes)}"

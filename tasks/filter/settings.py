@@ -1,14 +1,13 @@
 """Check the settings of `filter`, and put them in the plain form in which a summary and a journal record them."""
 
 import math
+import os
 from collections.abc import Mapping
-from fractions import Fraction
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ...runtime.errors import UsageError, setting
+from ...runtime.errors import NgramkitError, UsageError, setting
 from .formats import check_name
 from .ranking import Ranking
 from .summary import check_summary
@@ -55,6 +54,9 @@ def check_settings(**settings: Any) -> None:
     if "summary" in given:
         check_summary(given["summary"])
     for name in given.keys() & {"output", "rejected"} if "output" in given else ():
+        if name == "output" and (os.path.isdir(given[name]) or os.fspath(given[name]).endswith("/")):
+            folder = os.fspath(given[name])
+            raise NgramkitError(f"the output '{folder}' must name a file: for a folder, use {setting('output_dir')}")
         check_name(given[name], "field" in given)
 
 
@@ -85,11 +87,8 @@ def _number(value: Any) -> float:
 
     A float32 is taken as it prints: its 0.1 is a little more than that, and would be rounded up.
     """
+    numerator, is_ratio, denominator = str(value).partition("/")
     try:
-        return float(value if isinstance(value, Real) and not isinstance(value, np.floating) else _parsed(str(value)))
-    except (ValueError, ZeroDivisionError, OverflowError):
+        return float(numerator) / (float(denominator) if is_ratio else 1)
+    except (ValueError, ZeroDivisionError):
         return math.nan
-
-
-def _parsed(text: str) -> Fraction | float:
-    return Fraction(text) if "/" in text else float(text)

@@ -13,7 +13,7 @@ import numpy as np
 from ...corpora.readers.base import FilePart, RecordBatch, TextOptions
 from ...corpora.text_source import TextSource
 from ...runtime.compression import compressing
-from ...runtime.errors import NgramkitError, describe
+from ...runtime.errors import NgramkitError, UsageError, describe
 from ...runtime.outputs import blaming, suffixes
 from ...runtime.threads import stop_if_abandoned
 from .bundles import changed, map_bundles, paired
@@ -120,6 +120,8 @@ class ShardPass:
                 is_empty = False
             if shard.verdicts and version_of(part.path) != shard.version:
                 raise changed(part.name)
+        except UsageError:
+            raise  # The settings are at fault, and not the shard.
         except (NgramkitError, OSError) as error:
             fatal = error if isinstance(error, NgramkitError) else NgramkitError(unreadable(part, error))
             yield _Piece(shard, cutter, None, _NOTHING._replace(fatal=fatal))

@@ -51,6 +51,25 @@ def test_the_report_shows_hostile_text_as_text_and_shades_tokens(page):
     assert shades[0] < shades[-1]
 
 
+def test_the_filters_summary_shows_hostile_text_as_text_and_draws_the_scores(page):
+    model = ngramkit.train(["a b", "b"], 2, "witten-bell")
+    ngramkit.filter(model, ["a b", "b", *HOSTILE[:5]], "kept.txt", keep_best="2/7", summary="s.html")
+    events = []
+    for kind in ("request", "dialog", "pageerror", "console"):
+        page.on(kind, lambda event: events.append(getattr(event, "url", event)))
+    page.goto(address := Path("s.html").resolve().as_uri())
+    assert events == [address]
+    assert sorted(page.locator(".below .text").all_inner_texts()) == ["a b", "b"]
+    assert page.locator(".above .text").all_inner_texts() == HOSTILE[:5]
+    assert page.locator("script, a").count() == 0
+    kept, dropped = (
+        page.locator(f"rect.{name}").evaluate_all("all => all.map(bar => bar.getBBox().height)")
+        for name in ("kept", "dropped")
+    )
+    assert sum(dropped) / sum(kept) == pytest.approx(5 / 2)
+    assert np.flatnonzero(kept).max() < np.flatnonzero(dropped).min()
+
+
 def test_the_rasp_report_draws_the_selector_and_the_learned_attention(page):
     symbols = ["<b>&amp;", "</svg>", "<script>", "日本", '"']
     settings = {"max_length": 5, "width": 32, "threads": 1, "examples": 4000, "epochs": 1, "learning_rate": 0.02}
