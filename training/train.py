@@ -240,9 +240,7 @@ def train(
             selection = Selection.of(vocab, min_count, max_vocab, asked, options)
             held_out = held_out.held() if held_out and cache else held_out
             trained = train_network(source, held_out, asked, selection, inputs, arch=arch, order=order, **network)
-            stored = (
-                read_corpus(held_out, asked, with_documents=trained.across_lines) if held_out and cache else None
-            )
+            tuning = read_corpus(held_out, asked, with_documents=trained.across_lines) if held_out and cache else None
             return _delivered(trained, tuning, destination)
 
     require_files(inputs, are_here=scheduler is None)
