@@ -94,5 +94,5 @@ def _of_the_kind_asked_for(name: str, paths: list[str], options: TextOptions) ->
     if not (wanted and others):
         return paths
     more = f" and {len(others) - 1:,} more" if others[1:] else ""
-    warn(f"only the {' and '.join(sorted(wanted))} files of {name} are read, and not {others[0]}{more}")
+    warn(f"only some files of {name} are read ({', '.join(sorted(wanted))}), and not {others[0]}{more}")
     return [path for path in paths if endings[path] in wanted]

@@ -25,6 +25,7 @@ from ngramkit.corpora.readers.base import GOOD, MISSING_FIELD, NOT_TEXT, NULL, T
 from ngramkit.corpora.readers.fields import find, mapping_members
 from ngramkit.corpora.readers.json_lines import JsonBatch
 from ngramkit.corpora.text_source import TextSource
+from ngramkit.runtime.memory import Budget
 
 LINES = [*TEXT.splitlines(), 'she said "café", twice', "a\ttab, and a comma", "<s> marked already </s>", "語 😀"]
 DOCUMENTS = [*("\n".join(LINES[i : i + 2]) for i in range(0, len(LINES), 2)), "", "the bus\n\nthe end\n", "a\r\nb"]
@@ -182,6 +183,16 @@ def test_a_table_is_known_by_its_content_and_damage_is_named(ending):
             assert f"a.{ending}" in str(error)
 
 
+@pytest.mark.parametrize(
+    ("ending", "cause"), [("parquet", "the pages of"), ("arrow", "a record batch of"), ("csv", "a row")]
+)
+def test_what_is_read_whole_must_fit_under_a_cap(ending, cause):
+    path = write(f"a.{ending}", [{"text": f"{i} b\n" * 600_000} for i in range(3)])
+    budget = Budget(8 << 20, source="the cap", most_threads=1)
+    with pytest.raises(NgramkitError, match=f"the cap is too small for {cause}.*give it at least"):
+        list(TextSource.of(path, TextOptions(field="text", budget=budget)).blocks(None))
+
+
 def test_a_missing_pyarrow_names_the_extra(monkeypatch):
     write("a.parquet", ROWS)
     for name in ("arrow_files", "arrow_batch"):
@@ -196,12 +207,14 @@ def test_a_missing_pyarrow_names_the_extra(monkeypatch):
     [
         ("excel.csv", 'id;text\r\n1;"a; b\r\nc"\r\n\r\n2;é, d', "utf-8-sig", ["a; b", "c", "é, d"]),
         ("wide.tsv", "id\ttext\r\n1\té b\r\n", "utf-16", ["é b"]),
-        ("mac.csv", "id,text\r1,a b\r2,c\r", "utf-8", ["a b", "c"]),
+        ("mac.csv", 'id,text\r1,"a\nb"\r2,c\r', "utf-8", ["a", "b", "c"]),
+        ("typed.csv", 'id, text \n1, "a, b"\n  \n2, c\n', "utf-8", ["a, b", "c"]),
+        ("tabs.csv", "id\ttext\n1\ta, b\n", "utf-8", ["a, b"]),
         ("bare.tsv", 'text\tid\n"so it\t1\ngoes" on\t2\n"a" b\t3\n', "utf-8", ['"so it', 'goes" on', '"a" b']),
         ("quoted.tsv", 'text\tid\n"so ""it""\ngoes"\t1\n', "utf-8", ['so "it"', "goes"]),
         ("long.csv", "id,text\n1," + "a b " * 50_000 + "\n", "utf-8", ["a b " * 50_000]),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_csv_as_it_is_really_saved(name, content, encoding, lines):
     Path(name).write_bytes(content.encode(encoding))
@@ -211,7 +224,7 @@ def test_csv_as_it_is_really_saved(name, content, encoding, lines):
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        (b'1,"a\nb"\n2,c,d\n', r"row 2: it has 3 cells, and the header has 2 \(line 4 of the file\)"),
+        (b'1,"a\nb"\n2,c,d\n', r"row 2: the header has 2 cells, but this row has 3 \(line 4 of the file\)"),
         (b'1,a\n2,"b\n3,c\n', "row 2: a quote is opened and never closed"),
         (b'1,"a" b\n', "row 1: text follows a closing quote"),
         (b"1,a\n2,caf\xe9\n", "row 2: byte 0xe9 is not valid UTF-8: name the file's encoding"),
@@ -240,7 +253,7 @@ def test_a_folder_means_its_data_files_in_sorted_order():
     assert names_in("set/_temporary/*/*") == ["0/a.jsonl"]
     assert names_in("set/_S*") == ["_SUCCESS"]
     Path("set/load.py").touch()
-    with pytest.warns(NgramkitWarning, match=r"only the \.jsonl and \.parquet files of set are read.*load\.py"):
+    with pytest.warns(NgramkitWarning, match=r"only some files of set are read \(\.jsonl, \.parquet\).*load\.py"):
         assert names_in("set", field="text") == data
     Path("a[1].txt").touch()
     assert names_in("a[1].txt") == ["a[1].txt"]

@@ -17,6 +17,10 @@ from .base import FilePart, Reader, RecordBatch, TextOptions
 
 #: A dictionary's encoding hides the size of the strings in it, so a batch's rows are limited too.
 _MOST_ROWS = 1 << 14
+#: How many rows other writers, and pyarrow, put in a page before they first look at its size.
+_PAGE_ROWS = (100, 1024)
+#: A page is held compressed, decompressed and decoded, and half of the room is for the text that has been read.
+_BYTES_PER_PAGE_BYTE = 6
 
 
 class _TableReader(Reader):
@@ -84,6 +88,7 @@ class Parquet(_TableReader):
             groups = {i: file.metadata.row_group(i) for i in range(file.num_row_groups)[part.start : part.stop]}
             with progress(action, sum(each.num_rows for each in groups.values()), " rows") as advance:
                 for i, group in groups.items():
+                    self._reserve_page(part, file, group)
                     rows = min(1 + group.num_rows * lines.BLOCK_BYTES // self._size(group), group.num_rows, _MOST_ROWS)
                     tables = file.iter_batches(rows, [i], self._columns, use_threads=False) if rows > 0 else ()
                     for batch in arrow_batches(tables, part.name, first, options):
@@ -126,6 +131,13 @@ class Parquet(_TableReader):
     def _parsed(self, stored: Any) -> Any:
         """Return a `ParquetFile`. With a buffer, it reads a page at a time, and not a whole column."""
         return self._library.ParquetFile(stored, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
+
+    def _reserve_page(self, part: FilePart, file: Any, group: Any) -> None:
+        """Raise if a row group's pages are likely to be too large for a cap on memory. Their sizes are estimated."""
+        if (budget := self.options.budget) and budget.source and group.num_rows > 0:
+            rows = min(group.num_rows, _PAGE_ROWS["parquet-cpp" in (file.metadata.created_by or "")])
+            size = self._size(group) * rows // group.num_rows
+            budget.require(_BYTES_PER_PAGE_BYTE * size, f"the pages of {part.name}, of about {size:,} bytes")
 
     def _size(self, group: Any) -> int:
         """Return about how many bytes of a row group will be read, when they are not compressed."""
@@ -173,7 +185,7 @@ class Arrow(_TableReader):
             reader = map(reader.get_batch, range(reader.num_record_batches)[part.start : part.stop])
         for table in reader:
             if (budget := self.options.budget) and budget.source:
-                budget.require(2 * table.nbytes, f"a record batch of {part.name}, which is read whole")
+                budget.require(4 * table.nbytes, f"a record batch of {part.name}, which is read whole")
             table.validate(full=True)
             yield table
 

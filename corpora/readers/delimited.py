@@ -1,6 +1,7 @@
 """CSV and TSV files with a header, which Python's `csv` module parses."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -81,10 +82,10 @@ class CsvBatch(RecordBatch):
 
 
 class Csv(Reader):
-    """Reads cells that commas separate, or semicolons if the header has more of those."""
+    """Reads cells that commas separate, or semicolons or tabs if the header has more of those."""
 
     has_fields = True
-    delimiters: ClassVar[str] = ",;"
+    delimiters: ClassVar[str] = ",;\t"
 
     def read(self, part: FilePart, action: str | None) -> Iterator[RecordBatch | None]:
         parser = _Parser(self._texts(part, action), self.delimiters, self.options, part.name)
@@ -97,7 +98,7 @@ class Csv(Reader):
             batch, size = CsvBatch(part.name, first, self.options, parser.delimiter, header, [], columns, [], {}), 0
             for row, cells, fault in parser:
                 if fault or (cells and len(cells) != len(columns)):
-                    fault = fault or f"it has {len(cells):,} cells, and the header has {len(columns):,}"
+                    fault = fault or f"the header has {len(columns):,} cells, but this row has {len(cells):,}"
                     batch.faults[batch.count] = f"{fault} (line {parser.line:,} of the file)"
                 batch.rows.append(row)
                 batch.cells.append(cells)
@@ -143,7 +144,8 @@ class _Parser:
         # The limit is the whole process's, and 128 KiB by default, which many documents exceed.
         csv.field_size_limit(max(csv.field_size_limit(), lines.MAX_LINE_BYTES))
         start = next(texts, "")
-        self.delimiter = max(delimiters, key=start.lstrip("\r\n").partition("\n")[0].count)
+        names = re.split("[\r\n]", start.lstrip("\r\n"), maxsplit=1)[0]
+        self.delimiter = max(delimiters, key=names.count)
         #: The line of the file on which the latest row starts.
         self.line = 0
         self._options, self._name, self._lines_read = options, name, 0
@@ -153,6 +155,7 @@ class _Parser:
         self._lines = self._each_line(chain([start], texts))
         self._next_line: list[str] = []
         settings: dict[str, Any] = {"delimiter": self.delimiter, "strict": True}
+        settings["skipinitialspace"] = names.count(self.delimiter + " ") == names.count(self.delimiter) > 0
         self._quoting = csv.reader(self._fed(), **settings)
         self._literal = csv.reader(self._fed(), quoting=csv.QUOTE_NONE, **settings)
 
@@ -162,7 +165,7 @@ class _Parser:
             if fault := fault or (utf8_fault(row) or (0, ""))[1]:
                 raise error_at(self._name, self.line, fault)
             if cells:
-                return row, cells
+                return row, [name.strip() for name in cells]
         return None
 
     def __iter__(self) -> Iterator[tuple[bytes, list[str], str]]:
@@ -173,6 +176,7 @@ class _Parser:
                 cells, fault = next(self._literal if self._is_literal else self._quoting), ""
             except csv.Error as error:
                 cells, fault = [], _reworded(str(error))
+            cells = cells if line.strip(" \r\n") else []
             row = _as_stored("".join(self._held))
             self._lines_read += len(self._held)
             self._held.clear()
@@ -184,7 +188,7 @@ class _Parser:
                 self._is_literal = '"' in _QUOTED_CELL.sub("", text)
             if size := sum(map(len, self._held)):  # A quoted cell goes on from the text before.
                 self._options.reserve(size, f"a row that starts at {self._name}, line {self.line}")
-            yield from (line + "\n" for line in text.split("\n")[:-1])
+            yield from io.StringIO(text, newline="")
 
     def _fed(self) -> Iterator[str]:
         """Give the library the row's first line, and as many more as it asks for, and note them."""
@@ -203,4 +207,4 @@ def _reworded(cause: str) -> str:
         return "a quote is opened and never closed"
     if "expected after" in cause:
         return "text follows a closing quote: a quote inside a quoted cell must be doubled"
-    return "a carriage return stands in a cell that is not quoted" if "new-line" in cause else cause
+    return cause
