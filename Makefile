@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := runtime corpora ngram smoothing neural models shards tasks training compat rasp cli
 KENLM := build/kenlm/bin
 
-.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-models bench-pipelines bench-partitions clean
+.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-models bench-pipelines bench-partitions bench-search clean
 
 demo: .venv/.core
 	$(BIN)/python docs/demo.py
@@ -51,6 +51,9 @@ bench-pipelines: .venv/.dev $(KENLM)/lmplz
 bench-partitions: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/python -m benchmarks.partitions $(ARGS)
 
+bench-search: .venv/.dev build/search-peers/.installed
+	$(BIN)/python -m benchmarks.search $(ARGS)
+
 bench-neural: .venv/.dev
 	$(BIN)/python -m benchmarks.networks $(or $(PTB),$(error name the corpus: PTB=FOLDER)) $(ARGS)
 
@@ -67,6 +70,11 @@ clean:
 
 .venv/.dev: .venv/.core
 	$(BIN)/pip install --quiet --editable '.[all,dev]' torch==2.13.0
+	touch $@
+
+build/search-peers/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet tokengrams==0.3.3 infini-gram==2.6.0
 	touch $@
 
 $(KENLM)/lmplz: | .venv/.core

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ngramkit.tasks.explain.explanation import explain as explain
     from ngramkit.tasks.filter.run import filter as filter
     from ngramkit.tasks.info import info as info
+    from ngramkit.tasks.overlap.run import overlap as overlap
     from ngramkit.tasks.predict.completion import complete as complete
     from ngramkit.tasks.predict.gaps import fill as fill
     from ngramkit.tasks.predict.generation import generate as generate
@@ -43,6 +44,10 @@ if TYPE_CHECKING:
     from ngramkit.tasks.score.perplexity import perplexity as perplexity
     from ngramkit.tasks.score.scores import encode as encode
     from ngramkit.tasks.score.scores import score as score
+    from ngramkit.tasks.search.index import NgramIndex as NgramIndex
+    from ngramkit.tasks.search.index import load_index as load_index
+    from ngramkit.tasks.search.run import index as index
+    from ngramkit.tasks.search.search import search as search
     from ngramkit.training.classes import classes as classes
     from ngramkit.training.count import count as count
     from ngramkit.training.count import load_counts as load_counts
@@ -60,6 +65,7 @@ _HOMES = {
     "MixtureModel": "models.mixture",
     "NeuralModel": "models.neural",
     "NgramCounts": "ngram.counts",
+    "NgramIndex": "tasks.search.index",
     "NgramkitError": "runtime.errors",
     "NgramkitWarning": "runtime.errors",
     "Report": "tasks.report.document",
@@ -75,15 +81,19 @@ _HOMES = {
     "fill": "tasks.predict.gaps",
     "filter": "tasks.filter.run",
     "generate": "tasks.predict.generation",
+    "index": "tasks.search.run",
     "info": "tasks.info",
     "load": "models.files",
     "load_counts": "training.count",
+    "load_index": "tasks.search.index",
     "mix": "models.mixture_weights",
     "neighbors": "tasks.predict.neighbors",
+    "overlap": "tasks.overlap.run",
     "perplexity": "tasks.score.perplexity",
     "prune": "models.entropy_pruning",
     "report": "tasks.report.compare",
     "score": "tasks.score.scores",
+    "search": "tasks.search.search",
     "sweep": "training.sweep",
     "train": "training.train",
 }

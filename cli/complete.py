@@ -25,16 +25,13 @@ def command(model: str, prefix: str | None, form: str, encoding: str, **settings
     With no PREFIX, read one per line from standard input. Each answer is then one line of JSON, or rows of
     text and a blank line.
     """
-    from ..corpora.readers.base import TextOptions
-    from ..corpora.text_source import TextSource
     from ..tasks.predict.completion import complete
 
     loaded = options.load_for_scoring(model, ["-"] if prefix is None else [], settings, encoding)
     if prefix is not None:
         print_suggestions(complete(loaded, prefix, **settings), form)
         return
-    for block in filter(None, TextSource.of("-", TextOptions(encoding)).blocks(None)):
-        for line in block.text.decode().split("\n")[:-1]:
-            print_suggestions(complete(loaded, line.rstrip("\r"), **settings), form)
-            if form == "text":
-                click.echo()
+    for line in options.typed_lines(encoding):
+        print_suggestions(complete(loaded, line, **settings), form)
+        if form == "text":
+            click.echo()

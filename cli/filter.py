@@ -1,5 +1,6 @@
 """The `filter` command."""
 
+import os
 from typing import Any
 
 import click
@@ -8,8 +9,7 @@ from . import options
 
 
 @click.command("filter")
-@click.argument("model")
-@click.argument("texts", metavar="[FILE]...", nargs=-1)
+@click.argument("names", metavar="MODEL [FILE]...", nargs=-1)
 @options.output("Its name gives its format and compression. [default: standard output]", required=False)
 @click.option("--output-dir", metavar="FOLDER", help="Write a file for each input here. A stopped run resumes.")
 @click.option("--overwrite", is_flag=True, help="Replace what another run has left in --output-dir.")
@@ -26,6 +26,9 @@ from . import options
 @click.option("--score-field", type=options.TEXT, metavar="NAME", help="The field that --add-score adds.")
 @click.option("--buckets", type=options.Commas(click.FLOAT), metavar="P,Q", help="Label head, middle and tail: 30,60.")
 @click.option("--bucket-field", type=options.TEXT, metavar="NAME", help="The field that --buckets adds.")
+@click.option("--drop-overlap", metavar="ITEMS", help="Drop records that share an n-gram with this benchmark.")
+@click.option("-n", type=click.IntRange(1), help="The length of those n-grams. [default: 13]")
+@options.items_field
 @click.option("--join-lines", is_flag=True, help="Score a document as one sentence, as CCNet does.")
 @click.option("--skip-bad", is_flag=True, help="Count broken records and go on.")
 @options.base
@@ -34,33 +37,50 @@ from . import options
 @options.keep_blank_lines
 @options.reading
 @options.scheduler
-def command(model: str, texts: tuple[str, ...], output: str | None, against: str | None, **settings: Any) -> None:
+def command(names: tuple[str, ...], output: str | None, against: str | None, **settings: Any) -> None:
     """Keep the lines or records that a model finds likely.
 
     A FILE may be a folder or a quoted pattern. With none, read standard input.
-    Records are written as they were read, and in order.
+    Records are written as they were read, and in order. With only --drop-overlap, MODEL may be left out.
     """
     from ..corpora.data_files import is_collection
     from ..models.files import load_beside_text
     from ..runtime.allocator import keep_free_memory
     from ..tasks.filter.run import filter
-    from ..tasks.filter.settings import check_settings
+    from ..tasks.filter.settings import check_settings, needs_model
 
-    texts, output = texts or ("-",), "-" if output is None and settings["output_dir"] is None else output
+    items, splitting = settings["drop_overlap"], {key: settings[key] for key in ("tokenizer", "lowercase", "normalize")}
+    has_model = items is None or needs_model({**settings, "against": against}) or bool(names and _is_model(names[0]))
+    if has_model and not names:
+        raise click.UsageError("Missing argument 'MODEL'.")
+    model, texts = names[0] if has_model else None, names[has_model:] or ("-",)
+    output = "-" if output is None and settings["output_dir"] is None else output
     networks = options.take_networks(settings)
-    check_settings(against=against, output=output, **settings)
+    matching = {} if items is None else {**splitting, "drop_overlap": options.files([items])}
+    chosen = {key: value for key, value in settings.items() if key not in splitting} | matching
+    check_settings(model=model, against=against, output=output, **chosen)
     # The shards of a folder are listed once, by the library. With --output-dir, a missing one stops only itself.
     named = [name for name in texts if output is not None or not is_collection(name)]
     options.check_files(settings, [model, against, *named], output, guard_prose=False)
-    loading = {
-        **options.take_tokenizer(settings),
-        **networks,
-        "threads": settings["threads"],
-        "text_encoding": settings["encoding"],
-    }
+    if items is not None and splitting["normalize"] == "alphanumeric":  # That is for matching, and would spoil scores.
+        splitting["normalize"] = None
     loaded, general = (
-        load_beside_text(model, **loading),
-        None if against is None else load_beside_text(against, **loading),
+        None
+        if name is None
+        else load_beside_text(name, settings["encoding"], **splitting, **networks, threads=settings["threads"])
+        for name in (model, against)
     )
     keep_free_memory()
-    click.echo(filter(loaded, options.files(texts), output, against=general, **settings).for_command_line(), err=True)
+    click.echo(filter(loaded, options.files(texts), output, against=general, **chosen).for_command_line(), err=True)
+
+
+def _is_model(name: str) -> bool:
+    """Return whether a file holds a model, rather than records."""
+    from ..corpora.blocks import Block
+    from ..corpora.lines import ARPA_MODEL, text_format
+    from ..runtime.inputs import HEAD_BYTES, KENLM, MODEL, reading
+
+    if name == "-" or not os.path.isfile(name):
+        return False
+    with reading(name) as file:
+        return file.kind in (MODEL, KENLM) or text_format(Block(file.read(HEAD_BYTES), name, 1)) == ARPA_MODEL

@@ -1,4 +1,4 @@
-"""`ngramkit info`: describe a model, or saved counts."""
+"""`ngramkit info`: describe a model, saved counts or an index."""
 
 import click
 
@@ -12,7 +12,7 @@ from .output import print_fields
 @options.report_format("text", "json")
 @options.encoding
 def command(model: str, verify: bool, form: str, encoding: str) -> None:
-    """Describe a model, or saved counts."""
+    """Describe a model, saved counts or an index."""
     from ..tasks.info import info
 
     print_fields(info(model, verify=verify, encoding=encoding), form)

@@ -21,6 +21,7 @@ GROUPS = {
     "Train": ("train", "count", "classes", "sweep"),
     "Evaluate": ("score", "perplexity", "report", "filter"),
     "Predict": ("complete", "generate", "fill", "neighbors"),
+    "Search a corpus": ("overlap", "index", "search"),
     "Inspect and change a model": ("info", "explain", "ngrams", "convert", "mix", "prune", "edit"),
     "Work with KenLM": ("lmplz", "build_binary", "query", "crosscheck"),
     "Deploy": ("warmup",),

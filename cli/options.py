@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
@@ -127,10 +127,18 @@ documents = _together(
     click.option("--eod-id", type=click.IntRange(0), metavar="ID", help="The token id that ends a document."),
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on Dask: tcp://HOST:PORT, or local to start it.")
-large = _together(
+memory = _together(
     click.option("--memory", metavar="SIZE", help="Cap the memory, such as 2G. [default: what is available]"),
     click.option("--temp-dir", metavar="FOLDER", help="For what does not fit in memory. [default: $TMPDIR]"),
-    scheduler,
+)
+large = _together(memory, scheduler)
+items_field = click.option(
+    "--items-field",
+    type=TEXT,
+    metavar="NAME",
+    multiple=True,
+    callback=lambda ctx, _, names: names or None,
+    help="The field that holds an item. Repeat it to join several. [default: as --field]",
 )
 device = click.option("--device", metavar="NAME", help="Where a network computes, such as cuda. [default: cpu]")
 networks = _together(
@@ -173,6 +181,15 @@ def files(names: Iterable[str]) -> list[os.PathLike[str]]:
     from ..corpora.text_source import File
 
     return [File(name) for name in names]
+
+
+def typed_lines(encoding: str) -> Iterator[str]:
+    """Yield each line of standard input as soon as it arrives, without its end."""
+    from ..corpora.readers.base import TextOptions
+    from ..corpora.text_source import TextSource
+
+    for block in filter(None, TextSource.of("-", TextOptions(encoding)).blocks(None)):
+        yield from (line.rstrip("\r") for line in block.text.decode().split("\n")[:-1])
 
 
 def check_files(

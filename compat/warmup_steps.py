@@ -36,6 +36,7 @@ from ..smoothing.methods import NAMES, TUNABLE
 from ..tasks.explain.explanation import explain
 from ..tasks.filter.run import filter as filter_text
 from ..tasks.info import info
+from ..tasks.overlap.run import overlap
 from ..tasks.predict.completion import complete
 from ..tasks.predict.gaps import fill
 from ..tasks.predict.generation import generate
@@ -43,6 +44,9 @@ from ..tasks.report.compare import report
 from ..tasks.score.perplexity import perplexity
 from ..tasks.score.rows import score_rows
 from ..tasks.score.scores import score
+from ..tasks.search.index import load_index
+from ..tasks.search.run import index
+from ..tasks.search.search import search
 from ..training.backend import backend_for
 from ..training.classes import classes
 from ..training.count import count, load_counts
@@ -101,6 +105,7 @@ def steps() -> Iterator[Step]:
     yield from (partial(_train, each) for each in NAMES[:-1])
     yield _compare
     yield _use_classes
+    yield _search
     yield _lmplz
     yield _estimate_size
 
@@ -292,6 +297,17 @@ def _use_classes(folder: Path) -> None:
             explain(loaded, "w0 w2")
             info(path, verify=True)
             kenlm_module.Model(path).score("w0 w1")
+
+
+def _search(folder: Path) -> None:
+    """Index a text with a long repeat, search it, and find its overlap with some items."""
+    text = _written(folder / "text", "\n".join([*_sentences(), "w0 w1 " * 300]))
+    index(text, output=folder / "index")
+    loaded = load_index(folder / "index")
+    search(loaded, "w0 w1")
+    loaded.longest_matches("w0 w1")
+    overlap(_sentences(9), text, 3, max_frequency=2)
+    filter_text(None, text, folder / "kept", drop_overlap=_sentences(9), n=3)
 
 
 def _lmplz(folder: Path) -> None:

@@ -1,9 +1,8 @@
 """The normalisation that CCNet (Wenzek et al., 2020) applies to each line before SentencePiece."""
 
-import sys
 import unicodedata
 
-import numpy as np
+from .character_map import DROPPED, CharacterMap
 
 _PUNCTUATION = {
     '"': "„”“«»「」《》",
@@ -16,26 +15,21 @@ _PUNCTUATION = {
 _PLAIN = {mark: plain for plain, marks in _PUNCTUATION.items() for mark in marks}
 _LENGTHENED = {"—": " - ", "．": ". ", "…": "..."}
 
-_UNKNOWN, _DROPPED = 0, 1  # Both are control characters, so nothing becomes them.
-# What each code point becomes, filled in when it is first met.
-_results = np.zeros(sys.maxunicode + 1, "<u4")
-
 
 def normalize(text: str) -> str:
     """Strip each line, lower the case, drop accents, make digits 0 and punctuation ASCII, and drop controls."""
     text = unicodedata.normalize("NFD", "\n".join(map(str.strip, text.split("\n"))).lower())
     for mark, plain in _LENGTHENED.items():
         text = text.replace(mark, plain)
-    points = np.frombuffer(text.encode("utf-32-le"), "<u4")
-    while not (results := _results.take(points)).all():
-        for point in np.unique(points[results == _UNKNOWN]).tolist():
-            _results[point] = _result(chr(point))
-    return str(results[results != _DROPPED].data, "utf-32-le")
+    return _characters(text)
 
 
 def _result(character: str) -> int:
-    """Return the code point that a character becomes, or `_DROPPED`."""
+    """Return the code point that a character becomes, or `DROPPED`."""
     category = unicodedata.category(character)
     if category in ("Mn", "Cc") and character != "\n":
-        return _DROPPED
+        return DROPPED
     return ord("0" if category == "Nd" else _PLAIN.get(character, character))
+
+
+_characters = CharacterMap(_result)

@@ -32,10 +32,13 @@ def phrase_ids(phrase: Phrase, tokenizer: Tokenizer, vocabulary: Vocabulary, mis
     return tuple(vocabulary.id(token) or (UNK if token == MARKERS[UNK] else missing) for token in tokens)
 
 
-def phrase_tokens(phrase: Phrase, tokenizer: Tokenizer) -> tuple[str, ...]:
-    """Return the tokens of a phrase, or raise if it is neither a string nor a sequence of them."""
+def phrase_tokens(phrase: Phrase, tokenizer: Tokenizer, allow_tags: bool = False) -> tuple[str, ...]:
+    """Return the tokens of a phrase, or raise if it is neither a string nor a sequence of them.
+
+    `Tokenizer.prepare` explains `allow_tags`.
+    """
     if isinstance(phrase, str):
-        return tuple(map(bytes.decode, _split(phrase, tokenizer)))
+        return tuple(map(bytes.decode, _split(phrase, tokenizer, allow_tags)))
     if type(phrase) is list or (isinstance(phrase, Iterable) and not isinstance(phrase, Mapping | Set | bytes)):
         tokens = tuple(phrase)
         if all(isinstance(token, str) for token in tokens):
@@ -43,13 +46,13 @@ def phrase_tokens(phrase: Phrase, tokenizer: Tokenizer) -> tuple[str, ...]:
     raise NgramkitError(f"words must be given as a string or a sequence of strings, not {printable(repr(phrase)):.40}")
 
 
-def _split(phrase: str, tokenizer: Tokenizer) -> list[bytes]:
+def _split(phrase: str, tokenizer: Tokenizer, allow_tags: bool) -> list[bytes]:
     """Tokenize a string. Among characters, a space at either end is a token: unlike a line, a phrase may go on."""
     try:
         text = phrase.encode().replace(b"\n", b" ")
     except UnicodeEncodeError:
         raise NgramkitError("a lone surrogate is not valid text") from None
-    tokens = tokenizer.prepare(text + b"\n").split()
+    tokens = tokenizer.prepare(text + b"\n", allow_tags=allow_tags).split()
     if tokenizer.kind != "chars":
         return tokens
     if not tokens:

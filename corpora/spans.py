@@ -1,10 +1,11 @@
 """Find the white-space-separated tokens of a block of lines."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import MAX_INDEX, Array, Bytes, Int32s, Int64s, as_bytes
+from ..runtime.arrays import MAX_INDEX, Array, Bytes, Int32s, Int64s, as_bytes, offsets_of
 from ..runtime.blueprint import helper
 from ..runtime.errors import NgramkitError
 from ..runtime.kernels import kernel
@@ -21,6 +22,11 @@ class Spans(NamedTuple):
         """Return the bytes of one token."""
         return self.text[self.bounds[2 * i] : self.bounds[2 * i + 1]].tobytes()
 
+    def strings(self) -> list[str]:
+        """Return every token, decoded."""
+        text, bounds = self.text.data, iter(self.bounds.tolist())
+        return [str(text[start:end], "utf-8", "replace") for start, end in zip(bounds, bounds, strict=True)]
+
     def take(self, indexes: Array) -> "Spans":
         """Return the tokens at these places, as slices of the same text."""
         return Spans(self.text, self.bounds.view(np.int64)[indexes].view(np.int32))
@@ -35,6 +41,12 @@ def split(text: bytes) -> tuple[Spans, Int32s]:
     tail = as_bytes(text[len(text) & ~63 :].ljust(64))
     lines = _find_bounds(as_bytes(text), tail, bounds, offsets)
     return Spans(as_bytes(text), bounds[: 2 * offsets[lines]]), offsets[: lines + 1]
+
+
+def spans_of(tokens: Sequence[str]) -> Spans:
+    """Return some strings as tokens, exactly as they are spelt."""
+    encoded = [token.encode(errors="surrogatepass") for token in tokens]
+    return Spans(as_bytes(b"".join(encoded)), offsets_of(list(map(len, encoded))).astype(np.int32).repeat(2)[1:-1])
 
 
 def joined_lines(tokens: Spans, offsets: Int64s) -> bytes:

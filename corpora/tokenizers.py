@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import os
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 #: One of `BUILT_IN`, or the path of a SentencePiece model or a Hugging Face tokenizer.json.
 Kind = PathName
-Form = Literal["nfc", "nfkc", "ccnet"]
+Form = Literal["nfc", "nfkc", "ccnet", "alphanumeric"]
 
 BUILT_IN = ("whitespace", "words", "chars")
 #: The kinds that come from a file, each with what `flags` calls that file.
@@ -108,6 +109,20 @@ class Tokenizer:
             lines[i] = line
         return b"\n".join(lines)
 
+    def joined(self, tokens: Sequence[str]) -> str:
+        """Return the text of some tokens. Where tokens mark spaces, it starts with one if they start a word."""
+        if self.model:
+            return self.subwords().continuation(tokens)
+        return "".join(tokens).replace("▁", " ") if self.kind == "chars" else " ".join(tokens)
+
+    def joined_parts(self, parts: Sequence[Sequence[str]]) -> list[str]:
+        """Return the text of each of a line's consecutive parts. Spaces go to the first, the third and so on."""
+        texts = [" " * bool(part and not self.marks_spaces) + self.joined(part) for part in parts]
+        for i in range(1, len(texts), 2):
+            if texts[i].startswith(" "):
+                texts[i - 1], texts[i] = texts[i - 1] + " ", texts[i][1:]
+        return [texts[0].lstrip(" "), *texts[1:]]
+
     def _split(self, text: bytes, keep_markers: bool, spell_unknown: bool) -> bytes:
         """Put white space between the tokens. Without `keep_markers`, `<s>` and `</s>` are split like other text."""
         if self.kind == "whitespace":
@@ -120,6 +135,10 @@ class Tokenizer:
 
     def _normalized(self, text: bytes) -> bytes:
         """Return the text with normalisation and letter case applied, and without byte-order marks."""
+        if self.normalize == "alphanumeric":
+            from . import alphanumeric
+
+            return alphanumeric.normalize(text)
         if self.normalize != "ccnet" and text.isascii():
             return text.lower() if self.lowercase else text
         # Files joined with `cat` keep their byte-order marks.

@@ -59,6 +59,12 @@ class WordCollector:
         text, offsets, slots = self._table
         return WordTable(text[: offsets[self.count]], offsets[: self.count + 1], slots)
 
+    def compact_table(self) -> WordTable:
+        """Return a copy of the words so far, with no more slots than they need."""
+        size = int(self._table.offsets[self.count])
+        table = _moved(self.table(), self.count, size)
+        return table._replace(text=table.text[:size])
+
     def add(self, spans: Spans) -> Int32s:
         """Add the tokens that are new, and return the id of every token."""
         ids = np.empty(len(spans.bounds) // 2, np.int32)
@@ -77,12 +83,19 @@ class WordCollector:
         if self.count >= MAX_WORDS or len(old.text) + needed > MAX_INDEX:
             raise NgramkitError(f"the vocabulary is over the limit of {MAX_WORDS:,} words or {MAX_INDEX:,} bytes")
         words = min(max(3 * self.count, len(self._table.offsets) - 1), MAX_WORDS)
-        self._table = _empty_table(words, min(max(3 * len(old.text) + needed, 16 * words), MAX_INDEX))
-        _resolve(self._table, np.zeros(1, np.int32), old.spans(), UNK, np.empty(self.count, np.int32))
+        self._table = _moved(old, words, min(max(3 * len(old.text) + needed, 16 * words), MAX_INDEX))
 
 
 def _empty_table(words: int, size: int) -> WordTable:
     return WordTable(np.empty(size + 16, np.uint8), np.zeros(words + 1, np.int32), np.full(2 * words, -1, np.int32))
+
+
+def _moved(old: WordTable, words: int, size: int) -> WordTable:
+    """Return a table with room for `words` words in `size` bytes, which holds those of `old`."""
+    table = _empty_table(words, size)
+    table.text[: len(old.text)], table.offsets[: len(old.offsets)] = old.text, old.offsets
+    _fill_slots(table, len(old.offsets) - 1, np.empty(_BATCH, np.int64))
+    return table
 
 
 def _resolve(table: WordTable, count: Int32s, spans: Spans, missing: int, ids: Int32s) -> int:
@@ -92,7 +105,7 @@ def _resolve(table: WordTable, count: Int32s, spans: Spans, missing: int, ids: I
 
 
 @helper
-def _same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
+def same_bytes(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
     """Return whether `length` bytes of two texts are equal, comparing eight at a time."""
     done = 0
     while low_bytes(load8(text, start + done) ^ load8(other, other_start + done), length - done) == 0:
@@ -130,11 +143,27 @@ def probe(table: WordTable, text: Bytes, start: int, end: int, slot: int) -> int
             break
         first = i64(table.offsets[word])
         fits = first >= 0 and table.offsets[word + 1] - first == end - start + 1
-        if fits and _same_bytes(text, start, table.text, first, end - start):
+        if fits and same_bytes(text, start, table.text, first, end - start):
             return word
         slot = slot + 1 if slot + 1 < len(table.slots) else 0
         tries -= 1
     return ~slot
+
+
+@kernel
+def _fill_slots(table: WordTable, count: int, queue: Int64s) -> None:
+    """Put the first `count` words into the empty slots. They are distinct, so none is compared with another."""
+    for first in range(0, count, _BATCH):
+        size = _BATCH if first + _BATCH < count else count - first
+        for j in range(size):
+            start, end = i64(table.offsets[first + j]), i64(table.offsets[first + j + 1]) - 1
+            queue[j] = first_slot(table, table.text, start, end, hash_start(table.text, start, end - start)[2])
+            prefetch(table.slots, queue[j])
+        for j in range(size):
+            slot = queue[j]
+            while table.slots[slot] >= 0:
+                slot = slot + 1 if slot + 1 < len(table.slots) else 0
+            table.slots[slot] = first + j
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The container of `.ngk` models and saved counts: named flat arrays behind a JSON header.
+"""The container of `.ngk` models, saved counts and indexes: named flat arrays behind a JSON header.
 
 docs/formats.md gives the layout.
 """
@@ -44,9 +44,20 @@ def contents_with(
     vocabulary: Vocabulary, tokenizer: Tokenizer, header: Mapping[str, Any], arrays: Mapping[str, Sliced]
 ) -> Contents:
     """Return a header and arrays, with a vocabulary and a tokenizer added to them."""
-    words = {f"vocabulary.{name}": part for name, part in vocabulary.table._asdict().items()}
-    pieces = {_TOKENIZER: as_bytes(tokenizer.model)} if tokenizer.model else {}
-    return Contents({**header, "tokenizer": tokenizer.settings()}, {**words, **pieces, **arrays})
+    settings, pieces = tokenizer_contents(tokenizer)
+    return Contents({**header, **settings}, {**vocabulary_arrays(vocabulary.table), **pieces, **arrays})
+
+
+def vocabulary_arrays(table: WordTable) -> dict[str, Array]:
+    """Return the arrays that `Archive.vocabulary` reads."""
+    return {f"vocabulary.{name}": part for name, part in table._asdict().items()}
+
+
+def tokenizer_contents(tokenizer: Tokenizer) -> Contents:
+    """Return the header and the arrays that `Archive.tokenizer` reads."""
+    return Contents(
+        {"tokenizer": tokenizer.settings()}, {_TOKENIZER: as_bytes(tokenizer.model)} if tokenizer.model else {}
+    )
 
 
 def write_archive(path: PathName, magic: bytes, contents: Contents) -> None:
@@ -169,6 +180,12 @@ class Archive:
         return Tokenizer(**settings, model=model)
 
     def verify(self) -> None:
+        """Compare every byte with its checksum, and check the vocabulary."""
+        self.verify_checksums()
+        text, offsets, _ = self.vocabulary().table
+        self.require_offsets(offsets, len(text), "the vocabulary")
+
+    def verify_checksums(self) -> None:
         """Compare every byte with its checksum."""
 
         def intact(entry: dict[str, Any]) -> bool:
@@ -185,8 +202,6 @@ class Archive:
             for name, is_intact in zip(names, run_all(intact, map(self._arrays.get, names)), strict=True):
                 self.require(is_intact, f"{name} fails its checksum")
                 self._intact.add(name)
-        text, offsets, _ = self.vocabulary().table
-        self.require_offsets(offsets, len(text), "the vocabulary")
 
     def require_offsets(self, offsets: Int32s, end: int, name: str) -> None:
         """Raise unless the offsets rise from 0 to `end`."""

@@ -17,10 +17,10 @@ from ..runtime.errors import NgramkitError
 from ..runtime.kernels import helper, kernel
 from ..runtime.primitives import i64, stack_array
 from ..runtime.threads import pieces, run_all
-from .counter import frequencies
 from .records import MISSING
 from .tables import CountedOrder, counted_unigrams
 from .trie_builder import Arranged, arrange
+from .word_positions import frequencies
 
 MAX_FACTORS = 16
 

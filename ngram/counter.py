@@ -6,11 +6,9 @@ n-gram's suffix, and within a group it rises with the last word, so each run of 
 of the group's row. Threads take ranges of first words, which never mix.
 """
 
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ..corpora.corpus import Corpus
 from ..corpora.selection import Selection
@@ -22,17 +20,16 @@ from ..runtime.kernels import kernel
 from ..runtime.primitives import i64, prefetch
 from ..runtime.progress import progress
 from ..runtime.radix_sort import sort_items, workspace
-from ..runtime.threads import pieces, run_all, thread_count
+from ..runtime.threads import run_all
 from .counts import NgramCounts
 from .lean_counts import LeanCounts, of_suffixes
 from .tables import CountedOrder, counted_unigrams
 from .trie import row_pieces
+from .word_positions import WordPositions, frequencies
 
 _POSITION = 0x7FFFFFFF
 _FIRST_OF_RUN = 31  # The bit of an item that marks the first position of an n-gram.
 _AHEAD = 48
-#: How many threads group positions by words. Each needs a counter per word.
-_MOST_STRETCHES = 4
 
 
 class _Share(NamedTuple):
@@ -47,13 +44,6 @@ def selected(corpus: Corpus, selection: Selection) -> Corpus:
     if not selection:
         return corpus
     return corpus.in_vocabulary(selection.choose(corpus.vocabulary, frequencies(corpus.ids, len(corpus.vocabulary))))
-
-
-def frequencies(ids: Int32s, size: int, dtype: DTypeLike = np.int64) -> Array:
-    """Return how often each id occurs: `np.bincount`, without its copy of `ids` and without the GIL."""
-    counts = np.zeros(size, dtype)
-    _tally(ids, counts)
-    return counts
 
 
 def count_ngrams(corpus: Corpus, tokenizer: Tokenizer, order: int) -> NgramCounts:
@@ -85,14 +75,11 @@ class _Positions:
         #: Whether each n-gram's last word is `</s>`.
         self._ends_sentence = np.arange(words) == EOS
         return_free_memory(len(ids))
-        stretches = pieces(len(ids), len(ids) // min(thread_count(), _MOST_STRETCHES) + 1)
-        counts = run_all(lambda stretch: frequencies(ids[stretch], words, np.int32), stretches)
-        self.word_counts: Array = sum(counts, np.zeros(words, np.int32))
+        positions = WordPositions(ids, words)
+        self.word_counts = positions.counts
         if is_grouped:
-            starts, items = offsets_of(self.word_counts), np.empty(len(ids), np.int64)
-            cursors = list(accumulate(counts[:-1], initial=starts[:-1].astype(np.int32)))
-            jobs = ((ids, own.start, own.stop, each, items) for own, each in zip(stretches, cursors, strict=False))
-            run_all(lambda job: _group_positions(*job), jobs)
+            items = np.empty(len(ids), np.int64)
+            starts = positions.group(items)
             self._shares = [_Share(own, items[starts[own.start] : starts[own.stop]]) for own in row_pieces(starts)]
 
     def next_order(self, lower_counts: Array, is_last: bool) -> CountedOrder:
@@ -124,26 +111,6 @@ class _Positions:
         else:
             self._ends_sentence = of_suffixes(self._ends_sentence, suffixes)
         return CountedOrder(offsets, np.empty(0, np.int32), suffixes, counts)
-
-
-@kernel
-def _tally(ids: Int32s, counts: Array) -> None:
-    """Add 1 to `counts` at each of the ids."""
-    for i in range(len(ids)):
-        if i + _AHEAD < len(ids):
-            prefetch(counts, ids[i + _AHEAD])
-        counts[ids[i]] += 1
-
-
-@kernel
-def _group_positions(ids: Int32s, start: int, stop: int, cursors: Int32s, items: Int64s) -> None:
-    """Write each word's positions from `start` to `stop` to `items`, rising, from that word's cursor on."""
-    for position in range(start, stop):
-        if position + 2 * _AHEAD < stop:
-            prefetch(cursors, ids[position + 2 * _AHEAD])
-            prefetch(items, cursors[ids[position + _AHEAD]])
-        items[cursors[ids[position]]] = position
-        cursors[ids[position]] += 1
 
 
 @kernel

@@ -8,6 +8,7 @@ from .errors import setting
 
 MODEL_MAGIC = b"\x89NGK\r\nLM"
 COUNTS_MAGIC = b"\x89NGK\r\nNC"
+INDEX_MAGIC = b"\x89NGK\r\nIX"
 
 #: How many of a file's first bytes the table looks at.
 FIRST_BYTES = 512
@@ -15,6 +16,7 @@ FIRST_BYTES = 512
 MODEL = "an ngramkit model"
 COUNTS = "a file of ngramkit counts"
 ENCODER = "a RASP encoder"
+INDEX = "an ngramkit index"
 KENLM = "a KenLM binary model"
 SENTENCEPIECE = "a SentencePiece tokenizer"
 ZEROS = "filled with zeros (NUL bytes)"
@@ -62,6 +64,7 @@ _KINDS = (
     FileKind(MODEL_MAGIC, MODEL),
     FileKind(COUNTS_MAGIC, COUNTS),
     FileKind(rb"PK\x03\x04.{26}ngramkit_encoder\.npy", ENCODER, "run it with ngramkit rasp predict {} INPUT"),
+    FileKind(INDEX_MAGIC, INDEX, "only search, overlap and info read one"),
     # Other toolkits' files.
     FileKind(_binary(rb"mmap lm http") + rb"|mmap lm http\S+ (format version \d+|incomplete)\n", KENLM),
     FileKind(_binary(rb"Trie Language Model") + rb"|.{4}Darpa Trigram LM\0", "a Sphinx binary model", _SPHINX),

@@ -6,6 +6,28 @@ from typing import Any, NamedTuple
 
 from .errors import printable
 
+_PAGE = """\
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>%(title)s</title>
+<style>
+  body { font: 15px/1.5 system-ui, sans-serif; color: #1d2126; background: #fff; max-width: 1280px; margin: 0 auto;
+    padding: 1rem 1.5rem 3rem; }
+  h1 { font-size: 1.6rem; }
+  .note { color: #555c66; font-size: 12px; }
+%(style)s</style>
+</head>
+<body>
+<h1>%(title)s</h1>
+%(body)s
+</body>
+</html>
+"""
+
 
 class Grid(NamedTuple):
     """A table for people. The first `names` columns hold users' text, and the last one holds words."""
@@ -38,6 +60,11 @@ def as_html(grid: Grid, caption: str = "") -> str:
     body = "\n".join(row(cells, "td") for cells in grid.cells)
     title = f'<caption style="text-align: left">{html_text(caption)}</caption>' * bool(caption)
     return f"<table>{title}{head}<tbody>\n{body}\n</tbody></table>"
+
+
+def html_page(title: str, body: str, style: str) -> str:
+    """Return a whole page that works offline, given its parts as HTML and CSS."""
+    return _PAGE % {"title": title, "body": body, "style": style}
 
 
 def html_text(text: str) -> str:

@@ -21,6 +21,12 @@ from .outputs import PathName
 _CACHE_LINE = 64
 
 
+def require_temp_dir(temp_dir: PathName | None) -> None:
+    """Raise now, before the long work, if a folder was named that cannot hold temporary files."""
+    if temp_dir is not None and not (os.path.isdir(temp_dir) and os.access(temp_dir, os.W_OK | os.X_OK)):
+        raise NgramkitError(f"{os.fspath(temp_dir)} is not a folder in which temporary files can be written")
+
+
 class SpillFile:
     """A temporary file of bytes, which any number of threads may share. It is deleted with its last reference."""
 

@@ -10,9 +10,9 @@ from ..corpora.corpus import Corpus
 from ..corpora.selection import Selection
 from ..corpora.vocabulary import Vocabulary, bytes_to_sort, sorted_vocabulary
 from ..corpora.wordtable import BOS, WordCollector, WordTable
-from ..ngram.counter import frequencies
 from ..ngram.tables import check_total
 from ..ngram.trie import MAX_ORDER
+from ..ngram.word_positions import frequencies
 from ..runtime.arrays import Int64s
 from ..runtime.memory import TooLittleMemory
 from ..runtime.threads import pieces

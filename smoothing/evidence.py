@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..corpora.wordtable import BOS, EOS
-from ..ngram.counter import frequencies
 from ..ngram.lean_counts import add_words, lacks_words
 from ..ngram.row_arithmetic import by_entry, row_sums
 from ..ngram.tables import CountedOrder
+from ..ngram.word_positions import frequencies
 from ..runtime.allocator import return_free_memory
 from ..runtime.arrays import Bools, Float64s, Int32s, Int64s
 from ..runtime.errors import warn

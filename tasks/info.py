@@ -1,4 +1,4 @@
-"""Describe a saved model or saved counts."""
+"""Describe a saved model, saved counts or an index."""
 
 from typing import Any
 
@@ -7,12 +7,13 @@ from ..models.files import model_format_in, read_model
 from ..ngram.archive import Archive
 from ..ngram.formats.ngk_counts import checked_orders
 from ..runtime.errors import NgramkitError
+from ..runtime.file_kinds import INDEX
 from ..runtime.inputs import COUNTS, KENLM, reading
 from ..runtime.outputs import PathName
 
 
 def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> dict[str, Any]:
-    """Describe a saved model, or saved counts.
+    """Describe a saved model, saved counts or an index.
 
     Args:
         path: The file.
@@ -36,6 +37,16 @@ def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> di
                 tokenizer = archive.tokenizer()
             facts = {"format": "counts", "format_version": archive.version, "order": len(sizes)}
             facts |= {"vocabulary": sizes[0], "ngrams": sizes, **_settings(tokenizer)}
+        elif source.kind == INDEX:
+            from .search.index import NgramIndex
+            from .search.index_file import read_index
+
+            archive = Archive(source, frugal=True)
+            index = NgramIndex(*read_index(archive), archive)
+            if verify:
+                index.verify()
+            facts = {"format": "index", "format_version": archive.version, **index.describe()}
+            facts |= {"join_lines": index.join_lines, **_settings(index.tokenizer)}
         else:
             model = read_model(source, encoding)
             if verify and source.kind == KENLM:
@@ -48,7 +59,9 @@ def info(path: PathName, *, verify: bool = False, encoding: str = "utf-8") -> di
                 model.verify()
     if source.size:
         facts["bytes"] = source.size
-        if facts["ngrams"]:
+        if source.kind == INDEX:
+            facts["bytes_per_token"] = round(source.size / max(facts["tokens"], 1), 2)
+        elif facts["ngrams"]:
             facts["bytes_per_ngram"] = round(source.size / sum(facts["ngrams"]), 2)
     return facts | {"verified": True} if verify else facts
 

@@ -231,7 +231,32 @@ def data_sets(rng):
     ngramkit.count(path, **settings)
 
 
-READERS = {reader.__name__: reader for reader in (text, arpa, counts, ngk, classes, kenlm_binary, records, data_sets)}
+def index(rng):
+    Path("in").unlink(missing_ok=True)  # The last case may still have it mapped.
+    Path("in").write_bytes(mutated_archive(rng, Path(rng.choice(["text.index", SAVED / "v1.index"])).read_bytes()))
+    loaded = ngramkit.load_index("in")
+    for phrase in ("w0", "<s> w0", "w0 w1 </s>", "to be", SENTENCES[-1]):
+        str(ngramkit.search(loaded, phrase))
+        loaded.longest_matches(phrase)
+    loaded.following("")
+    ngramkit.overlap([*SENTENCES, "to be or"], loaded, 2, max_frequency=rng.choice([None, 2]), output="out.html")
+    ngramkit.info("in", verify=True)
+
+
+def overlap(rng):
+    Path("in").write_bytes(mutated_text(rng, RECORDS))
+    Path("items").write_bytes(mutated_text(rng, TEXT.encode()))
+    settings = {"field": rng.choice(["text", None]), "normalize": rng.choice([None, "alphanumeric"])}
+    n, most = rng.choice([1, 2, 5, 40]), rng.choice([None, 2])
+    streamed = ngramkit.overlap("items", "in", n, max_frequency=most, output="out.html", **settings)
+    indexed = ngramkit.index("in", **settings)
+    assert streamed.rows == ngramkit.overlap("items", indexed, n, max_frequency=most, **settings).rows
+
+
+READERS = {
+    reader.__name__: reader
+    for reader in (text, arpa, counts, ngk, classes, kenlm_binary, records, data_sets, index, overlap)
+}
 
 
 def fuzz(name, seeds, seconds):
@@ -270,6 +295,7 @@ if __name__ == "__main__":
         ngramkit.convert("model.ngk", "compact.ngk", compact=True)
         ngramkit.convert("model.ngk", "fast.ngk", fast=True)
         ngramkit.mix(map(ngramkit.load, ["model.ngk", "compact.ngk"]), [0.5, 0.5]).save("mixture.ngk")
+        ngramkit.index(SENTENCES, output="text.index")
         Path("sentences.txt").write_text("\n".join([*SENTENCES, ""]), "utf-8")
         shutil.copy(SAVED / "v1-subword.ngk", "subword.ngk")
         for name in options.readers:

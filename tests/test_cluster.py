@@ -339,3 +339,23 @@ def test_workers_open_a_kenlm_binary_themselves(dask, name):
     Path("test.txt").write_text("\n".join(random_sentences(0, 80, 12)))
     model = ngramkit.load(Path(__file__).with_name("saved") / "kenlm" / name)
     assert ngramkit.perplexity(model, "test.txt", scheduler=dask.client) == ngramkit.perplexity(model, "test.txt")
+
+
+def test_overlap_gives_the_same_rows_and_page(dask, monkeypatch):
+    monkeypatch.setattr(cluster, "PART_BYTES", 700)
+    corpus, items = random_sentences(1, 300, 12), random_sentences(2, 40, 12)
+    Path("shards").mkdir()
+    Path("shards/a.jsonl").write_text("".join(json.dumps({"text": each}) + "\n" for each in corpus[:200]))
+    Path("shards/b.jsonl.gz").write_bytes(gzip.compress(json.dumps({"text": "\n".join(corpus[200:])}).encode()))
+    here = ngramkit.overlap(items, "shards", 4, field="text", max_frequency=2, output="here.html")
+    there = ngramkit.overlap(
+        items, "shards", 4, field="text", max_frequency=2, output="there.html", scheduler=dask.client
+    )
+    assert there.rows == here.rows and len({row.file for row in here}) == 3 and here.matched > 5
+    assert Path("there.html").read_bytes() == Path("here.html").read_bytes()
+    for name, scheduler in (("here", None), ("there", dask.client)):
+        kept = ngramkit.filter(
+            None, "shards", name, field="text", drop_overlap=items[:3], n=4, scheduler=scheduler
+        ).kept
+        assert 0 < kept < 201
+    assert Path("there").read_bytes() == Path("here").read_bytes()

@@ -17,6 +17,7 @@ METHODS = {
         (ngramkit.NgramCounts, "following most_common count_of_counts matrix contexts ngrams to_frame save"),
         (ngramkit.BackoffModel, "matrix contexts ngrams to_frame"),
         (ngramkit.Explanation, "save"),
+        (ngramkit.NgramIndex, "following occurrences longest_matches save"),
         (ngramkit.Vocabulary, "id"),
         (ngramkit.Report, "save"),
     )

@@ -44,6 +44,11 @@ ONCE = [
     "filter m.ngk test.jsonl --field text --keep-best 0.5 --add-score --join-lines",
     "info a.counts --verify",
     *(f"ngrams {name} --starting-with the --test test.txt" for name in ("train.txt", "a.counts", "b.txt")),
+    "index train.txt -o train.index --normalize alphanumeric",
+    "search train.index the",
+    "filter train.txt --drop-overlap test.txt -n 5",
+    "overlap test.txt train.index -n 5 --max-frequency 2",
+    "overlap test.jsonl train.txt --field text -n 5 -o overlap.html",
 ]
 WITH_EACH_MODEL = [
     "score {} test.txt --base 10",

@@ -1,6 +1,5 @@
 """Where a job may run: this process's memory and disk, and perhaps a cluster."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from ..corpora.text_source import TextSource
 from ..runtime.errors import NgramkitError, setting
 from ..runtime.memory import Budget, Size, parse_size
 from ..runtime.outputs import PathName
+from ..runtime.scratch import require_temp_dir
 from ..runtime.threads import using_threads
 from ..shards.scheduler import cluster_at
 
@@ -36,10 +36,9 @@ def backend_for(
     """
     if memory is not None and scheduler is not None:
         raise NgramkitError(f"{setting('memory')} cannot cap a cluster: give each worker its own --memory-limit")
-    if temp_dir is not None and not (os.path.isdir(temp_dir) and os.access(temp_dir, os.W_OK | os.X_OK)):
-        raise NgramkitError(f"{os.fspath(temp_dir)} is not a folder in which temporary files can be written")
     for each in inputs if scheduler is None else ():
         each.load_readers()
+    require_temp_dir(temp_dir)
     budget = memory if isinstance(memory, Budget) else Budget.within(None if memory is None else parse_size(memory))
     if scheduler is None:
         with using_threads(budget.threads):

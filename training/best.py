@@ -20,9 +20,10 @@ from ..models.mixture import MixtureModel
 from ..models.mixture_weights import likeliest_weights
 from ..models.protocol import LanguageModel
 from ..models.stored_cache import with_stored_cache
-from ..ngram.counter import count_ngrams, frequencies
+from ..ngram.counter import count_ngrams
 from ..ngram.counts import NgramCounts
 from ..ngram.word_clustering import UNCLUSTERED, cluster_words
+from ..ngram.word_positions import frequencies
 from ..runtime.arrays import Float64s, Int32s
 from ..runtime.errors import NgramkitError, notices, warn
 from ..runtime.progress import progress

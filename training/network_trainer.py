@@ -23,7 +23,7 @@ from ..neural.network import Network
 from ..neural.optimizer import Optimizer
 from ..neural.settings import Schedule, Shape, recorded
 from ..neural.softmax import SampledSoftmax
-from ..ngram.counter import frequencies
+from ..ngram.word_positions import frequencies
 from ..runtime.errors import notices, setting
 from ..runtime.outputs import PathName
 from ..runtime.progress import progress

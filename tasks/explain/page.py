@@ -4,34 +4,15 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from ...runtime.grids import Grid, as_html, html_text
+from ...runtime.grids import Grid, as_html, html_page, html_text
 from ..surprise import surprise_colour
 
-_PAGE = """\
-<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>A sentence, token by token</title>
-<style>
-  body { font: 15px/1.5 system-ui, sans-serif; color: #1d2126; background: #fff; max-width: 1280px; margin: 0 auto;
-    padding: 1rem 1.5rem 3rem; }
-  h1 { font-size: 1.6rem; }
+_STYLE = """\
   table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
   caption { font-weight: 600; padding: .3rem .55rem; }
   th, td { padding: .3rem .55rem; border-bottom: 1px solid #e4e6e9; }
-  .note { color: #555c66; font-size: 12px; }
-</style>
-</head>
-<body>
-<h1>A sentence, token by token</h1>
-<p class="note">Darker tokens are more surprising, and unknown words are underlined.</p>
-%s
-</body>
-</html>
 """
+_NOTE = '<p class="note">Darker tokens are more surprising, and unknown words are underlined.</p>'
 
 
 def as_fragment(tokens: Iterable[dict[str, Any]], grid: Grid, total: str) -> str:
@@ -42,7 +23,7 @@ def as_fragment(tokens: Iterable[dict[str, Any]], grid: Grid, total: str) -> str
 
 def as_page(fragment: str) -> str:
     """Return a whole page, which works offline."""
-    return _PAGE % fragment
+    return html_page("A sentence, token by token", f"{_NOTE}\n{fragment}", _STYLE)
 
 
 def _coloured(token: dict[str, Any]) -> str:

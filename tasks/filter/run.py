@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...corpora.readers.base import Fields, TextOptions
-from ...corpora.text_source import Text, TextSource
+from ...corpora.text_source import Text, TextSource, require_files
+from ...corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
 from ...models.protocol import Base, LanguageModel, Scorer, nll_factor
 from ...runtime.errors import NgramkitError, UsageError, setting
 from ...runtime.outputs import PathName, check_output, is_standard_output, open_files
 from ...runtime.threads import using_threads
 from ...shards.scheduler import cluster_at
+from ..overlap.items import DEFAULT_N, items_source
 from ..score.sentences import warn_of_oovs
 from ..score.totals import require_distribution
 from .decisions import Check, Limits, RecordJudge
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 
 
 def filter(
-    model: Scorer,
+    model: Scorer | None,
     text: Text,
     output: PathName | None = None,
     *,
@@ -54,6 +56,12 @@ def filter(
     score_field: str | None = None,
     buckets: Sequence[float] | None = None,
     bucket_field: str | None = None,
+    drop_overlap: Text | None = None,
+    n: int | None = None,
+    items_field: Fields | None = None,
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
     join_lines: bool = False,
     skip_bad: bool = False,
     base: Base = "e",
@@ -69,7 +77,7 @@ def filter(
     `against`, its cross-entropy minus that under the general model. Lower is better.
 
     Args:
-        model: The model that scores the records.
+        model: The model that scores the records. With `drop_overlap` alone, it may be None.
         text: A file, a folder or a pattern; several `Path`s; or the records themselves.
         output: The file to write, in the format that its name says. It is replaced only if the run succeeds.
         output_dir: In place of `output`, a folder that gets a file of the same name and format for each input. The
@@ -92,7 +100,11 @@ def filter(
         score_field: The name of the field that `add_score` adds.
         buckets: Two percentiles, such as (30, 60), at which to label the records "head", "middle" and "tail".
         bucket_field: The name of the field that `buckets` adds. The default is "bucket".
-        join_lines: Score a document as one sentence, as CCNet does.
+        drop_overlap: A benchmark's items. Drop each record that shares an n-gram with them, as `overlap` finds it.
+        n: The length of those n-grams. The default is 13.
+        items_field: The items' field or fields, if they differ from `field`.
+        tokenizer, lowercase, normalize: How `drop_overlap` splits both sides. A model has its own tokenizer.
+        join_lines: Score a document as one sentence, as CCNet does, and let n-grams cross its line breaks.
         skip_bad: Count bad records and go on. A run in which every record is bad still fails.
         base: The base of the logarithm in a difference: "e", 2 or 10.
         keep_blank_lines: Count a document's blank lines as empty sentences.
@@ -117,10 +129,6 @@ def filter(
     if against is not None and max_difference is None and not (ranking.is_wanted or add_score):
         max_difference = 0
     bounds = (max_oov_rate, min_perplexity, max_perplexity, max_difference)
-    checks: list[Check] = []
-    judge = RecordJudge(
-        scorer, Limits(*(None if each is None else float(each) for each in bounds)), tuple(checks), bool(skip_bad)
-    )
     added = AddedFields(
         (score_field or scorer.score_name) if scorer and add_score else None,
         (bucket_field or "bucket") if ranking.buckets else None,
@@ -136,6 +144,8 @@ def filter(
     )
     source, models = TextSource.of(text, options), [each for each in (model, against) if each is not None]
     other_inputs = [*open_files(text), *_files_of(models)]
+    items = None if drop_overlap is None else items_source(drop_overlap, options, items_field)
+    other_inputs += [*items.paths, *open_files(drop_overlap), tokenizer_file(tokenizer)] if items else []
     outputs = [each for each in (output_dir if output is None else output, rejected) if each is not None]
     if output_dir is not None:
         from .mirrored_names import OutputNames
@@ -146,8 +156,16 @@ def filter(
         os.makedirs(output_dir, exist_ok=True)  # The summary may lie in it.
     files = [*(outputs if output_dir is None else ()), *(() if summary is None else (summary,))]
     _spare_inputs(files, [*source.paths, *other_inputs], models)
-    scoring, writing = _settings(judge, options, ranking, added, base)
     with using_threads(threads), ExitStack() as stack:
+        checks: tuple[Check, ...] = ()
+        if items:
+            require_files([*items.paths, *(path for path in source.paths if path == "-")])
+            from ..overlap.check import OverlapCheck
+
+            checks = (OverlapCheck.of(items, Tokenizer().overridden(tokenizer, lowercase, normalize), n or DEFAULT_N),)
+        limits = Limits(*(None if each is None else float(each) for each in bounds))
+        judge = RecordJudge(scorer, limits, checks, bool(skip_bad))
+        scoring, writing = _settings(judge, options, ranking, added, base)
         workers = Workers(judge)
         if scheduler is not None:
             cluster = stack.enter_context(cluster_at(scheduler, [source]))

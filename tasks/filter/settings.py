@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.errors import NgramkitError, UsageError, setting
+from ...runtime.errors import NgramkitError, UsageError, require_positive, setting
 from .formats import check_name
 from .ranking import Ranking
 from .summary import check_summary
@@ -15,6 +15,11 @@ from .summary import check_summary
 _NOT_GIVEN = (None, False, np.False_)
 _ACTIONS = ("max_perplexity", "min_perplexity", "max_oov_rate", "keep_best", "against", "add_score", "buckets")
 _NEEDS = [
+    ("n", "drop_overlap"),
+    ("items_field", "drop_overlap"),
+    ("tokenizer", "drop_overlap"),
+    ("lowercase", "drop_overlap"),
+    ("normalize", "drop_overlap"),
     ("max_difference", "against"),
     ("score_field", "add_score"),
     ("score_field", "field"),
@@ -30,11 +35,19 @@ def given_among(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if not any(value is each for each in _NOT_GIVEN)}
 
 
+def needs_model(settings: Mapping[str, Any]) -> bool:
+    """Return whether any of the settings is about the records' scores."""
+    return bool(given_among(settings).keys() & _ACTIONS)
+
+
 def check_settings(**settings: Any) -> None:
     """Raise if the keyword arguments of `filter` do not go together."""
     given = given_among(settings)
-    if not given.keys() & {*_ACTIONS, "summary"}:
-        raise UsageError(f"give {', '.join(map(setting, _ACTIONS))} or {setting('summary')}")
+    if not given.keys() & {*_ACTIONS, "drop_overlap", "summary"}:
+        raise UsageError(f"give {', '.join(map(setting, (*_ACTIONS, 'drop_overlap')))} or {setting('summary')}")
+    if "model" not in given and (needs_model(given) or "drop_overlap" not in given):
+        raise UsageError(f"a model is needed for all but {setting('drop_overlap')}")
+    require_positive(n=given.get("n"))
     for name, needed in _NEEDS:
         if name in given and needed not in given:
             raise UsageError(f"{setting(name)} needs {setting(needed)}")

@@ -105,10 +105,7 @@ def read_prefix(model: LanguageModel, prefix: str) -> tuple[Int32s, str]:
 
 def as_text(model: LanguageModel, ids: Iterable[int]) -> str:
     """Join tokens into text, as the tokenizer of the model requires."""
-    tokens = [model.vocabulary[word] for word in ids]
-    if model.tokenizer.model:
-        return model.tokenizer.subwords().continuation(tokens)
-    return "".join(tokens).replace("▁", " ") if model.tokenizer.kind == "chars" else " ".join(tokens)
+    return model.tokenizer.joined([model.vocabulary[word] for word in ids])
 
 
 def _next_words(model: LanguageModel, state: State, allowed: range, count: int) -> tuple[Int64s, Float64s]:

@@ -70,6 +70,16 @@ def test_the_filters_summary_shows_hostile_text_as_text_and_draws_the_scores(pag
     assert np.flatnonzero(kept).max() < np.flatnonzero(dropped).min()
 
 
+def test_the_overlap_page_sets_each_item_beside_its_source_and_shows_hostile_text_as_text(page):
+    shared = " ".join(HOSTILE)
+    ngramkit.overlap([f"{shared} only here", "no match"], ["x", f"before {shared} after"], 3, output="r.html")
+    page.goto(Path("r.html").resolve().as_uri())
+    assert page.locator("script, a").count() == 0
+    assert page.locator("section mark").all_inner_texts() == [shared, shared]
+    item, source = (each.bounding_box() for each in page.locator("section > div").all())
+    assert item["y"] == source["y"] and item["x"] + item["width"] <= source["x"]
+
+
 def test_the_rasp_report_draws_the_selector_and_the_learned_attention(page):
     symbols = ["<b>&amp;", "</svg>", "<script>", "日本", '"']
     settings = {"max_length": 5, "width": 32, "threads": 1, "examples": 4000, "epochs": 1, "learning_rate": 0.02}

@@ -1,0 +1,91 @@
+"""What `benchmarks.search` compares with. It runs as a script, in an environment that has only the peers."""
+
+import json
+import os
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+
+def overlap(items_path: str, corpus_path: str, size: str) -> None:
+    """The usual script: print how much of each item is covered, from a set of tuples.
+
+    It does less than `ngramkit overlap`, which also finds the longest runs, their places, and the short items.
+    """
+    n = int(size)
+    with open(items_path, encoding="utf-8") as file:
+        items = [line.split() for line in file]
+    wanted = {tuple(words[i : i + n]) for words in items for i in range(len(words) - n + 1)}
+    found = set()
+    with open(corpus_path, encoding="utf-8") as file:
+        for line in file:
+            words = line.split()
+            for i in range(len(words) - n + 1):
+                if (ngram := tuple(words[i : i + n])) in wanted:
+                    found.add(ngram)
+    for words in items:
+        starts = (i for i in range(len(words) - n + 1) if tuple(words[i : i + n]) in found)
+        print(len({i + j for i in starts for j in range(n)}) / len(words))
+
+
+def number(corpus_path: str, phrases_path: str, folder: str) -> None:
+    """Write the corpus and the phrases as ids. The id 0 stands before each line."""
+    import numpy as np
+
+    ids: dict[str, int] = {"\n": 0}
+    with open(corpus_path, encoding="utf-8") as file:
+        text = np.array([ids.setdefault(word, len(ids)) for line in file for word in ("\n", *line.split())], "<u4")
+    text.tofile(Path(folder, "tokens"))
+    np.where(text, text, np.uint32(2**32 - 1)).tofile(Path(folder, "tokenized.0"))  # infini-gram's own separator.
+    phrases = [[ids[word] for word in line.split()] for line in Path(phrases_path).read_text("utf-8").splitlines()]
+    Path(folder, "phrases.json").write_text(json.dumps({"words": len(ids), "phrases": phrases}))
+
+
+def tokengrams_index(folder: str) -> None:
+    from tokengrams import MemmapIndex
+
+    words = json.loads(Path(folder, "phrases.json").read_text())["words"]
+    Path(folder, "suffixes").unlink(missing_ok=True)
+    start = time.perf_counter()
+    MemmapIndex.build(f"{folder}/tokens", f"{folder}/suffixes", vocab=words)
+    print("seconds:", time.perf_counter() - start)
+
+
+def infini_gram_index(folder: str) -> None:
+    from infini_gram.indexing import build_sa
+
+    Path(folder, "table.0").unlink(missing_ok=True)
+    settings = {"worker_id": 0, "workers": 1, "shards": 1, "token_width": 4, "mem": 8}
+    start = time.perf_counter()
+    build_sa(Namespace(save_dir=folder, temp_dir=folder, cpus=len(os.sched_getaffinity(0)), **settings))
+    print("seconds:", time.perf_counter() - start)
+
+
+def tokengrams_counts(folder: str) -> None:
+    from tokengrams import MemmapIndex
+
+    given = json.loads(Path(folder, "phrases.json").read_text())
+    time_counts(MemmapIndex(f"{folder}/tokens", f"{folder}/suffixes", vocab=given["words"]).count, given["phrases"])
+
+
+def ngramkit_counts(index: str, phrases_path: str) -> None:
+    """Our side of `tokengrams_counts`, which runs in our own environment."""
+    import ngramkit
+
+    time_counts(ngramkit.load_index(index).__getitem__, Path(phrases_path).read_text("utf-8").splitlines())
+
+
+def time_counts(count: Callable[[Any], int], phrases: Sequence[Any]) -> None:
+    """Print the time per count, after a pass that maps the pages, and the sum of the counts."""
+    total = sum(map(count, phrases))
+    start = time.perf_counter()
+    for phrase in phrases:
+        count(phrase)
+    print(f"seconds: {(time.perf_counter() - start) / len(phrases):.12f} total: {total}")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,52 @@
+"""The `overlap` command."""
+
+import sys
+from typing import Any
+
+import click
+
+from ..runtime.outputs import suffixes
+from . import options
+
+
+@click.command("overlap")
+@click.argument("items")
+@click.argument("corpora", metavar="CORPUS...", nargs=-1, required=True)
+@click.option("-n", type=click.IntRange(1), default=13, show_default=True, help="The tokens in a row that must match.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    default=0.5,
+    show_default=True,
+    help="The summary counts the items of which more than this share is covered.",
+)
+@click.option("--max-frequency", type=click.IntRange(1), help="Ignore n-grams that more records than this have.")
+@options.output("A page for *.html, and otherwise the rows. [default: print the rows]", required=False)
+@click.option("--format", "form", type=click.Choice(["tsv", "jsonl"]), help="Of the rows. [default: tsv, or by -o]")
+@click.option("--header/--no-header", default=None, help="Name the TSV columns. [default: on a terminal, and with -o]")
+@options.documents
+@options.items_field
+@click.option("--id-field", type=options.TEXT, metavar="NAME", help="A field of the items to copy into their rows.")
+@click.option("--join-lines", is_flag=True, help="Let an n-gram cross the line breaks within a document.")
+@options.tokenizer
+@options.encoding
+@options.threads
+@options.scheduler
+def command(
+    items: str, corpora: tuple[str, ...], output: str | None, form: str | None, header: bool | None, **settings: Any
+) -> None:
+    """Find how much of each item of a benchmark is in a corpus.
+
+    ITEMS has a line or a record for each item. CORPUS is text, which is read once, or an index. To ignore case and
+    punctuation, use --normalize alphanumeric. With a page as the output, rows are printed only if --format is given.
+    """
+    from ..tasks.overlap.run import JSON_SUFFIXES, PAGE_SUFFIXES, overlap, write_text
+
+    suffix = suffixes(output or "")[0]
+    page, rows = (output, form and "-") if suffix in PAGE_SUFFIXES else (None, "-" if output is None else output)
+    options.check_files(settings, [items, *corpora], rows)
+    found = overlap(options.files([items]), options.files(corpora), output=page, **settings)
+    if rows:
+        as_json = form == "jsonl" if form else suffix in JSON_SUFFIXES
+        write_text(rows, found.as_text(as_json, (rows != "-" or sys.stdout.isatty()) if header is None else header))
+    click.echo(found, err=True)

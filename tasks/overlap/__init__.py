@@ -1,0 +1,1 @@
+"""Find the text that a benchmark's items share with a corpus."""

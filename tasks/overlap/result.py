@@ -1,0 +1,147 @@
+"""What `ngramkit.overlap` returns: a row for each item, and a summary."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...runtime.arrays import Float64s, Int32s, Int64s
+from ...runtime.errors import printable
+from ...runtime.grids import inert
+from ...runtime.jsontext import strict_json
+from .matches import Coverage, Matches
+
+
+class ItemOverlap(NamedTuple):
+    """What one item shares with the corpus."""
+
+    #: The item's number, from 1: in a single file, that of its line or row.
+    item: int
+    tokens: int
+    #: The share of its tokens that lie in some n-gram that the corpus has too.
+    covered: float
+    #: The length of its longest shared run, or 0 if it shares no n-gram.
+    longest: int
+    #: The first place in the corpus that has that run.
+    file: str | None
+    record: int | None
+    #: The value of its `id_field`.
+    id: Any = None
+
+
+class _Columns(NamedTuple):
+    """The rows' figures. Where `longest` is 0, the last two mean nothing."""
+
+    item: Int64s
+    tokens: Int32s
+    covered: Float64s
+    longest: Int32s
+    file: Int32s
+    record: Int64s
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Overlap:
+    """What each item of a benchmark shares with a corpus. It prints as the command's summary.
+
+    It offers `len`, indexing and iteration, which give its `rows`.
+
+    Attributes:
+        rows: For each item, a named tuple of `item`, `tokens`, `covered`, `longest`, `file`, `record` and `id`.
+        n: The length of the n-grams.
+        threshold: The `covered` that an item must pass to count as contaminated.
+        items: The number of items that have any tokens.
+        matched: The number of items that share an n-gram with the corpus.
+        contaminated: The number of items above the threshold.
+        share: `contaminated` over `items`.
+    """
+
+    n: int
+    threshold: float
+    _columns: _Columns
+    _files: list[str]
+    _identifiers: list[bytes]
+
+    @classmethod
+    def of(cls, matches: Matches, found: Coverage, n: int, threshold: float) -> "Overlap":
+        items = matches.items
+        tokens = np.diff(items.starts)
+        places = (matches.files[found.starts], matches.records[found.starts])
+        columns = _Columns(items.numbers, tokens, found.covered / np.maximum(tokens, 1), found.longest, *places)
+        return cls(n, threshold, columns, matches.names, items.identifiers)
+
+    @cached_property
+    def rows(self) -> list[ItemOverlap]:
+        ids = map(json.loads, self._identifiers) if self._identifiers else [None] * len(self)
+        return [
+            ItemOverlap(
+                item, tokens, covered, longest, self._files[file] if longest else None, record if longest else None, id
+            )
+            for item, tokens, covered, longest, file, record, id in zip(*self._lists(), ids, strict=True)
+        ]
+
+    @property
+    def items(self) -> int:
+        return int(np.count_nonzero(self._columns.tokens))
+
+    @property
+    def matched(self) -> int:
+        return int(np.count_nonzero(self._columns.longest))
+
+    @property
+    def contaminated(self) -> int:
+        return int(np.count_nonzero(self._columns.covered > self.threshold))
+
+    @property
+    def share(self) -> float:
+        return self.contaminated / self.items
+
+    def __len__(self) -> int:
+        return len(self._columns.item)
+
+    def __getitem__(self, index: int) -> ItemOverlap:
+        return self.rows[index]
+
+    def __iter__(self) -> Iterator[ItemOverlap]:
+        return iter(self.rows)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.contaminated:,} of {self.items:,} items ({self.share:.1%}) are more than {100 * self.threshold:g}% "
+            f"covered by {self.n}-grams of the corpus; {self.matched:,} ({self.matched / self.items:.1%}) share any"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Overlap: {self}>"
+
+    def as_text(self, as_json: bool, header: bool = False) -> str:
+        """Return the rows as JSON Lines, or as TSV with or without a `header`."""
+        if as_json:
+            labels = [f'{", " if i else "{"}"{name}": ' for i, name in enumerate(ItemOverlap._fields)]
+            end, nowhere = "}\n", "null"
+            files = [json.dumps(name, ensure_ascii=not name.isprintable()) for name in self._files]
+        else:
+            labels, end, nowhere = ["", *"\t" * 6], "\n", ""
+            files = list(map(_cell, self._files))
+        ids = [each.decode() if as_json else _cell(json.loads(each)) for each in self._identifiers]
+        ends = [f"{labels[6]}{each}{end}" for each in ids] or [end] * len(self)
+        unmatched = f"{labels[2]}0.0{labels[3]}0{labels[4]}{nowhere}{labels[5]}{nowhere}"
+        rows = [
+            f"{labels[0]}{item}{labels[1]}{tokens}"
+            + (f"{labels[2]}{share}{labels[3]}{run}{labels[4]}{files[file]}{labels[5]}{record}" if run else unmatched)
+            + end
+            for item, tokens, share, run, file, record, end in zip(*self._lists(), ends, strict=True)
+        ]
+        names = ItemOverlap._fields[: None if ids else -1]
+        return ("\t".join(names) + "\n") * (header and not as_json) + "".join(rows)
+
+    def _lists(self) -> list[list[Any]]:
+        return [column.tolist() for column in self._columns]
+
+
+def _cell(value: Any) -> str:
+    """Return a value as a cell of TSV, which a spreadsheet will not run."""
+    return printable(inert(value) if isinstance(value, str) else "" if value is None else strict_json(value))

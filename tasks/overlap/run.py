@@ -1,0 +1,195 @@
+"""Find what the items of a benchmark share with a corpus, or with its index."""
+
+import numbers
+import os
+from contextlib import ExitStack
+from itertools import chain, groupby
+from typing import Any
+
+from ...corpora.readers.base import Fields, TextOptions
+from ...corpora.text_source import File, Text, TextSource, require_files
+from ...corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
+from ...runtime.arrays import MAX_INDEX
+from ...runtime.errors import NgramkitError, UsageError, require_positive, setting
+from ...runtime.outputs import PathName, check_output, open_files, suffixes, writing
+from ...runtime.threads import ordered_map, using_threads
+from ..search.building import BYTES_PER_TOKEN, shards_of
+from ..search.documents import options_for, require_documents
+from ..search.index import NgramIndex, is_index, load_index
+from .items import DEFAULT_N, items_source, read_items
+from .matches import Matches
+from .result import Overlap
+from .sieve import sieve_of
+from .stretches import StretchFinder
+
+#: Stretches are indexed and matched once they take this much memory, or four times as many tokens as the items have.
+STRETCH_BYTES = 128 << 20
+PAGE_SUFFIXES = (".html", ".htm")
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+
+
+def overlap(
+    items: Text,
+    corpus: Text | NgramIndex,
+    n: int = DEFAULT_N,
+    *,
+    threshold: float = 0.5,
+    max_frequency: int | None = None,
+    output: PathName | None = None,
+    field: Fields | None = None,
+    items_field: Fields | None = None,
+    id_field: str | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
+    join_lines: bool = False,
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    scheduler: Any = None,
+) -> Overlap:
+    """Return, for each item of a benchmark, how much of it a corpus holds, and where.
+
+    The corpus is read once, and memory follows the items alone. No markers are added, an n-gram does not cross the end
+    of a line, and an item of fewer than n tokens is matched whole.
+
+    Args:
+        items: The benchmark, with a line or a record for each item: a path, several `Path`s, or an iterable.
+        corpus: The text to look in, in the same forms; or an index, or the file of one, which brings its tokenizer.
+        n: How many tokens in a row must be shared.
+        threshold: The share of its tokens above which the summary counts an item as contaminated.
+        max_frequency: Ignore the n-grams that more than this many of the corpus's records have.
+        output: A file to write: a page for `.html`, the rows as JSON Lines for `.jsonl`, and otherwise as TSV.
+        field: Read documents from this field of each record, or from several. Plain text on either side stays plain.
+        items_field: The items' field or fields, if they differ from the corpus's.
+        id_field: A field of the items to copy into their rows.
+        dtype: The type of the token ids in a file that does not state it.
+        eod_id: The token id that ends a document.
+        join_lines: Whether an n-gram may cross the line breaks within a document.
+        tokenizer: How to split lines: "whitespace", "words", "chars", or the file of a subword tokenizer.
+        lowercase: Whether to put both sides in lower case first.
+        normalize: How to normalise both sides first. "alphanumeric" ignores case and punctuation.
+        encoding: The encoding of the input files.
+        threads: How many threads to use. The default is one per available core.
+        scheduler: A Dask scheduler's address, a `Client`, or "local", to read the corpus on a cluster.
+
+    Returns:
+        An object with a row for each item, which has its `covered`, `longest`, `file` and `record`, and a summary.
+
+    Example:
+        >>> found = ngramkit.overlap(["to be or not", "a rose is red"], ["oh", "to be or else"], n=3)
+        >>> [(row.covered, row.longest, row.record) for row in found]
+        [(0.75, 3, 2), (0.0, 0, None)]
+        >>> print(found)
+        1 of 2 items (50.0%) are more than 50% covered by 3-grams of the corpus; 1 (50.0%) share any
+    """
+    require_positive(n=0 if n is None else n, max_frequency=max_frequency)
+    if not (isinstance(threshold, numbers.Real) and 0 <= threshold <= 1):
+        raise UsageError(f"{setting('threshold')} takes a share from 0 to 1, not {threshold!r}")
+    options = options_for(encoding, field, dtype, eod_id, join_lines)
+    parts = _parts_of(corpus, options.for_held_out())
+    indexes = [each for each in parts if isinstance(each, NgramIndex)]
+    splitter, joins = _settings_for(indexes, options.join_lines, tokenizer, lowercase, normalize)
+    texts = [each.with_options(join_lines=joins) for each in parts if isinstance(each, TextSource)]
+    benchmark = items_source(items, options, items_field, id_field).with_options(join_lines=joins)
+
+    here, theirs = [*benchmark.paths, tokenizer_file(tokenizer)], [path for each in texts for path in each.paths]
+    if output is not None:
+        mapped = [each.archive.path for each in indexes if each.archive]
+        check_output(output, [*here, *theirs, *mapped, *open_files(items, corpus)])
+    require_files(here)
+    require_files([*here, *theirs], are_here=scheduler is None)
+    if not indexes:
+        require_documents(benchmark, *texts)
+
+    is_page = output is not None and suffixes(output)[0] in PAGE_SUFFIXES
+    if is_page:
+        from .page import CONTEXT, render_page
+    n, most = min(int(n), MAX_INDEX), None if max_frequency is None else min(int(max_frequency), MAX_INDEX)
+    with using_threads(threads):
+        matches = Matches(read_items(benchmark, splitter, n), most, CONTEXT if is_page else 0)
+        for part in parts:
+            if isinstance(part, NgramIndex):
+                for shard in part.shards:
+                    matches.add(shard)
+            else:
+                _stream(part.with_options(join_lines=joins), matches, splitter, n, scheduler)
+    found = matches.coverage()
+    result = Overlap.of(matches, found, n, float(threshold))
+    if output is not None:
+        as_json = suffixes(output)[0] in JSON_SUFFIXES
+        write_text(output, render_page(result, matches, found, splitter) if is_page else result.as_text(as_json, True))
+    return result
+
+
+def write_text(output: PathName, text: str) -> None:
+    with writing(output) as file:
+        file.write(text.encode())
+
+
+def _parts_of(corpus: Text | NgramIndex, options: TextOptions) -> list[NgramIndex | TextSource]:
+    """Return the corpus in order, as its indexes and the texts between them. Only a named file can be an index."""
+    given: Any = (
+        [corpus]
+        if isinstance(corpus, NgramIndex)
+        else [File(corpus)]
+        if isinstance(corpus, str | os.PathLike)
+        else corpus
+    )
+    if not (
+        isinstance(given, list | tuple) and given and all(isinstance(each, NgramIndex | os.PathLike) for each in given)
+    ):
+        return [TextSource.of(given, options)]
+    parts: list[NgramIndex | TextSource] = []
+    for are_indexes, run in groupby(given, lambda each: isinstance(each, NgramIndex) or is_index(each)):
+        if are_indexes:
+            parts += [each if isinstance(each, NgramIndex) else load_index(each) for each in run]
+        else:
+            parts.append(TextSource.of(list(run), options))
+    return parts
+
+
+def _settings_for(
+    indexes: list[NgramIndex], join_lines: bool, kind: Kind | None, lowercase: bool, normalize: Form | None
+) -> tuple[Tokenizer, bool]:
+    """Return the tokenizer for both sides, and whether to join lines. An index has settled both."""
+    tokenizer = (indexes[0].tokenizer if indexes else Tokenizer()).overridden(kind, lowercase, normalize)
+    join_lines = join_lines or any(each.join_lines for each in indexes)
+    for each in indexes:
+        name = each.archive.name if each.archive else "the index"
+        if each.tokenizer != tokenizer:
+            raise NgramkitError(
+                f"{name} was built with the tokenizer {each.tokenizer}, not {tokenizer}: "
+                "build it again with those settings, or give the corpus itself"
+            )
+        if join_lines and not each.join_lines and each.has_line_breaks:
+            raise NgramkitError(
+                f"{name} was built without {setting('join_lines', True)}: build it again so, or give the corpus itself"
+            )
+    return tokenizer, join_lines
+
+
+def _stream(corpus: TextSource, matches: Matches, tokenizer: Tokenizer, n: int, scheduler: Any) -> None:
+    """Read a corpus once, and match the items against an index of its stretches, a shard at a time."""
+    items = matches.items
+    copies = 1 + (matches.max_frequency or 0)
+    finder = StretchFinder(sieve_of(items, n)[0], tokenizer, items.form, copies, matches.context)
+    with ExitStack() as stack:
+        if scheduler is None:
+            batches = ordered_map(finder.stretches, corpus.records("searching"))
+        else:
+            from ...shards.scheduler import cluster_at
+
+            cluster = stack.enter_context(cluster_at(scheduler, [corpus]))
+            from .on_cluster import stretches_on
+
+            batches = stretches_on(cluster, finder, corpus)
+        first = next(batches, None)
+        if first is None:
+            raise corpus.empty()
+        for shard, _ in shards_of(
+            chain([first], batches), max(STRETCH_BYTES, 4 * BYTES_PER_TOKEN * int(items.lines[-1]))
+        ):
+            matches.add(shard)
+            del shard

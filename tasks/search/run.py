@@ -1,0 +1,94 @@
+"""Build an index, and search one."""
+
+from collections.abc import Iterator
+
+from ...corpora.readers.base import Fields
+from ...corpora.text_source import Text, TextSource, require_files
+from ...corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
+from ...runtime.errors import UsageError, setting
+from ...runtime.memory import Budget, Size, parse_size
+from ...runtime.outputs import PathName, check_output, open_files
+from ...runtime.scratch import require_temp_dir
+from ...runtime.threads import ordered_map, using_threads
+from .building import numbered, shards_of
+from .documents import options_for, require_documents, tokenized
+from .index import NgramIndex
+from .index_file import IndexWriter
+from .shard import Shard
+
+#: What the batches that are being read take, for each thread.
+_READING_BYTES = 24 << 20
+
+
+def index(
+    text: Text,
+    *,
+    output: PathName | None = None,
+    field: Fields | None = None,
+    dtype: str | None = None,
+    eod_id: int | None = None,
+    join_lines: bool = False,
+    tokenizer: Kind | None = None,
+    lowercase: bool = False,
+    normalize: Form | None = None,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    memory: Size | None = None,
+    temp_dir: PathName | None = None,
+) -> NgramIndex | None:
+    """Build a suffix array of a corpus, in which phrases of any length can be counted and found.
+
+    Args:
+        text: A path, an iterable of sentences or records, or an iterable of `Path`s.
+        output: A file to write the index to, so that it need not fit in memory.
+        field: Read documents from this field of each record, or from several.
+        dtype: The type of the token ids in a file that does not state it.
+        eod_id: The token id that ends a document.
+        join_lines: Whether a phrase may cross the line breaks within a document.
+        tokenizer: How to split lines: "whitespace", "words", "chars", or the file of a subword tokenizer.
+        lowercase: Whether to put the text in lower case first.
+        normalize: How to normalise the text first. "alphanumeric" ignores case and punctuation.
+        encoding: The encoding of the input files.
+        threads: How many threads to use. The default is one per available core.
+        memory: A cap on the process's memory, such as "2G". A corpus that does not fit is indexed in shards.
+        temp_dir: The folder in which finished shards wait.
+
+    Returns:
+        The `NgramIndex`. With `output`, None.
+
+    Example:
+        >>> ngramkit.index(["to be or not to be", "not to worry"])["not to"]
+        2
+    """
+    source = TextSource.of(text, options_for(encoding, field, dtype, eod_id, join_lines))
+    inputs = [*source.paths, tokenizer_file(tokenizer)]
+    if output is not None:
+        check_output(output, [*inputs, *open_files(text)])
+    elif memory is not None:
+        raise UsageError(f"{setting('memory')} needs {setting('output')}, since the index itself would take memory")
+    splitter = Tokenizer().overridden(tokenizer, lowercase, normalize)
+    require_files(inputs)
+    require_documents(source)
+    require_temp_dir(temp_dir)
+    source.load_readers()
+    with using_threads(threads):
+        shards = _shards(source, splitter, Budget.within(None if memory is None else parse_size(memory)))
+        if output is None:
+            return NgramIndex([shard for shard, _ in shards], splitter, source.options.join_lines)
+        writer = IndexWriter(splitter, source.options.join_lines, temp_dir)
+        for shard, is_last in shards:
+            writer.add(shard)
+            del shard
+            if not is_last:
+                writer.spill()
+        writer.write(output)
+        return None
+
+
+def _shards(source: TextSource, tokenizer: Tokenizer, budget: Budget) -> Iterator[tuple[Shard, bool]]:
+    """Yield what `shards_of` does for a text, which must not be empty."""
+    with using_threads(budget.threads):
+        records = source.with_options(budget=budget).records("indexing")
+        batches = ordered_map(lambda each: numbered(tokenized(each.sentences(), tokenizer)), records)
+        if not (yield from shards_of(batches, budget.room - budget.threads * _READING_BYTES)):
+            raise source.empty()
