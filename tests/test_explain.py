@@ -33,8 +33,8 @@ def without_words():
     return ngramkit.load("m.bin")
 
 
-def network():
-    return ngramkit.train(SENTENCES, arch="gru", dev=SENTENCES[:5], width=8, epochs=1)
+def network(**settings):
+    return ngramkit.train(SENTENCES, arch="gru", dev=SENTENCES[:5], width=8, epochs=1, **settings)
 
 
 def mixture():
@@ -89,6 +89,13 @@ def test_the_terms_multiply_to_the_probabilities_of_score_and_of_prob(kind):
             assert asked == pytest.approx(probs, 1e-5, 0)
             assert found._repr_html_().count("<tr>") + 1 == len(repr(found).splitlines()) >= len(words) + 2
     assert model._repr_html_().startswith("<table>")
+
+
+def test_a_network_that_reads_across_lines_explains_a_sentence_as_a_text_of_one_line():
+    model = network(across_lines=True)
+    (expected,) = ngramkit.score(model, TESTS[:1]).nll
+    assert ngramkit.explain(model, TESTS[0]).nll == pytest.approx(expected, 1e-5)
+    assert -model.log_prob(TESTS[0] + " </s>", "<s>") == pytest.approx(expected, 1e-5)
 
 
 @pytest.mark.parametrize("to", ["ngk", "kenlm", "kenlm-trie"])
