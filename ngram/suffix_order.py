@@ -111,7 +111,7 @@ class SuffixOrder:
         lower = self._newest
         shares = pieces(len(lower.words), len(lower.words) // min(thread_count(), _MOST_DEALERS) + 1)
         dealers = np.zeros(len(level.offsets), np.uint8)
-        run_all(lambda i: _mark(lower.places[shares[i]], i, dealers), range(1, len(shares)))
+        run_all(lambda i: _mark(lower.places[shares[i]], i, dealers), range(len(shares)))
         counts = np.zeros((len(shares), len(self._word_places)), np.int32)
         run_all(lambda i: _count_own(level.first_words, suffixes, dealers, i, counts[i]), range(len(shares)))
         starts = offsets_of(counts.sum(axis=0)).astype(np.int32)
