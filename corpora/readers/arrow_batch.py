@@ -24,13 +24,15 @@ class ArrowBatch(RecordBatch):
     options: TextOptions
     #: A `pyarrow.RecordBatch`.
     table: Any
+    #: That of the Parquet file which the rows came from, as its metadata names it.
+    codec: str | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only these rows. pyarrow's own pickle of a slice holds all that it was cut from."""
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, self.table.schema) as writer:
             writer.write_batch(self.table)
-        return _unpickled, (self.source, self.first, self.options, sink.getvalue().to_pybytes())
+        return _unpickled, (self.source, self.first, self.options, sink.getvalue().to_pybytes(), self.codec)
 
     @property
     def count(self) -> int:
@@ -84,11 +86,13 @@ class ArrowBatch(RecordBatch):
         return column
 
 
-def _unpickled(source: str, first: int, options: TextOptions, stream: bytes) -> ArrowBatch:
-    return ArrowBatch(source, first, options, pa.ipc.open_stream(stream).read_next_batch())
+def _unpickled(source: str, first: int, options: TextOptions, stream: bytes, codec: str | None) -> ArrowBatch:
+    return ArrowBatch(source, first, options, pa.ipc.open_stream(stream).read_next_batch(), codec)
 
 
-def arrow_batches(tables: Iterable[Any], source: str, first: int, options: TextOptions) -> Iterator[ArrowBatch]:
+def arrow_batches(
+    tables: Iterable[Any], source: str, first: int, options: TextOptions, codec: str | None = None
+) -> Iterator[ArrowBatch]:
     """Cut `pyarrow.RecordBatch`es into batches of about a block each."""
 
     def cut(table: Any) -> Iterator[Any]:
@@ -106,7 +110,7 @@ def arrow_batches(tables: Iterable[Any], source: str, first: int, options: TextO
 
     for table in tables:
         for piece in cut(table):
-            yield ArrowBatch(source, first, options, piece)
+            yield ArrowBatch(source, first, options, piece, codec)
             first += piece.num_rows
 
 

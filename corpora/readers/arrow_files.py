@@ -81,9 +81,11 @@ class Parquet(_TableReader):
             if self._checked is None or schema != self._checked:
                 check_schema(schema, part.name, options)
                 self._checked = schema
+            is_copied = options.all_columns and file.num_row_groups
+            codec = file.metadata.row_group(0).column(0).compression if is_copied else None
             if stored.size() <= lines.BLOCK_BYTES >> 5 and file.num_row_groups == 1:  # Too small to need a plan.
                 tables = file.iter_batches(_MOST_ROWS, [0], self._columns, use_threads=False)
-                yield from arrow_batches(tables, part.name, first, options)
+                yield from arrow_batches(tables, part.name, first, options, codec)
                 return
             groups = {i: file.metadata.row_group(i) for i in range(file.num_row_groups)[part.start : part.stop]}
             with progress(action, sum(each.num_rows for each in groups.values()), " rows") as advance:
@@ -91,7 +93,7 @@ class Parquet(_TableReader):
                     self._reserve_page(part, file, group)
                     rows = min(1 + group.num_rows * lines.BLOCK_BYTES // self._size(group), group.num_rows, _MOST_ROWS)
                     tables = file.iter_batches(rows, [i], self._columns, use_threads=False) if rows > 0 else ()
-                    for batch in arrow_batches(tables, part.name, first, options):
+                    for batch in arrow_batches(tables, part.name, first, options, codec):
                         yield batch
                         advance(batch.count)
                     first += group.num_rows
@@ -116,12 +118,6 @@ class Parquet(_TableReader):
     def schema(self, part: FilePart) -> Any:
         with self._parquet(part) as file:
             return file.schema_arrow
-
-    def compression(self, part: FilePart) -> str | None:
-        """Return the codec of the file's first column, as pyarrow's writer names it; or None if it has no rows."""
-        with self._parquet(part) as file:
-            name = file.metadata.row_group(0).column(0).compression if file.num_row_groups else None
-        return {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "UNKNOWN": None}.get(name or "", name)
 
     @contextmanager
     def _parquet(self, part: FilePart) -> Iterator[Any]:

@@ -1,8 +1,9 @@
 """Choose an output's format: by its name where that says one, and otherwise that of the input."""
 
 import os
-from typing import Any
+from typing import Any, cast
 
+from ...corpora.readers.base import FilePart, TextOptions
 from ...corpora.readers.table import format_named, format_of, reader_for
 from ...corpora.text_source import TextSource
 from ...runtime.errors import UsageError, setting
@@ -27,10 +28,9 @@ def check_name(output: PathName, has_fields: bool) -> None:
         raise UsageError(f"a {suffix} file is not compressed as a whole: drop {compression} from the output's name")
 
 
-def format_like(shard: TextSource, added: AddedFields) -> OutputFormat:
-    """Return the format that a text of one file has."""
-    stored = format_of(shard.files[0], shard.options)
-    return _format(stored, {stored}, shard, added)
+def format_like(part: FilePart, stored: str, options: TextOptions, added: AddedFields) -> OutputFormat:
+    """Return the format that a file has, given its key in `INPUT_FORMATS`."""
+    return _format(stored, {stored}, TextSource(options, (part,)), added)
 
 
 def format_for(output: PathName, text: TextSource, added: AddedFields, has_bad: bool = False) -> OutputFormat:
@@ -63,14 +63,11 @@ def _format(wanted: str, stored: set[str], text: TextSource, added: AddedFields,
     from .table_output import Table
 
     first = text.files[0] if stored and stored <= _TABLES else None
-    form, compression = "arrow stream" if suffixes(name)[0] == ".arrows" else wanted, "snappy"
-    if first and stored == {wanted} and os.path.isfile(first.path):  # A pipe can be opened only once.
-        reader: Any = reader_for(first, options)
-        if wanted == "parquet":
-            compression = reader.compression(first) or compression
-        elif suffixes(name)[0] in ("", ".arrow") and reader.is_stream(first):
-            form = "arrow stream"
-    return Table(added, form, options, first, bool(stored - _TABLES), compression)
+    suffix = suffixes(name)[0]
+    # Hugging Face's .arrow files are streams. A pipe cannot be asked, since it can be opened only once.
+    if first and stored == {wanted} == {"arrow"} and suffix in ("", ".arrow") and os.path.isfile(first.path):
+        suffix = ".arrows" if cast(Any, reader_for(first, options)).is_stream(first) else suffix
+    return Table(added, "arrow stream" if suffix == ".arrows" else wanted, options, first, bool(stored - _TABLES))
 
 
 def _ids(text: TextSource, added: AddedFields, name: str) -> OutputFormat:

@@ -141,7 +141,10 @@ class Log:
     def add(self, shard: str, scored: Scored | None, verdicts: bytes | bytearray, written: Written | None) -> None:
         """Append an entry. Once this returns, a kill cannot lose it."""
         header: dict[str, Any] = {"shard": shard, "bytes": len(verdicts)}
-        header |= {key: entry._asdict() for key, entry in (("scored", scored), ("written", written)) if entry}
+        if scored:
+            header["scored"] = scored._asdict()
+        if written:
+            header["written"] = written._asdict()
         line = json.dumps(header).encode() + b"\n"
         self._file.write(b"%08x %b%b" % (zlib.crc32(verdicts, zlib.crc32(line)), line, verdicts))
         self._file.flush()

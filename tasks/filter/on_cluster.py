@@ -35,6 +35,9 @@ class ClusterWorkers(Workers):
     def share(self, path: str) -> None:
         self._cluster.seen_by_all(path)
 
+    def shares_out(self, jobs: int, file_bytes: int) -> bool:
+        return True
+
     def run(self, action: str, task: Callable[..., Iterator[R]], jobs: Sequence[tuple[Any, ...]]) -> Iterator[R]:
         return self._cluster.stream(action, _filter, [(*self._sent, task, job) for job in jobs])
 

@@ -144,10 +144,12 @@ class OutputFolder:
 
     def _run_pass(self, action: str, text: TextSource, shards: list[Shard], writes: bool) -> None:
         """Have the workers go through the shards, and read what they logged."""
-        folders = tuple(map(self.workers.path_of, self.names.folders)) if writes else ()
+        folders = tuple(os.path.join(self.workers.path_of(each), "") for each in self.names.folders if writes)
         task = ShardPass(text.options, self.added, folders, self._journal.next_pass(), self._checksum)
-        outcome = self._outcome
-        for report in self.workers.run(action, task, [(job,) for job in _jobs(shards)]):
+        outcome, jobs = self._outcome, list(_jobs(shards))
+        if jobs and not self.workers.shares_out(len(jobs), sum(shard.version[0] for shard in shards) // len(shards)):
+            jobs = [shards]
+        for report in self.workers.run(action, task, [(job,) for job in jobs]):
             outcome.words, outcome.oovs = outcome.words + report.words, outcome.oovs + report.oovs
             if report.error:
                 outcome.damaged[report.name] = NgramkitError(report.error)

@@ -10,11 +10,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ...corpora.readers.base import FilePart, RecordBatch, TextOptions
-from ...corpora.text_source import TextSource
+from ...corpora.readers.base import FilePart, Reader, RecordBatch, TextOptions
+from ...corpora.readers.table import format_of, reader_for
 from ...runtime.compression import compressing
 from ...runtime.errors import NgramkitError, UsageError, describe
 from ...runtime.outputs import blaming, suffixes
+from ...runtime.progress import progress
 from ...runtime.threads import stop_if_abandoned
 from .bundles import changed, map_bundles, paired
 from .decisions import Judged, RecordJudge
@@ -26,6 +27,8 @@ from .verdicts import VERDICT, Verdicts, is_good
 
 #: How the name of an output that is still being written starts and ends. It lies at the top of its folder.
 PARTIAL = (".ngramkit-filter-", ".partial")
+#: With more shards than this, progress is shown by shard.
+_FEW_SHARDS = 8
 
 
 class Shard(NamedTuple):
@@ -79,7 +82,7 @@ class ShardPass:
 
     options: TextOptions
     added: AddedFields
-    #: Those of the kept and of the rejected records. A pass that only scores has none.
+    #: Those of the kept and of the rejected records, each ending in a separator. A pass that only scores has none.
     folders: tuple[str, ...]
     #: From `Journal.next_pass`.
     logs: str
@@ -88,26 +91,32 @@ class ShardPass:
 
     def __call__(self, judge: RecordJudge, action: str | None, shards: list[Shard]) -> Iterator[ShardReport]:
         """Yield a report for each shard. One that cannot be read leaves no output, and does not stop the others."""
-        failed: set[str] = set()
-        read = (piece for shard in shards for piece in self._read(shard, action, failed))
+        failed, readers = set[str](), dict[str, Reader]()
+        by_shard, by_byte = (action, None) if len(shards) > _FEW_SHARDS else (None, action)
+        read = (piece for shard in shards for piece in self._read(shard, by_byte, failed, readers))
         pieces = map_bundles(lambda bundle: _judged_and_cut(judge, bundle), read, lambda piece: piece.batch)
-        with appending(self.logs) as log:
+        with appending(self.logs) as log, progress(by_shard, len(shards), " shards") as advance:
             for name, own in groupby(pieces, lambda piece: piece.shard.part.relative):
                 try:
                     report = self._finish(own, log)
                 except NgramkitError as error:
                     failed.add(name)
                     report = ShardReport(name, error.template)
+                advance(1)
                 yield report
 
-    def _read(self, shard: Shard, action: str | None, failed: set[str]) -> Iterator[_Piece]:
-        """Yield a shard's batches, until it has `failed`. A failure to read is the `fatal` error of a last piece."""
+    def _read(self, shard: Shard, action: str | None, failed: set[str], readers: dict[str, Reader]) -> Iterator[_Piece]:
+        """Yield a shard's batches, until it has `failed`. A failure to read is the `fatal` error of a last piece.
+
+        `readers` keeps one for each format, since a reader saves work on files that are alike.
+        """
         part, cutter, is_empty = shard.part, Cutter(()), True
         try:
-            source = TextSource(self.options, (part,), warns=False)
+            if (stored := format_of(part, self.options)) not in readers:
+                readers[stored] = reader_for(part, self.options)
             if self.folders:
-                cutter = Cutter((format_like(source, self.added),) * len(self.folders))
-            batches = filter(None, source.records(action))
+                cutter = Cutter((format_like(part, stored, self.options, self.added),) * len(self.folders))
+            batches = filter(None, readers[stored].read(part, action))
             judged: Iterable[tuple[RecordBatch, Judged]] = ((batch, _NOTHING) for batch in batches)
             if shard.verdicts:
                 verdicts = shard.cutoffs.apply(next(stored_verdicts([shard.verdicts])))[0]
@@ -192,8 +201,8 @@ class _PartialFile:
     """An output under a hidden name. It gets its own name if the block succeeds, and is removed otherwise."""
 
     def __init__(self, folder: str, name: str) -> None:
-        self._target, self._is_nested = os.path.join(folder, name), bool(os.path.dirname(name))
-        self._path = os.path.join(folder, os.urandom(6).hex().join(PARTIAL))
+        self._name, self._target = name, folder + name
+        self._path = folder + os.urandom(6).hex().join(PARTIAL)
         self.size = 0
 
     def __enter__(self) -> "_PartialFile":
@@ -203,7 +212,7 @@ class _PartialFile:
     def opened(self) -> Iterator[BinaryIO]:
         """Open the file, compressed if the output's name says so."""
         with blaming(self._target), open(self._path, "xb", buffering=1 << 16) as file:
-            if compression := suffixes(self._target)[1]:
+            if compression := suffixes(self._name)[1]:
                 with compressing(file, compression) as compressed:
                     yield compressed
             else:
@@ -216,6 +225,6 @@ class _PartialFile:
                 os.unlink(self._path)
             return
         with blaming(self._target):
-            if self._is_nested:
+            if os.path.dirname(self._name):
                 os.makedirs(os.path.dirname(self._target), exist_ok=True)
             os.replace(self._path, self._target)

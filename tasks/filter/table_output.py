@@ -20,6 +20,8 @@ from .verdicts import BUCKETS, Verdicts, is_good
 
 #: Rows wait until they take this much memory, and are then written as one row group.
 ROW_GROUP_BYTES = 32 << 20
+#: What pyarrow's writer calls each codec that a Parquet file may name, apart from its default.
+_CODECS = {"UNCOMPRESSED": "none", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4", "LZ4_RAW": "lz4"}
 _LARGEST_EXACT_FLOAT = 2.0**53
 
 
@@ -30,6 +32,7 @@ class _Chunk(NamedTuple):
     schema: Any
     table: Any = None
     lines: Bytes | None = None
+    codec: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,12 @@ class Table(OutputFormat):
     first: FilePart | None
     #: Whether even a table's rows go by way of JSON, because other inputs are not tables.
     via_json: bool = False
-    #: Parquet's codec.
-    compression: str = "snappy"
 
     def cut(self, batch: RecordBatch, verdicts: Verdicts, rows: Int64s) -> _Chunk:
         with _explained(batch.source):
             if isinstance(batch, ArrowBatch) and not self.via_json:
                 table = _with_added(batch.taken(rows), verdicts[rows], self.added)
-                return _Chunk(batch.source, table.schema, table)
+                return _Chunk(batch.source, table.schema, table, codec=batch.codec)
             lines = as_json_lines(batch, verdicts, rows, self.added)
             return _Chunk(batch.source, _schema_of(lines, batch.source), lines=lines)
 
@@ -93,7 +94,7 @@ class _RowWriter:
     def add(self, chunk: _Chunk) -> None:
         if self.schema is None:
             with _explained(chunk.source):
-                self._writer = self._opened(chunk.schema)
+                self._writer = self._opened(chunk.schema, _CODECS.get(chunk.codec or "", "snappy"))
             self.schema, self._source = chunk.schema, chunk.source
         if chunk.table is not None and chunk.table.num_rows:
             self._held.append(chunk.table if chunk.schema.equals(self.schema) else self._conformed(chunk))
@@ -107,11 +108,11 @@ class _RowWriter:
                 self._writer.write_table(pa.Table.from_batches(self._held, self.schema))
             self._held, self._size = [], 0
 
-    def _opened(self, schema: Any) -> Any:
+    def _opened(self, schema: Any, codec: str) -> Any:
         if self._table.form == "parquet":
             import pyarrow.parquet
 
-            return pyarrow.parquet.ParquetWriter(self._file, schema, compression=self._table.compression)
+            return pyarrow.parquet.ParquetWriter(self._file, schema, compression=codec)
         return (pa.ipc.new_file if self._table.form == "arrow" else pa.ipc.new_stream)(self._file, schema)
 
     def _conformed(self, chunk: _Chunk) -> Any:

@@ -12,6 +12,8 @@ R = TypeVar("R")
 
 #: With this many jobs for each thread, the threads end at nearly the same time even if each takes whole jobs.
 _JOBS_PER_THREAD = 4
+#: On smaller files, most of the work is Python's. Threads that all did it would only wait for one another.
+_SMALL_FILE_BYTES = 1 << 17
 
 
 class Workers:
@@ -30,6 +32,10 @@ class Workers:
 
     def share(self, path: str) -> None:
         """Raise unless every worker can see this file."""
+
+    def shares_out(self, jobs: int, file_bytes: int) -> bool:
+        """Return whether this many jobs, on files of this mean size, are better run side by side than joined in one."""
+        return jobs >= _JOBS_PER_THREAD * thread_count() and file_bytes >= _SMALL_FILE_BYTES
 
     def run(self, action: str, task: Callable[..., Iterator[R]], jobs: Sequence[tuple[Any, ...]]) -> Iterator[R]:
         """Yield all that the task yields for each job, in order.
