@@ -24,7 +24,7 @@ from ngramkit.neural.body import EmbeddingDropout
 from ngramkit.neural.documents import in_stretches
 from ngramkit.neural.settings import ARCHITECTURES, Shape
 from ngramkit.ngram.archive import Contents, write_archive
-from ngramkit.runtime.inputs import MODEL_MAGIC
+from ngramkit.runtime import inputs
 from ngramkit.training import network_trainer as trainer
 
 TRAIN, DEV = ([line for line in random_sentences(seed, lines, 12) if line] for seed, lines in ((1, 60), (2, 14)))
@@ -32,6 +32,12 @@ TINY = {"arch": "lstm", "across_lines": True, "width": 8, "epochs": 2, "unroll":
 SAVED = Path(__file__).with_name("saved")
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")
+
+
+@pytest.fixture
+def tiny_blocks(tiny_pieces, monkeypatch):
+    """Cut even the start of a file, which is otherwise one block, into blocks of a few lines."""
+    monkeypatch.setattr(inputs, "FIRST_BYTES", 19)
 
 
 @cache
@@ -67,7 +73,7 @@ def weights(model):
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_scoring_equals_stepping_wherever_blocks_end_and_each_file_starts_afresh(arch, tiny_pieces, monkeypatch):
+def test_scoring_equals_stepping_wherever_blocks_end_and_each_file_starts_afresh(arch, tiny_blocks, monkeypatch):
     monkeypatch.setattr(network, "POSITIONS_AT_ONCE", 7)
     model, parts = trained(arch), [DEV[:9], DEV[9:10], DEV[10:]]
     files = [written(f"{i}.txt", part) for i, part in enumerate(parts)]
@@ -81,7 +87,7 @@ def test_scoring_equals_stepping_wherever_blocks_end_and_each_file_starts_afresh
 def test_lines_without_markers_score_alike_wherever_blocks_end(bos, eos, request):
     path = written("dev.txt", ["", *DEV[:5], "", *DEV[5:]])
     expected = ngramkit.score(trained(), path, bos=bos, eos=eos).nll
-    request.getfixturevalue("tiny_pieces")
+    request.getfixturevalue("tiny_blocks")
     assert ngramkit.score(trained(), path, bos=bos, eos=eos).nll == pytest.approx(expected, abs=1e-4)
 
 
@@ -123,7 +129,7 @@ def test_each_document_is_read_on_its_own():
     assert weights(ngramkit.train("d.jsonl", field="text", **TINY)) == weights(ngramkit.train(files, **TINY))
 
 
-def test_a_mixture_reads_on_and_its_weights_are_fitted_so(tiny_pieces, caplog):
+def test_a_mixture_reads_on_and_its_weights_are_fitted_so(tiny_blocks, caplog):
     model, counted, path = trained(), ngramkit.train(TRAIN, 2), written("dev.txt", DEV)
     with caplog.at_level("INFO", "ngramkit"):
         ngramkit.mix([counted, ngramkit.mix([model, model], [0.5, 0.5])], dev=path).save("mixed.ngk")
@@ -161,7 +167,7 @@ def test_saved_files_open_and_later_versions_are_refused():
     model = ngramkit.load(SAVED / "v1-across-lines.ngk")
     assert ngramkit.score(model, ["w1 w2", "w3 w1"]).nll == pytest.approx([6.13628, 6.8528], rel=1e-5)
     header, arrays = model.contents()
-    write_archive("m.ngk", MODEL_MAGIC, Contents(header | {"version": 2}, arrays))
+    write_archive("m.ngk", inputs.MODEL_MAGIC, Contents(header | {"version": 2}, arrays))
     with pytest.raises(NgramkitError, match="needs a newer ngramkit"):
         ngramkit.load("m.ngk")
 
