@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from ..runtime.compression import has_stray_bzip2_end
@@ -10,6 +11,7 @@ from ..runtime.errors import NgramkitError, UsageError, warn
 from ..runtime.inputs import require_file
 from ..runtime.outputs import PathName, suffixes
 from ..runtime.progress import progress
+from ..runtime.threads import read_ahead
 from .blocks import Block
 from .data_files import candidates, data_files, is_collection
 from .framing import Framing
@@ -17,7 +19,7 @@ from .mistakes import START_BYTES, warn_of_text, warn_of_word_list
 from .readers.base import WORD_LIST, FilePart, LineBatch, Reader, RecordBatch, TextOptions
 from .readers.bundles import bundled, joined_sentences
 from .readers.python_values import PythonText, python_text, sentence_batches
-from .readers.table import format_of, reader_for
+from .readers.table import format_named, format_of, reader_for
 
 
 class Table(Protocol):
@@ -128,8 +130,12 @@ class TextSource:
 
         `action` labels the progress bar. Small files share a block, whose `origins` tell them apart.
         """
-        for bundle in self.bundles(action):
-            yield from [None] if bundle is None else joined_sentences(bundle)
+        by_bundle = ([None] if bundle is None else joined_sentences(bundle) for bundle in self.bundles(action))
+        blocks: Iterator[Block | None] = chain.from_iterable(by_bundle)
+        # pyarrow decodes without the GIL, so it can do that beside the caller's own work.
+        are_tables = bool(self.files) and all(format_named(part.name) in ("parquet", "arrow") for part in self.files)
+        is_capped = bool(self.options.budget and self.options.budget.source)
+        return read_ahead(blocks) if are_tables and not is_capped else blocks
 
     def bundles(self, action: str | None) -> Iterator[list[RecordBatch] | None]:
         """Yield the batches of `records` in lists. Those of small files share one, to be parsed together."""

@@ -76,6 +76,21 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T | None]) -> Iterat
         pool.shutdown(cancel_futures=True)
 
 
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Yield the items, while another thread produces the next two. They must not wait for input, as from a pipe."""
+    if thread_count() == 1:
+        yield from items
+        return
+    pool, singles = ThreadPoolExecutor(1), ([item] for item in items)
+    try:
+        pending = deque(pool.submit(next, singles, []) for _ in range(2))
+        while found := pending.popleft().result():
+            pending.append(pool.submit(next, singles, []))
+            yield found[0]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def stop_if_abandoned() -> None:
     """Raise `CancelledError` if the `ordered_map` that runs this thread no longer wants its result.
 

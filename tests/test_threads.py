@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from ngramkit import NgramkitError
-from ngramkit.runtime.threads import ordered_map, run_all, thread_count, using_threads
+from ngramkit.runtime.threads import ordered_map, read_ahead, run_all, thread_count, using_threads
 
 
 def test_results_come_in_the_items_order_even_when_they_finish_in_the_reverse():
@@ -36,3 +36,21 @@ def test_work_in_the_pool_starts_no_further_threads():
 def test_what_is_no_number_of_threads_is_refused(count):
     with pytest.raises(NgramkitError, match="threads must be from 1 to 1024"), using_threads(count):
         pass
+
+
+def test_reading_ahead_keeps_the_order_and_the_error_and_stops_early():
+    produced = []
+
+    def items():
+        for i in range(50):
+            produced.append(i)
+            yield i or None
+        raise KeyError
+
+    with using_threads(2):
+        ahead = read_ahead(items())
+        assert [next(ahead) for _ in range(3)] == [None, 1, 2]
+        ahead.close()
+        assert len(produced) <= 5
+        with pytest.raises(KeyError):
+            list(read_ahead(items()))

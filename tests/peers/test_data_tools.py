@@ -28,6 +28,10 @@ ngramkit.score = watched
 """
 
 
+def offline():
+    return os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HOME": os.path.abspath("cache")}
+
+
 @pytest.fixture(scope="module")
 def python():
     """The interpreter of an environment that has the tools, with their own dependencies, and this checkout."""
@@ -56,8 +60,7 @@ def example(python, real_text):
         page = (ROOT / "docs" / "data-tools.md").read_text("utf-8")
         Path("example.py").write_text(WATCH + re.search(rf"(?ms)^## {heading}\n.*?^```py\n(.*?)^```", page)[1])
         Path("processes.txt").write_text("")
-        offline = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HOME": os.path.abspath("cache")}
-        done = subprocess.run([python, "example.py"], env=os.environ | offline, capture_output=True, text=True)
+        done = subprocess.run([python, "example.py"], env=offline(), capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return dict(line.split() for line in Path("processes.txt").read_text().splitlines())
 
@@ -89,3 +92,30 @@ def test_a_datatrove_step_keeps_what_the_command_keeps(example, cli):
     rows = pq.read_table("fluent").to_pylist()
     assert {row["id"]: row["metadata"]["perplexity"] for row in rows} == perplexities(cli)
     assert len(rows) + len(pq.read_table("rejected")) == 2398  # Its reader skips the null texts.
+
+
+FORMS = """
+import datasets, ngramkit, numpy as np
+model = ngramkit.load("model.ngk")
+expected = ngramkit.score(model, "shards", field="text").nll
+stored = datasets.Dataset.from_parquet(["shards/0.parquet", "shards/1.parquet"])
+stored.save_to_disk("saved", num_shards=3)
+datasets.load_from_disk("saved").map(lambda row: row)  # This leaves a cache in the folder.
+streamed = stored.to_iterable_dataset()
+for text in (stored, stored.with_format("pandas"), stored.with_transform(dict), streamed.with_format("arrow"), "saved"):
+    np.testing.assert_array_equal(ngramkit.score(model, text, field="text").nll, expected)
+for column in (stored["text"], streamed["text"]):
+    np.testing.assert_array_equal(ngramkit.score(model, column).nll, expected)
+np.testing.assert_array_equal(ngramkit.score(model, stored.select([9, 5, 2]), field="text").nll, expected[[9, 5, 2]])
+ids = datasets.Dataset.from_dict({"input_ids": [[1, 2], [2, 3]]})
+assert list(ngramkit.count(ids, field="input_ids").vocabulary) == list(ngramkit.count(["1 2 3"]).vocabulary)
+try:
+    ngramkit.score(model, datasets.DatasetDict(train=stored), field="text")
+except ngramkit.NgramkitError as error:
+    print(error)
+"""
+
+
+def test_a_data_set_in_any_form_gets_the_scores_of_its_files(python, example):
+    done = subprocess.run([python, "-c", FORMS], env=offline(), capture_output=True, text=True)
+    assert "pass one of its splits ('train')" in done.stdout, done.stderr
