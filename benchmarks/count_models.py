@@ -5,6 +5,7 @@ Every choice is made on the validation text. The targets are those for Penn Tree
 
 import argparse
 import os
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
@@ -17,7 +18,7 @@ import ngramkit
 from ngramkit import LanguageModel, MixtureModel, NgramCounts
 from ngramkit.runtime.threads import using_threads
 
-from .measurement import NGRAMKIT, Run, describe_machine, fresh, row, run, table, verdict
+from .measurement import NGRAMKIT, Run, describe_machine, row, run, table, verdict
 from .texts import FOLDER, gcide
 
 _ORDER = 5
@@ -45,8 +46,9 @@ def main() -> None:
     texts = _gcide() if options.corpus == "gcide" else Texts(*(Path(options.corpus, f"{n}.txt") for n in Texts._fields))
     FOLDER.mkdir(parents=True, exist_ok=True)
     describe_machine()
-    for name in options.only:
-        _PARTS[name](texts)
+    with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+        for name in options.only:
+            _PARTS[name](texts, Path(folder))
 
 
 def _gcide() -> Texts:
@@ -68,9 +70,9 @@ def _timed(*arguments: object) -> tuple[Run, str]:
     return done, f"{done.seconds:.1f} s ({sum(os.times()[2:4]) - before:.1f} s), {done.peak_bytes / 1e9:.2f} GB"
 
 
-def _classes(texts: Texts) -> None:
-    listed = FOLDER / "classes.tsv"
-    done, cost = _timed("classes", texts.train, "--count", 200, "-o", fresh(listed))
+def _classes(texts: Texts, folder: Path) -> None:
+    listed = folder / "classes.tsv"
+    done, cost = _timed("classes", texts.train, "--count", 200, "-o", listed)
     words, classes = ngramkit.train(texts.train, _ORDER), ngramkit.train(texts.train, _ORDER, classes=listed)
     mixed = ngramkit.mix([words, classes], dev=texts.valid)
     table("Clustering into 200 (processor time)", "Target on GCIDE", "Kneser-Ney", "Class model", "Their mixture")
@@ -81,8 +83,8 @@ def _classes(texts: Texts) -> None:
     )
 
 
-def _best(texts: Texts) -> None:
-    done, cost = _timed("train", texts.train, "--best", "--dev", texts.valid, "-o", fresh(path := FOLDER / "best.ngk"))
+def _best(texts: Texts, folder: Path) -> None:
+    done, cost = _timed("train", texts.train, "--best", "--dev", texts.valid, "-o", path := folder / "best.ngk")
     print(f"\n{done.output}", end="")
     model = ngramkit.load(path)
     assert isinstance(model, MixtureModel)
@@ -119,7 +121,7 @@ def _processor_seconds(model: LanguageModel, corpus: ngramkit.Corpus) -> float:
     return time.process_time() - start
 
 
-def _size(texts: Texts) -> None:
+def _size(texts: Texts, folder: Path) -> None:
     counts = ngramkit.count(texts.train, _ORDER)
     whole = [ngramkit.train(counts=counts, smoothing=name) for name in ("kneser-ney", "katz")]
     total = sum(whole[0].ngram_counts)
@@ -161,7 +163,7 @@ def _lowest_thresholds(counts: NgramCounts, size: int) -> Iterator[list[int]]:
     return ([0, *each] for each in sorted(lowest, key=sizes.__getitem__)[-5:])
 
 
-_PARTS: dict[str, Callable[[Texts], None]] = {"classes": _classes, "best": _best, "size": _size}
+_PARTS: dict[str, Callable[[Texts, Path], None]] = {"classes": _classes, "best": _best, "size": _size}
 
 if __name__ == "__main__":
     main()

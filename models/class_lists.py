@@ -1,7 +1,7 @@
 """Read and write which words belong to which classes.
 
 Each line of a file has a word, its class and perhaps a weight, with tabs or spaces between them. In a `.csv` file,
-commas or semicolons separate them.
+commas or semicolons separate them. A header may name the columns, in any order and among others.
 """
 
 import csv
@@ -12,6 +12,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..corpora.readers.base import TextOptions
 from ..corpora.text_source import TextSource
@@ -25,8 +26,10 @@ from .new_words import one_token
 ClassLists = PathName | Mapping[str, str | int] | Mapping[str, Iterable[str] | Mapping[str, float]]
 
 #: Finds what follows the first field of a line of CSV.
-_CSV_DELIMITER = re.compile(rb'(?:"(?:[^"]|"")*"|[^,;]*)\s*([,;])')
-_HEADERS = (["word", "class"], ["word", "class", "weight"])
+_CSV_DELIMITER = re.compile(r'(?:"(?:[^"]|"")*"|[^,;]*)\s*([,;])')
+_QUOTED_CLASS = re.compile(r'^"[^\t]+"\t"[^\t]+"')
+_COLUMNS = ("word", "class", "weight")
+_SPACES, _BYTE_ORDER_MARK = " \t\r\v\f", "\ufeff"
 _FORM = "write a word, its class and perhaps a weight"
 _ONE_TOKEN = "a member is one token: join its words, as in new_york, here and in the text"
 _LEAST_WEIGHT, _MOST_WEIGHT = 1e-100, 1e100
@@ -53,7 +56,9 @@ class ListedWords:
             raise NgramkitError(f"the word or its class is missing: {_FORM}")
         if isinstance(word, str) and len(word.encode(errors="replace").split()) > 1:
             raise NgramkitError(f"{quoted(word)} is several words, but {_ONE_TOKEN}")
-        key = str(word) if word in MARKERS else one_token(word, self.tokenizer), str(name)
+        # A tokenizer drops a byte order mark at a line's start, but inside a line it is part of a word.
+        is_spelled = isinstance(word, str) and (word in MARKERS or word.startswith(_BYTE_ORDER_MARK))
+        key = str(word) if is_spelled else one_token(word, self.tokenizer), str(name)
         if key[0] in MARKERS:
             warn(f"{key[0]} always stands for itself, so it is left out of the class {quoted(key[1])}")
         elif weight is None:
@@ -104,7 +109,10 @@ def write_classes(classes: Mapping[str, int], path: PathName) -> None:
     if _is_csv(path):
         csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(classes.items())
     else:
-        text.writelines(f"{word}\t{name}\n" for word, name in classes.items())
+        indents = (" " * word.startswith(_BYTE_ORDER_MARK) for word in classes)
+        text.writelines(
+            f"{indent}{word}\t{name}\n" for indent, (word, name) in zip(indents, classes.items(), strict=True)
+        )
     with writing(path) as file:
         file.write(text.getvalue().encode())
 
@@ -126,28 +134,53 @@ def _members_at(key: object, value: object) -> Iterator[tuple[object, object, ob
 
 def _read_file(source: TextSource, listed: ListedWords) -> str:
     """Add the members in a file, and return its name. It may start with a header, and have blank lines."""
-    is_csv = _is_csv(source.paths[0])
+    is_csv, layout = _is_csv(source.paths[0]), None
     for block in filter(None, source.blocks("reading")):
-        for number, line in enumerate(block.text.split(b"\n")):
+        for number, line in enumerate(block.text.decode().split("\n")):
+            line = line.removeprefix(_BYTE_ORDER_MARK)  # Files that were joined have one each.
+            if not line.strip(_SPACES):
+                continue
             try:
-                fields, is_spaced = _fields_of(line, is_csv)
-                if fields and (listed.weights or [each.lower() for each in fields] not in _HEADERS):
-                    listed.add_line(fields, is_spaced)
+                if layout is None:
+                    layout = _Layout.of(line, is_csv)
+                    if layout.columns:
+                        continue
+                if fields := layout.fields(line):
+                    listed.add_line(fields, layout.delimiter is None and "\t" not in line)
             except (NgramkitError, csv.Error) as error:
                 raise block.error(number, getattr(error, "template", str(error))) from None
     return source.name
 
 
-def _fields_of(line: bytes, is_csv: bool) -> tuple[list[str], bool]:
-    """Return a line's fields, without any empty ones at its end, and whether spaces separate them."""
-    if b"\t" in line.strip():
-        cells = line.split(b"\t")
-    elif is_csv and (found := _CSV_DELIMITER.match(line)):
-        rows = csv.reader([line.strip().decode()], delimiter=found[1].decode(), skipinitialspace=True)
-        cells = [each.encode() for each in next(rows)]
-    else:
-        return [each.decode() for each in line.split()], True
-    fields = [each.strip().decode() for each in cells]
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields, False
+class _Layout(NamedTuple):
+    """How a file's lines are split, as its first line shows."""
+
+    #: That of CSV. None stands for tabs, or for spaces on a line that has no tab.
+    delimiter: str | None
+    #: If the first line is a header: the places of the word, the class and any weight; and how many it names.
+    columns: tuple[int, ...] = ()
+    width: int = 0
+
+    @classmethod
+    def of(cls, first_line: str, is_csv: bool) -> "_Layout":
+        for delimiter in (None, ",", ";"):
+            names = [each.lower() for each in cls(delimiter).fields(first_line)]
+            if set(_COLUMNS[:2]) <= set(names):
+                return cls(delimiter, tuple(names.index(each) for each in _COLUMNS if each in names), len(names))
+        found = _CSV_DELIMITER.match(first_line) if is_csv and "\t" not in first_line else None
+        return cls(found[1] if found else None)
+
+    def fields(self, line: str) -> list[str]:
+        """Return a line's fields, without any empty ones at its end. Between tabs, quotes are usually words."""
+        if delimiter := self.delimiter or ("\t" if _QUOTED_CLASS.search(line) else None):
+            cells = next(csv.reader([line.strip(" \r")], delimiter=delimiter, skipinitialspace=True))
+        elif "\t" in line.strip(_SPACES):
+            cells = line.split("\t")
+        else:
+            cells = [each.decode() for each in line.encode().split()]
+        if self.columns:
+            cells = [cells[i] if i < len(cells) else "" for i in self.columns] + cells[self.width :]
+        fields = [each.strip(_SPACES) for each in cells]
+        while fields and not fields[-1]:
+            fields.pop()
+        return fields

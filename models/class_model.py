@@ -122,7 +122,7 @@ class ClassModel(LanguageModel):
                 classes = np.append(firsts[own][:-1], self.memberships.classes[pair])
                 terms.append((pair, self._derived(classes, np.append(ids[own][:-1], pair), tokens[own])[-1]))
             names = (self.class_ngrams.vocabulary[self.memberships.classes[pair]] for pair, _ in terms)
-            members = (Member(f"as {name}", 1.0, term) for name, (_, term) in zip(names, terms, strict=True))
+            members = (Member(f"as {_shown(name)}", 1.0, term) for name, (_, term) in zip(names, terms, strict=True))
             derived[i] = Derivation(totals[i], members=tuple(members))
         return derived
 
@@ -182,7 +182,7 @@ class ClassModel(LanguageModel):
     def _derived(self, classes: Int32s, pairs: Array, tokens: Sequence[str]) -> list[Derivation]:
         """Return the derivations of a run of tokens, each through one of its pairs."""
         symbols = self.class_ngrams.vocabulary
-        names = [symbols[each].replace(CLASS_PREFIX, "class:", 1) for each in classes.tolist()]
+        names = [_shown(symbols[each]) for each in classes.tolist()]
         derived = self.class_ngrams.derivations(Corpus(classes, np.array([0, len(classes)], np.int32), symbols), names)
         return [
             each.times(f"p({token} | {name})", share) if symbols[symbol].startswith(CLASS_PREFIX) else each
@@ -190,6 +190,11 @@ class ClassModel(LanguageModel):
                 derived, tokens, names, classes.tolist(), self.log10_shares[pairs].tolist(), strict=True
             )
         ]
+
+
+def _shown(symbol: str) -> str:
+    """Return a class as `explain` spells it, with no space, so that it reads as one token of an n-gram."""
+    return symbol.replace(CLASS_PREFIX, "class:", 1)
 
 
 def _add_log10(log_probs: Float64s, places: Array, terms: Float64s) -> None:

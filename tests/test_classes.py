@@ -1,6 +1,7 @@
 """Clustering words, and class models with clustered or listed classes."""
 
 import math
+import re
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -84,7 +85,7 @@ def test_a_class_model_is_its_classes_model_times_each_words_share(smoothing):
 @pytest.mark.parametrize("name", ["c.tsv", "c.csv", "c.tsv.gz"])
 @pytest.mark.parametrize("flags", ["", "--tokenizer chars", "--tokenizer words --lowercase --min-count 2"])
 def test_the_file_of_classes_gives_the_model_of_their_number(name, flags):
-    Path("text").write_text(TEXT + '"Stop," İt said: 1,5 = x\n' * 2, "utf-8")
+    Path("text").write_text(TEXT + '"Stop," İt said: 1,5 = x; \ufeff \ufeffy "a"\n' * 2, "utf-8")
     for line in (f"classes text --count 3 -o {name}",) * 2 + (
         f"train text --classes {name} -o a",
         "train text --classes 3 -o b",
@@ -173,6 +174,9 @@ def test_members_keep_their_weights_unless_the_list_gives_some():
         ),
         ("a.txt", ("\n" + LINES.replace("\t", "  ") + " \nann NAME").encode()),
         ("a.csv", ("word,class\n,,\n" + LINES.replace("\t", ",").replace("ann", '"ann"')).encode()),
+        ("a.txt", b"Class;Note;Word;Weight\nNAME;a, b;ann\nNAME;;bob;\nNAME;;cy\nCITY;;oslo;1\nCITY;;rome;3"),
+        ("a.tsv", re.sub(r"(\w+)", r'"\1"', LINES).encode()),
+        ("a.tsv", LINES.replace("oslo", "\ufeffoslo").encode()),
         ("a.csv", LINES.replace("\t", ";").encode()),
         ("a", LINES.replace("3\n", "1\nrome \t CITY \t 2e0\n").encode()),
     ],
