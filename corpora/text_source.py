@@ -12,6 +12,7 @@ from ..runtime.inputs import require_file
 from ..runtime.outputs import PathName, suffixes
 from ..runtime.progress import progress
 from ..runtime.threads import read_ahead
+from . import lines
 from .blocks import Block
 from .data_files import candidates, data_files, is_collection
 from .framing import Framing
@@ -132,10 +133,14 @@ class TextSource:
         """
         by_bundle = ([None] if bundle is None else joined_sentences(bundle) for bundle in self.bundles(action))
         blocks: Iterator[Block | None] = chain.from_iterable(by_bundle)
-        # pyarrow decodes without the GIL, so it can do that beside the caller's own work.
-        are_tables = bool(self.files) and all(format_named(part.name) in ("parquet", "arrow") for part in self.files)
-        is_capped = bool(self.options.budget and self.options.budget.source)
-        return read_ahead(blocks) if are_tables and not is_capped else blocks
+        is_capped = self.options.budget and self.options.budget.source
+        return read_ahead(blocks) if self._has_large_tables() and not is_capped else blocks
+
+    def _has_large_tables(self) -> bool:
+        """Return whether reading is mostly pyarrow's decoding, which frees the GIL. Opening small files does not."""
+        if not (self.files and all(format_named(part.name) in ("parquet", "arrow") for part in self.files)):
+            return False
+        return os.path.isfile(first := self.files[0].path) and os.path.getsize(first) > lines.BLOCK_BYTES // 8
 
     def bundles(self, action: str | None) -> Iterator[list[RecordBatch] | None]:
         """Yield the batches of `records` in lists. Those of small files share one, to be parsed together."""
