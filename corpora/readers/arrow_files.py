@@ -69,9 +69,9 @@ class Parquet(_TableReader):
         import pyarrow.parquet
 
         self._library = pyarrow.parquet
-        self._columns = None if options.all_columns else list(dict.fromkeys(options.needed_fields))
-        #: The last schema that passed. A data set's shards share one.
+        #: The last schema that passed, which a data set's shards share, and the places of the columns to read in it.
         self._checked: Any = None
+        self._columns: list[int] | None = None
 
     def read(self, part: FilePart, action: str | None) -> Iterator[RecordBatch | None]:
         options, first = self.options, part.first_line
@@ -80,7 +80,8 @@ class Parquet(_TableReader):
             schema = file.schema_arrow
             if self._checked is None or schema != self._checked:
                 check_schema(schema, part.name, options)
-                self._checked = schema
+                needed = [i for i, path in enumerate(file.column_paths) if self._is_needed(".".join(path))]
+                self._checked, self._columns = schema, None if options.all_columns else needed
             is_copied = options.all_columns and file.num_row_groups
             codec = file.metadata.row_group(0).column(0).compression if is_copied else None
             if stored.size() <= lines.BLOCK_BYTES >> 5 and file.num_row_groups == 1:  # Too small to need a plan.
@@ -125,8 +126,21 @@ class Parquet(_TableReader):
             yield self._parsed(stored)
 
     def _parsed(self, stored: Any) -> Any:
-        """Return a `ParquetFile`. With a buffer, it reads a page at a time, and not a whole column."""
-        return self._library.ParquetFile(stored, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
+        """Return a `ParquetReader`. A `ParquetFile` wraps one, and takes a quarter longer over a small file."""
+        file = self._library.ParquetReader()
+        # With a buffer, it reads a page at a time, and not a whole column.
+        file.open(
+            stored,
+            buffer_size=1 << 18,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            arrow_extensions_enabled=True,
+        )
+        return file
+
+    def _is_needed(self, path: str) -> bool:
+        """Return whether a column, named by its path with dots, is a field that is read or a part of one."""
+        return any(f"{path}.".startswith(f"{name}.") for name in self.options.needed_fields)
 
     def _reserve_page(self, part: FilePart, file: Any, group: Any) -> None:
         """Raise if a row group's pages are likely to be too large for a cap on memory. Their sizes are estimated."""
@@ -139,9 +153,8 @@ class Parquet(_TableReader):
         """Return about how many bytes of a row group will be read, when they are not compressed."""
         if self.options.all_columns or group.total_byte_size <= lines.BLOCK_BYTES:
             return max(int(group.total_byte_size), 1)
-        starts = tuple(name + "." for name in self.options.needed_fields)
         columns = map(group.column, range(group.num_columns))
-        return 1 + sum(each.total_uncompressed_size for each in columns if f"{each.path_in_schema}.".startswith(starts))
+        return 1 + sum(each.total_uncompressed_size for each in columns if self._is_needed(each.path_in_schema))
 
 
 class Arrow(_TableReader):
