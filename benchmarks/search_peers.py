@@ -39,7 +39,8 @@ def number(corpus_path: str, phrases_path: str, folder: str) -> None:
     with open(corpus_path, encoding="utf-8") as file:
         text = np.array([ids.setdefault(word, len(ids)) for line in file for word in ("\n", *line.split())], "<u4")
     text.tofile(Path(folder, "tokens"))
-    np.where(text, text, np.uint32(2**32 - 1)).tofile(Path(folder, "tokenized.0"))  # infini-gram's own separator.
+    # With 32-bit ids infini-gram asks for 32 GiB, so it gets them folded into 16 bits, with its own separator.
+    np.where(text, text % 0xFFFF, 0xFFFF).astype("<u2").tofile(Path(folder, "tokenized.0"))
     phrases = [[ids[word] for word in line.split()] for line in Path(phrases_path).read_text("utf-8").splitlines()]
     Path(folder, "phrases.json").write_text(json.dumps({"words": len(ids), "phrases": phrases}))
 
@@ -58,7 +59,7 @@ def infini_gram_index(folder: str) -> None:
     from infini_gram.indexing import build_sa
 
     Path(folder, "table.0").unlink(missing_ok=True)
-    settings = {"worker_id": 0, "workers": 1, "shards": 1, "token_width": 4, "mem": 8}
+    settings = {"worker_id": 0, "workers": 1, "shards": 1, "token_width": 2, "mem": 8}
     start = time.perf_counter()
     build_sa(Namespace(save_dir=folder, temp_dir=folder, cpus=len(os.sched_getaffinity(0)), **settings))
     print("seconds:", time.perf_counter() - start)

@@ -76,11 +76,12 @@ class Overlap:
     @cached_property
     def rows(self) -> list[ItemOverlap]:
         ids = map(json.loads, self._identifiers) if self._identifiers else [None] * len(self)
+        columns = [column.tolist() for column in self._columns]
         return [
             ItemOverlap(
                 item, tokens, covered, longest, self._files[file] if longest else None, record if longest else None, id
             )
-            for item, tokens, covered, longest, file, record, id in zip(*self._lists(), ids, strict=True)
+            for item, tokens, covered, longest, file, record, id in zip(*columns, ids, strict=True)
         ]
 
     @property
@@ -126,20 +127,19 @@ class Overlap:
         else:
             labels, end, nowhere = ["", *"\t" * 6], "\n", ""
             files = list(map(_cell, self._files))
-        ids = [each.decode() if as_json else _cell(json.loads(each)) for each in self._identifiers]
-        ends = [f"{labels[6]}{each}{end}" for each in ids] or [end] * len(self)
-        unmatched = f"{labels[2]}0.0{labels[3]}0{labels[4]}{nowhere}{labels[5]}{nowhere}"
-        rows = [
-            f"{labels[0]}{item}{labels[1]}{tokens}"
-            + (f"{labels[2]}{share}{labels[3]}{run}{labels[4]}{files[file]}{labels[5]}{record}" if run else unmatched)
-            + end
-            for item, tokens, share, run, file, record, end in zip(*self._lists(), ends, strict=True)
-        ]
-        names = ItemOverlap._fields[: None if ids else -1]
-        return ("\t".join(names) + "\n") * (header and not as_json) + "".join(rows)
-
-    def _lists(self) -> list[list[Any]]:
-        return [column.tolist() for column in self._columns]
+        item, tokens, covered, longest, file, record, identifier = labels
+        columns, matched = self._columns, np.flatnonzero(self._columns.longest)
+        # Most items share nothing, so their rows all end alike.
+        tails = [f"{covered}0.0{longest}0{file}{nowhere}{record}{nowhere}"] * len(self)
+        for i, share, run, name, number in zip(
+            *(each[matched].tolist() for each in (np.arange(len(self)), *columns[2:])), strict=True
+        ):
+            tails[i] = f"{covered}{share}{longest}{run}{file}{files[name]}{record}{number}"
+        for i, each in enumerate(self._identifiers):
+            tails[i] += identifier + (each.decode() if as_json else _cell(json.loads(each)))
+        rows = zip(columns.item.tolist(), columns.tokens.tolist(), tails, strict=True)
+        names = "\t".join(ItemOverlap._fields[: None if self._identifiers else -1]) + "\n"
+        return names * (header and not as_json) + "".join([f"{item}{i}{tokens}{n}{tail}{end}" for i, n, tail in rows])
 
 
 def _cell(value: Any) -> str:
