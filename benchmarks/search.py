@@ -26,13 +26,15 @@ PEERS_PYTHON = FOLDER.parent / "search-peers" / "bin" / "python"
 SCRIPT = Path(__file__).with_name("search_peers.py")
 WORK = FOLDER / "search"
 INDEX, ITEMS, PHRASES = WORK / "gcide.index", WORK / "items.txt", WORK / "phrases.txt"
+FEW_ITEMS = WORK / "few.txt"
 ITEM_COUNT, N, PHRASE_COUNT = 25_000, 13, 50_000
 
 
 def prepare(text: Path, test: Path) -> None:
     """Write the items, phrases of 1 to 8 words from the text, and the peers' ids."""
     WORK.mkdir(exist_ok=True)
-    ITEMS.write_bytes(b"".join(test.read_bytes().splitlines(True)[:ITEM_COUNT]))
+    for path, count in ((ITEMS, ITEM_COUNT), (FEW_ITEMS, 20)):
+        path.write_bytes(b"".join(test.read_bytes().splitlines(True)[:count]))
     if not (WORK / "phrases.json").exists():
         choose = random.Random(0)
         with open(text, encoding="utf-8") as lines, open(PHRASES, "w", encoding="utf-8") as out:
@@ -61,9 +63,10 @@ def overlaps(repeats: int, text: Path) -> None:
     jobs = (
         lambda: run(NGRAMKIT, "overlap", ITEMS, text, "-n", N, stdout=streamed),
         lambda: run(NGRAMKIT, "overlap", ITEMS, INDEX, "-n", N, stdout=indexed),
+        lambda: run(NGRAMKIT, "overlap", FEW_ITEMS, FEW_ITEMS, "-n", N),
     )
     in_turn(1, *jobs)
-    ours, from_index, theirs = in_turn(
+    ours, from_index, start_up, theirs = in_turn(
         repeats, *jobs, lambda: run(PEERS_PYTHON, SCRIPT, "overlap", ITEMS, text, N, stdout=script)
     )
     rows = zip(
@@ -73,6 +76,7 @@ def overlaps(repeats: int, text: Path) -> None:
         raise SystemExit("the items' overlap differs")
     compare(f"`overlap`, {ITEM_COUNT:,} items, n = {N}", "a set of tuples", ours, theirs, 10)
     compare("the same, from an index", "a set of tuples", from_index, theirs)
+    row("of that, start-up: 20 lines against themselves", "", spread(start_up), "", "", "")
 
 
 def indexing(repeats: int, text: Path) -> None:

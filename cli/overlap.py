@@ -40,13 +40,11 @@ def command(
     ITEMS has a line or a record for each item. CORPUS is text, which is read once, or an index. To ignore case and
     punctuation, use --normalize alphanumeric. With a page as the output, rows are printed only if --format is given.
     """
-    from ..runtime.allocator import keep_free_memory
     from ..tasks.overlap.run import JSON_SUFFIXES, PAGE_SUFFIXES, overlap, write_text
 
     suffix = suffixes(output or "")[0]
     page, rows = (output, form and "-") if suffix in PAGE_SUFFIXES else (None, "-" if output is None else output)
     options.check_files(settings, [items, *corpora], rows)
-    keep_free_memory()
     found = overlap(options.files([items]), options.files(corpora), output=page, **settings)
     if rows:
         as_json = form == "jsonl" if form else suffix in JSON_SUFFIXES

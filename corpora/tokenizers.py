@@ -121,7 +121,7 @@ class Tokenizer:
         for i in range(1, len(texts), 2):
             if texts[i].startswith(" "):
                 texts[i - 1], texts[i] = texts[i - 1] + " ", texts[i][1:]
-        return [texts[0].lstrip(" "), *texts[1:]]
+        return [text if i else text.lstrip(" ") for i, text in enumerate(texts)]
 
     def _split(self, text: bytes, keep_markers: bool, spell_unknown: bool) -> bytes:
         """Put white space between the tokens. Without `keep_markers`, `<s>` and `</s>` are split like other text."""

@@ -116,6 +116,7 @@ def test_the_command_prints_rows_and_a_summary(texts, cli):
     assert result.stderr.startswith(
         "1 of 3 items (33.3%) are more than 70% covered by 3-grams of the corpus; 2 (66.7%)"
     )
+    assert result.stderr.endswith("Both count 1 of under 3 tokens, matched whole\n")
     rows = cli("overlap items.txt - -n 3 --format jsonl", stdin="\n".join(CORPUS).encode())[0]
     assert list(map(json.loads, rows.splitlines()))[:2] == [
         {"item": 1, "tokens": 6, "covered": 4 / 6, "longest": 4, "file": "standard input", "record": 2},
@@ -197,7 +198,7 @@ def test_items_in_which_no_ngram_fits_get_a_warning():
 
 
 def test_the_page_shows_the_worst_items_first_and_keeps_text_as_text(texts):
-    Path("items.txt").write_text("zero one two three <b>x</b> four five six end\n<script> & more\nunseen\n")
+    Path("items.txt").write_text("zero one two three <b>x</b> four five six end\n<script> & more\nunseen\nhere\n")
     Path("<i>.txt").write_text("see <script> & more here\nfirst one two three <b>x</b> last\nfour five six\n")
     assert run("overlap", "items.txt", "<i>.txt", "-n", 3, "-o", "page.html").stdout == ""
     page = Path("page.html").read_text("utf-8")
@@ -206,6 +207,8 @@ def test_the_page_shows_the_worst_items_first_and_keeps_text_as_text(texts):
         "see <mark L>&lt;script&gt; &amp; more</mark> here",
         "zero <mark L>one two three &lt;b&gt;x&lt;/b&gt;</mark> <mark>four five six</mark> end",
         "first <mark L>one two three &lt;b&gt;x&lt;/b&gt;</mark> last",
+        "<mark L>here</mark>",
+        "see &lt;script&gt; &amp; more <mark L>here</mark>",
     ]
     assert "&lt;i&gt;.txt, record 2" in page and "<i>" not in page
     ngramkit.overlap("items.txt", ngramkit.index("<i>.txt"), 3, output="again.html")

@@ -115,13 +115,18 @@ def _without_markers(records: TokenizedRecords) -> TokenizedRecords:
 def _concatenated(batches: list[TokenizedRecords]) -> tuple[Spans, Int32s, Int32s]:
     """Return the `spans`, `lines` and `documents` of several batches as those of one."""
 
-    def joined(parts: list[Int32s], sizes: list[int], first: list[int]) -> Int32s:
-        shifts = offsets_of(sizes).tolist()
+    def joined(parts: list[Int32s], sizes: list[int], zeros: int) -> Int32s:
+        """Return some zeros, and then each part moved by the sizes of those before it."""
+        shifts, starts = offsets_of(sizes).tolist(), zeros + offsets_of(list(map(len, parts)))
         if shifts[-1] > MAX_INDEX:
             raise NgramkitError(f"the items are over the limit of {MAX_INDEX:,} bytes or tokens: split them")
-        return np.concatenate([np.array(first, np.int32), *(a + b for a, b in zip(parts, shifts, strict=False))])
+        out = np.empty(starts[-1], np.int32)
+        out[:zeros] = 0
+        for i, part in enumerate(parts):
+            np.add(part, shifts[i], out=out[starts[i] : starts[i + 1]])
+        return out
 
-    bounds = joined([each.spans.bounds for each in batches], [len(each.spans.text) for each in batches], [])
-    lines = joined([each.lines[1:] for each in batches], [each.lines[-1] for each in batches], [0])
-    documents = joined([each.documents[1:] for each in batches], [each.documents[-1] for each in batches], [0])
+    bounds = joined([each.spans.bounds for each in batches], [len(each.spans.text) for each in batches], 0)
+    lines = joined([each.lines[1:] for each in batches], [each.lines[-1] for each in batches], 1)
+    documents = joined([each.documents[1:] for each in batches], [each.documents[-1] for each in batches], 1)
     return Spans(np.concatenate([each.spans.text for each in batches]), bounds), lines, documents

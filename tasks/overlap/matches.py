@@ -37,9 +37,9 @@ class Matches:
         tokens = int(items.lines[-1])
         self._lengths = np.zeros(tokens, np.int32)
         #: The number of records that have the n-gram that starts at each token, as far as `max_frequency` needs it.
-        self._frequencies = np.zeros(tokens, np.int64)
-        #: The file, among `names`, and the record of each run. They are kept for those that may be an item's longest.
-        self.files, self.records = np.zeros(tokens, np.int32), np.zeros(tokens, np.int64)
+        self._frequencies = np.zeros(0 if max_frequency is None else tokens, np.int64)
+        #: The file, among `names`, and the record of each run that may be an item's longest.
+        self.files, self.records = np.empty(tokens, np.int32), np.empty(tokens, np.int64)
         self.names: list[str] = []
         #: By the token that a run starts at, and its length.
         self.excerpts: dict[tuple[int, int], Excerpt] = {}

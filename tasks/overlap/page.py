@@ -28,12 +28,14 @@ _STYLE = """\
 
 
 def render_page(result: Overlap, matches: Matches, found: Coverage, tokenizer: Tokenizer) -> str:
-    """Return the page, with the most covered items first."""
+    """Return the page, with the most covered items first. Short items go last, since they often match by chance."""
     matched = np.flatnonzero(found.longest).tolist()
-    worst = sorted(matched, key=lambda i: (-result[i].covered, -result[i].longest))[:SHOWN_ITEMS]
+    worst = sorted(matched, key=lambda i: (result[i].tokens < result.n, -result[i].covered, -result[i].longest))[
+        :SHOWN_ITEMS
+    ]
     parts = [f"<p>{html_text(str(result))}.</p>"]
     if worst:
-        which = f"the {len(worst)} most covered items" if len(worst) < len(matched) else "the items that share any"
+        which = f"the {len(worst)} worst items" if len(worst) < len(matched) else "the items that share any"
         parts.append(
             f'<p class="note">These are {which}, as the tokenizer ({html_text(str(tokenizer))}) left them. '
             '<mark>Shared text</mark> is marked, and <mark class="longest">the longest run</mark> '
