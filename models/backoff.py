@@ -113,7 +113,8 @@ class BackoffModel(LanguageModel):
         """Pickle. A storage that is a whole file pickles as its path, and brings the vocabulary back with it."""
         if self.vocabulary is not self.storage.vocabulary:
             return super().__reduce_ex__(protocol)
-        return opened_or_unusable, (_with_pickled_storage, pickle.dumps(self.storage), self.tokenizer, self.path)
+        parts = (pickle.dumps(self.storage), self.tokenizer, self.path, self.training)
+        return opened_or_unusable, (_with_pickled_storage, *parts)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name not in _BUILT_IN_FUNCTIONS}
@@ -339,9 +340,11 @@ def plain_values(tables: Sequence[Table]) -> tuple[Float64s, Float64s]:
     return probs, from_log10(backoffs) if len(backoffs) else np.ones(len(probs))
 
 
-def _with_pickled_storage(pickled: bytes, tokenizer: Tokenizer, path: str | None) -> BackoffModel:
+def _with_pickled_storage(
+    pickled: bytes, tokenizer: Tokenizer, path: str | None, training: Mapping[str, Any] | None = None
+) -> BackoffModel:
     storage = pickle.loads(pickled)
-    return BackoffModel(storage.vocabulary, tokenizer, storage, path=path)
+    return BackoffModel(storage.vocabulary, tokenizer, storage, training or {}, path=path)
 
 
 def require_backoff(model: Scorer, reason: str) -> BackoffModel:

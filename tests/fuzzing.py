@@ -162,8 +162,9 @@ def classes(rng):
     """A list of classes, or the file of a class model and a factored one."""
     Path("in").unlink(missing_ok=True)
     if rng.random() < 0.3:
-        name = rng.choice(["in", "in.csv"])
-        Path(name).write_bytes(mutated_text(rng, b'bus\tV\t2\ntrain V\n"w0";W;0.5\nw1,W\nbus\t$W\n'))
+        name, gap = rng.choice([("in", b"\t"), ("in", b" "), ("in.csv", b","), ("in.csv", b";")])
+        lines = b'word class weight\nbus V 2\ntrain V\n"w0" "W" 0.5\nw1 W\nbus $W\n'[rng.choice([0, 18]) :]
+        Path(name).write_bytes(mutated_text(rng, lines.replace(b" ", gap)))
         model = ngramkit.edit(ngramkit.train(SENTENCES, classes=name), classes=name)
     else:
         Path("in").write_bytes(mutated_archive(rng, (SAVED / "v1-classes.ngk").read_bytes()))

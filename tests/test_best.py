@@ -200,6 +200,12 @@ def test_a_network_stores_a_cache_too():
     assert ngramkit.perplexity(model, TESTS, cache=True) == ngramkit.perplexity(model, TESTS, cache=True, dev=DEV[:5])
 
 
+def test_a_kenlm_binary_keeps_its_cache_in_a_pickle():
+    ngramkit.train(TRAIN, output="m.bin", to="kenlm")
+    model = ngramkit.edit(ngramkit.load("m.bin"), cache=True, dev=DEV)
+    assert pickle.loads(pickle.dumps(model)).describe()["cache_weights"] == model.describe()["cache_weights"]
+
+
 def test_other_formats_lose_the_cache_with_a_warning():
     with pytest.warns(NgramkitWarning, match="ARPA cannot hold the cache's settings"):
         ngramkit.train(TRAIN, dev=DEV, cache=True).save("m.arpa")
