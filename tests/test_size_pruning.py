@@ -11,6 +11,7 @@ from samples import random_sentences, real_sentences, totals
 import ngramkit
 from ngramkit import NgramkitError
 from ngramkit.cli.main import main
+from ngramkit.smoothing import kneser_pruning
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -49,6 +50,13 @@ def test_dropped_counts_turn_the_unigrams_into_frequencies():
     whole, unigrams = ngramkit.train(text, 2), ngramkit.train(text, 2, size=11)
     assert whole.prob("francisco") < whole.prob("glasses")
     assert unigrams.prob("francisco") == pytest.approx(50 / 165, abs=0.01)
+
+
+def test_refitting_for_the_back_off_form_helps(monkeypatch):
+    train, test = real_sentences()
+    fitted = ngramkit.perplexity(ngramkit.train(train, size=6500), test).perplexity
+    monkeypatch.setattr(kneser_pruning, "_FITTING_STEPS", 0)
+    assert fitted < 0.999 * ngramkit.perplexity(ngramkit.train(train, size=6500), test).perplexity
 
 
 def test_it_beats_the_other_ways_and_gives_ordinary_arpa(real_text):
