@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .measurement import NGRAMKIT, Run, in_turn, median_seconds, peak, row, run, spread, verdict
+from .measurement import NGRAMKIT, Run, in_turn, median_seconds, row, run, spread, verdict
 from .texts import FOLDER
 
 SHARDS = FOLDER / "pipelines-shards"
@@ -98,15 +98,14 @@ def beside_a_script(model: Path, fast: Path, binary: Path, documents: Path, limi
 def ten_times_the_shards(model: Path, documents: Path, limit: float) -> None:
     few, many = _shards(documents, "parquet", _FEW), _shards(documents, "parquet", 10 * _FEW, 10)
     for flag, value in (("--max-perplexity", limit), ("--keep-best", "1/3")):
-        base, larger = ([_filter(model, folder, flag, value)] for folder in (few, many))
-        ratio = peak(larger) / peak(base)
-        cells = (
-            spread(larger),
-            spread(base),
-            f"{ratio:.2f}× the memory",
-            verdict("the same, within 5%", ratio <= 1.05),
+        base, larger = (_filter(model, folder, flag, value).peak_bytes for folder in (few, many))
+        cells = (f"{larger / 1e9:.3f} GB", f"{base / 1e9:.3f} GB", f"{larger / base:.2f}× the memory")
+        row(
+            f"{10 * _FEW} Parquet shards, `{flag}`",
+            f"ours, on {_FEW} of that size",
+            *cells,
+            verdict("the same, within 5%", larger <= 1.05 * base),
         )
-        row(f"{10 * _FEW} Parquet shards, `{flag}`", f"ours, on {_FEW} of that size", *cells)
 
 
 def small_shards(model: Path, documents: Path, limit: float, ending: str, copies: int) -> None:
