@@ -146,7 +146,7 @@ class Log:
         if written:
             header["written"] = written._asdict()
         line = json.dumps(header).encode() + b"\n"
-        self._file.write(b"%08x %b%b" % (zlib.crc32(verdicts, zlib.crc32(line)), line, verdicts))
+        self._file.write(b"%08x %b" % (zlib.crc32(verdicts, zlib.crc32(line)), line) + verdicts)
         self._file.flush()
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...corpora.text_source import TextSource
+from ...runtime.allocator import return_free_memory
 from ...runtime.errors import NgramkitError, notices, setting, warn
 from .fingerprints import fingerprint
 from .journal import Journal, Progress, stored_verdicts
@@ -80,6 +81,7 @@ class OutputFolder:
                 if shard.part.relative not in just_written and not self._is_written(shard, cutoffs, verdicts)
             ]
             self.names.remove(shard.part.relative for shard in unwritten)
+            return_free_memory(sum(shard.version[0] for shard in unwritten))  # Writing has no use for scoring's arrays.
             self._run_pass("writing", text, unwritten, True)
             self._sum_up(text, shards)
             yield outcome

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -62,8 +62,8 @@ class RecordScorer:
         predicted = words + np.add.reduceat(counted, documents[:-1], dtype=np.int64)
 
         def mean_log_probs(model: Scorer, corpus: Corpus) -> Float64s:
-            totals: Float64s = np.add.reduceat(np.where(counted, model.sentence_scores(corpus), 0), documents[:-1])
-            return totals / predicted
+            totals = np.add.reduceat(np.where(counted, model.sentence_scores(corpus), 0), documents[:-1])
+            return cast(Float64s, totals / predicted)
 
         means = mean_log_probs(self.model, corpus)
         with np.errstate(all="ignore"):
