@@ -17,7 +17,7 @@ _NOT_DATA = re.compile(
     [._].* | \#.*\# | .*~                                        # hidden; Spark's and Hadoop's; an editor's
     | (readme|licen[cs]e|licen[cs]es|copying|notice|citation|changelog|authors|datasheet|dataset_card)
       ([-_.][a-z0-9-]+)?\.(md|rst|cff|bib|html|pdf)
-    | (readme|licen[cs]e)([-_.].*)?(?<!\.jsonl)(?<!\.parquet)(?<!\.gz)(?<!\.zst)
+    | readme([-_]\w+)?(\.txt)? | licen[cs]e(-[a-z]+(-[\d.]+)?)?(\.txt)?
     | (copying|notice|citation|changelog|authors|manifest|checksums?|(md5|sha\d+)sums?)(\.txt)?
     | (dataset_infos?|dataset_dict|state|meta|metadata|manifest|index|stats|config|tokenizer(_config)?)\.json
     | cache-[0-9a-f]{16}.*\.arrow                                # what datasets.map leaves beside a saved data set

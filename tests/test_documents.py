@@ -239,8 +239,18 @@ def test_a_bad_row_of_csv_is_named(rows, cause):
 
 
 def test_a_folder_means_its_data_files_in_sorted_order():
-    data = ["a/x.jsonl", "a-b.jsonl", "b/lang=en/0.parquet", "c.jsonl.gz", "license_plates.jsonl"]
-    others = [".gitattributes", "_SUCCESS", "README.md", "LICENSE", "dataset_info.json", "state.json", "model.ngk"]
+    data = ["a/x.jsonl", "a-b.jsonl", "b/lang=en/0.parquet", "c.jsonl.gz", "license-1.jsonl", "license_plates.csv"]
+    others = [
+        ".gitattributes",
+        "_SUCCESS",
+        "README.md",
+        "README_en.txt",
+        "LICENSE",
+        "LICENSE-APACHE-2.0",
+        "dataset_info.json",
+        "state.json",
+        "model.ngk",
+    ]
     others += [".cache/a.jsonl", "_temporary/0/a.jsonl", "a/.x.jsonl.crc", "a/cache-0123456789abcdef.arrow", "a.jsonl~"]
     for name in reversed([*data, *others]):
         Path("set", name).parent.mkdir(parents=True, exist_ok=True)
@@ -253,7 +263,9 @@ def test_a_folder_means_its_data_files_in_sorted_order():
     assert names_in("set/_temporary/*/*") == ["0/a.jsonl"]
     assert names_in("set/_S*") == ["_SUCCESS"]
     Path("set/load.py").touch()
-    with pytest.warns(NgramkitWarning, match=r"only some files of set are read \(\.jsonl, \.parquet\).*load\.py"):
+    with pytest.warns(
+        NgramkitWarning, match=r"only some files of set are read \(\.csv, \.jsonl, \.parquet\).*load\.py"
+    ):
         assert names_in("set", field="text") == data
     Path("a[1].txt").touch()
     assert names_in("a[1].txt") == ["a[1].txt"]

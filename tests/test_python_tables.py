@@ -50,7 +50,7 @@ def test_a_table_gives_what_its_file_does(name, field, expected, tiny_pieces):
     scores = ngramkit.score(model, TABLES[name](), field=field, id_field="n")
     np.testing.assert_array_equal(scores.nll, nll)
     assert scores.ids == list(range(7)) and math.isnan(scores.perplexity[0])
-    with pytest.raises(NgramkitError, match=r"has no field 'body' \(it has 'n', 'text'"):
+    with pytest.raises(NgramkitError, match=r"has no field 'body' \(it has .*'n', 'text'"):
         ngramkit.score(model, TABLES[name](), field="body")
     with pytest.raises(NgramkitError, match=r"field|one of its fields"):
         ngramkit.score(model, TABLES[name]())

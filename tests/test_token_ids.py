@@ -150,6 +150,8 @@ def test_ids_of_whole_documents_give_the_model_of_their_lines():
         ngramkit.score(model, rows, field="text", per_token=True),
     )
     assert (by_ids.nll.tolist(), by_ids.per_token) == (by_text.nll.tolist(), by_text.per_token)
+    tags = [{"text": "".join(RNG.choices(["<s>", "</s>", " ", "\n", "a"], k=7))} for _ in range(200)]
+    assert np.isfinite(ngramkit.score(model, tags, field="text").nll).all()
     assert ngramkit.report(model, {"a": ids}).rows == ngramkit.report(model, {"a": rows}, field="text").rows
 
 

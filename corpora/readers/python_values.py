@@ -121,7 +121,8 @@ def python_text(text: Any, options: TextOptions) -> PythonText | list[Any]:
     head: list[Any] = []
     for item in islice(items, 1 << 16):  # Nulls and empty lists do not show what the items are.
         head.append(item)
-        if not (_is_null(item) or (isinstance(item, list | tuple | np.ndarray) and np.size(item) == 0)):
+        is_empty = not item if isinstance(item, list | tuple) else isinstance(item, np.ndarray) and not item.size
+        if not (is_empty or _is_null(item)):
             break
     sample = head[-1] if head else ""
     if head and isinstance(head[0], os.PathLike):
