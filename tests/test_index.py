@@ -106,9 +106,9 @@ def test_ids_take_as_few_bytes_as_the_vocabulary_needs(words, width):
 
 def test_four_byte_ids_are_read_back():
     ids = np.array([2, 2**24 + 5, 7, 2**31 - 2, 2], np.int32)
-    tokens = np.empty(4 * len(ids) + 8, np.uint8)
+    tokens = np.empty(4 * len(ids), np.uint8)
     suffix_array._pack(ids, 4, tokens)
-    assert tokens[:-8].view("<i4").tolist() == ids.tolist()
+    assert tokens.view("<i4").tolist() == ids.tolist()
 
 
 def test_long_repeats_are_sorted_and_matched():

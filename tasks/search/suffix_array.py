@@ -16,6 +16,7 @@ from ...runtime.arrays import Bytes, Int32s, Int64s
 from ...runtime.kernels import OBJECT, builtin, helper, kernel
 from ...runtime.primitives import i64, load8, low_bytes, mix, slot_of, stack_array, store8
 from ...runtime.python_objects import Python, this_python
+from ...runtime.threads import pieces, run_all
 from .suffix_sort import LINE_END, sort_suffixes
 
 #: The id of a word that the text lacks.
@@ -64,9 +65,12 @@ def suffix_array_of(ids: Int32s, words: WordTable) -> SuffixArray:
     size = len(words.offsets) - 1
     suffixes, starts = sort_suffixes(ids, size)
     width = -(-(size - 1).bit_length() // 8)
-    tokens = np.empty(len(ids) * width + 8, np.uint8)
-    _pack(ids, width, tokens)
-    return SuffixArray(words, tokens[:-8], width, suffixes, starts)
+    tokens = np.empty(len(ids) * width, np.uint8)
+    run_all(
+        lambda piece: _pack(ids[piece], width, tokens[piece.start * width : piece.stop * width]),
+        pieces(len(ids), 1 << 20),
+    )
+    return SuffixArray(words, tokens, width, suffixes, starts)
 
 
 def ids_between(array: SuffixArray, start: int, stop: int) -> Int32s:
@@ -124,7 +128,11 @@ def _repeats_for(longest: int) -> _Repeats:
 @kernel
 def _pack(ids: Int32s, width: int, tokens: Bytes) -> None:
     for i in range(len(ids)):
-        store8(tokens, i * width, i64(ids[i]))
+        if i * width + 8 <= len(tokens):
+            store8(tokens, i * width, i64(ids[i]))
+        else:
+            for byte in range(width):
+                tokens[i * width + byte] = ids[i] >> (8 * byte) & 255
 
 
 @helper

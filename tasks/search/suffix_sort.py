@@ -15,12 +15,12 @@ import numpy as np
 from ...corpora.wordtable import EOS
 from ...ngram.trie import row_pieces
 from ...ngram.word_positions import WordPositions
-from ...runtime.arrays import Bools, Int32s, Int64s
+from ...runtime.arrays import Bools, Bytes, Int32s, Int64s
 from ...runtime.kernels import helper, kernel
 from ...runtime.primitives import i64, prefetch
 from ...runtime.progress import progress
 from ...runtime.radix_sort import PAYLOAD, sort_items, workspace
-from ...runtime.threads import ordered_map, run_all
+from ...runtime.threads import ordered_map, pieces, run_all
 
 #: Stands between two lines, so it is both the `</s>` of one and the `<s>` of the next.
 LINE_END = EOS
@@ -108,10 +108,12 @@ def _sort_by_doubling(order: _Order, end_rank: int, shares: list[Int32s], unfini
 
 def _sort_line_ends(ids: Int32s, suffixes: Int32s, start: int, shares: list[Int32s]) -> None:
     """Fill the bucket of the line ends, from `start`, in the order of the lines that follow them."""
+    # A bit for each position is read from the cache, where its id would not be.
+    is_end = np.concatenate(run_all(lambda piece: np.packbits(ids[piece] == LINE_END), pieces(len(ids), 1 << 17)))
 
     def ends_before(share: Int32s) -> Int32s:
         found = np.empty(share[-1] - share[0], np.int32)
-        return found[: _find_line_ends(ids, suffixes[share[0] : share[-1]], found)]
+        return found[: _find_line_ends(is_end, suffixes[share[0] : share[-1]], found)]
 
     for found in ordered_map(ends_before, shares):
         suffixes[start : (start := start + len(found))] = found
@@ -127,6 +129,18 @@ def _sort_by_key(keys: Int32s, depth: int, start: int, end: int, space: _Workspa
         position = items[i] & PAYLOAD
         items[i] = i64(keys[position + depth]) << 32 | position
     sort_items(items, start, end, space.spare, space.bins)
+
+
+@helper
+def _sort_pair(ids: Int32s, items: Int64s, start: int, depth: int, stop: int) -> bool:
+    """Sort two items by their words from `depth` up to `stop`, and return whether those decide. Most runs are pairs."""
+    one, other = items[start], items[start + 1]
+    for offset in range(depth, stop):
+        word, other_word = ids[(one & PAYLOAD) + offset], ids[(other & PAYLOAD) + offset]
+        if word != other_word or word == LINE_END:
+            items[start + (word > other_word)], items[start + (word <= other_word)] = one, other
+            return True
+    return False
 
 
 @kernel
@@ -162,7 +176,8 @@ def _sort_buckets(
             run = start
             for i in range(start + 1, end + 1):
                 if i == end or items[i] >> 32 != items[run] >> 32:
-                    if i - run > 1 and items[run] >> 32 != LINE_END:
+                    is_open = i - run > 1 and items[run] >> 32 != LINE_END
+                    if is_open and not (i - run == 2 and _sort_pair(ids, items, run, depth + 1, least_depth)):
                         stack[waiting, 0], stack[waiting, 1], stack[waiting, 2] = run, i, depth + 1
                         waiting += 1
                     run = i
@@ -206,12 +221,11 @@ def _sort_ties(ranks: Int32s, end_rank: int, depth: int, start: int, end: int, o
 
 
 @kernel
-def _find_line_ends(ids: Int32s, suffixes: Int32s, found: Int32s) -> int:
+def _find_line_ends(is_end: Bytes, suffixes: Int32s, found: Int32s) -> int:
     """Write the position before each suffix that starts a line to `found`, and return their number."""
     count = 0
     for i in range(len(suffixes)):
-        if i + 2 * _AHEAD < len(suffixes):
-            prefetch(ids, suffixes[i + 2 * _AHEAD] - 1)
-        found[count] = suffixes[i] - 1
-        count += ids[suffixes[i] - 1] == LINE_END
+        before = i64(suffixes[i]) - 1
+        found[count] = before
+        count += i64(is_end[before >> 3]) >> (7 - (before & 7)) & 1
     return count
