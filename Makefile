@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := runtime corpora ngram smoothing neural models shards tasks training compat rasp cli
 KENLM := build/kenlm/bin
 
-.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-models bench-pipelines bench-partitions bench-search clean
+.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-models bench-pipelines bench-partitions bench-search bench-rasp clean
 
 demo: .venv/.core
 	$(BIN)/python docs/demo.py
@@ -53,6 +53,9 @@ bench-partitions: .venv/.dev $(KENLM)/lmplz
 
 bench-search: .venv/.dev build/search-peers/.installed
 	$(BIN)/python -m benchmarks.search $(ARGS)
+
+bench-rasp: .venv/.dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.rasp_weights
 
 bench-neural: .venv/.dev
 	$(BIN)/python -m benchmarks.networks $(or $(PTB),$(error name the corpus: PTB=FOLDER)) $(ARGS)

@@ -4,22 +4,20 @@ import click
 
 from ..runtime.jsontext import strict_json
 from ..runtime.outputs import check_output
-from . import options, rasp_repl, rasp_train
-
-# An input such as -1 or -ab is not a flag.
-_ALLOW_DASHED_INPUT = {"ignore_unknown_options": True}
+from . import options, rasp_encoders, rasp_repl, rasp_train
+from .rasp_encoders import ALLOW_DASHED_INPUT
 
 
 @click.group("rasp")
 def command() -> None:
-    """Run RASP programs, and train their transformers.
+    """Run RASP programs, and build or train their transformers.
 
     FILE is a .rasp file, or a shipped program such as reverse. NAME is an s-op in it.
     INPUT is text, with a token for each character, or a JSON list.
     """
 
 
-@command.command("run", context_settings=_ALLOW_DASHED_INPUT)
+@command.command("run", context_settings=ALLOW_DASHED_INPUT)
 @click.argument("file")
 @click.argument("name", type=options.TEXT)
 @click.argument("given", metavar="INPUT", type=options.TEXT)
@@ -55,7 +53,7 @@ def compile_program(file: str, name: str, form: str) -> None:
     click.echo(strict_json(architecture.to_dict()) if form == "json" else architecture)
 
 
-@command.command("draw", context_settings=_ALLOW_DASHED_INPUT)
+@command.command("draw", context_settings=ALLOW_DASHED_INPUT)
 @click.argument("file")
 @click.argument("name", type=options.TEXT)
 @click.argument("given", metavar="[INPUT]", type=options.TEXT, required=False)
@@ -75,5 +73,9 @@ def draw_program(file: str, name: str, given: str | None, output: str) -> None:
 
 
 command.add_command(rasp_repl.command)
+command.add_command(rasp_encoders.build)
+command.add_command(rasp_encoders.predict)
+command.add_command(rasp_encoders.inspect)
+command.add_command(rasp_encoders.export)
 command.add_command(rasp_train.train)
 command.add_command(rasp_train.table)

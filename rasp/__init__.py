@@ -1,11 +1,14 @@
-"""RASP, a language whose programs describe transformers: run a program, list its layers, and train its encoder.
+"""RASP, a language whose programs describe transformers: run one, list its layers, and build or train its encoder.
 
 The names in `__all__` are public. Only `load`, `execute` and `table` need lark, and only `train` and `table` need
-PyTorch. Each subpackage imports only from those before it: `graph`, `analysis`, `language`, `experiments`.
+PyTorch. Each subpackage imports only from those before it: `graph`, `analysis`, `language`, `encoders`,
+`experiments`, `construction`.
 """
 
 from .analysis.architecture import Architecture
 from .analysis.diagram import draw
+from .construction.exact_weights import build
+from .encoders.encoder import Encoder, load_encoder
 from .experiments import table, train
 from .graph.expressions import (
     Selector,
@@ -64,10 +67,12 @@ def compile(program: SOp | Selector) -> Architecture:
 
 
 __all__ = [
+    "Encoder",
     "SOp",
     "Selector",
     "aggregate",
     "average",
+    "build",
     "compile",
     "contains",
     "count",
@@ -79,6 +84,7 @@ __all__ = [
     "indices",
     "length",
     "load",
+    "load_encoder",
     "load_from_location",
     "lookup",
     "mark_first_instance",

@@ -18,6 +18,7 @@ import struct
 import tempfile
 import time
 import warnings
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -254,9 +255,23 @@ def overlap(rng):
     assert streamed.rows == ngramkit.overlap("items", indexed, n, max_frequency=most, **settings).rows
 
 
+def encoder(rng):
+    """A saved RASP encoder, damaged in its bytes or, with true checksums, in one member."""
+    path = SAVED / rng.choice(["v1-encoder-built.npz", "v1-encoder-trained.npz"])
+    if rng.random() < 0.3:
+        Path("in").write_bytes(mutated_text(rng, path.read_bytes()))
+    else:
+        with zipfile.ZipFile(path) as saved, zipfile.ZipFile("in", "w") as damaged:
+            chosen = rng.choice([saved.namelist()[0], rng.choice(saved.namelist())])
+            for name in saved.namelist():
+                damaged.writestr(name, mutated_text(rng, saved.read(name)) if name == chosen else saved.read(name))
+    loaded = ngramkit.rasp.load_encoder("in")
+    loaded.draw(loaded._network.tokens[::-1][:2])
+
+
 READERS = {
     reader.__name__: reader
-    for reader in (text, arpa, counts, ngk, classes, kenlm_binary, records, data_sets, index, overlap)
+    for reader in (text, arpa, counts, ngk, classes, kenlm_binary, records, data_sets, index, overlap, encoder)
 }
 
 

@@ -32,5 +32,5 @@ def test_the_bounds_checks_that_fuzzing_relies_on():
 def test_damaged_files_give_a_result_or_a_clear_error():
     out = subprocess.check_output([sys.executable, Path(__file__).with_name("fuzzing.py"), "--cases", "250"], text=True)
     tallies = re.findall(r"250 cases, (\d+) accepted, (\d+) refused", out)
-    assert len(tallies) == 7
+    assert len(tallies) == 11
     assert all(int(n) > 10 for tally in tallies for n in tally)

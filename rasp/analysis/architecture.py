@@ -85,10 +85,7 @@ class Architecture:
 
     def summary(self) -> str:
         """Return one line with the program's name, its layers and their heads."""
-        if not self.layers:
-            return f"{self._output.name}: no layers"
-        heads = f"{', '.join(map(str, self.heads))} head{'s' * (self.heads != [1])}"
-        return f"{self._output.name}: {self.layers} layer{'s' * (self.layers > 1)}, with {heads}"
+        return f"{self._output.name}: {describe_layers(self.heads)}"
 
     def __str__(self) -> str:
         lines = [self.summary()]
@@ -116,6 +113,13 @@ class Architecture:
 
     def _is_selector(self, definition: Definition) -> bool:
         return self._steps[definition.step].op in SELECTOR_OPS
+
+
+def describe_layers(heads: list[int]) -> str:
+    """Return a phrase such as "2 layers, with 2, 1 heads", given the number of heads in each layer."""
+    if not heads:
+        return "no layers"
+    return f"{len(heads)} layer{'s' * (len(heads) > 1)}, with {', '.join(map(str, heads))} head{'s' * (heads != [1])}"
 
 
 def _labelled(label: str, definitions: list[Definition]) -> list[str]:

@@ -46,6 +46,10 @@ class Formulas:
                     text, precedence = name, _PRECEDENCE["tight"]
             self._texts.append((text, precedence))
 
+    def text(self, number: int) -> str:
+        """Return a step's name if it has a definition, and otherwise its formula."""
+        return self.definitions[number][0] if number in self.definitions else self._texts[number][0]
+
     def _is_long(self, step: Step, text: str) -> bool:
         return len(text) > _MAX_CHARACTERS * (4 if step.op in SELECTOR_OPS else 1)
 

@@ -2,13 +2,16 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
 from string import Template
 
+import numpy as np
+
 from ...runtime.errors import printable
+from ..graph.array_operations import Array
 from ..graph.atoms import Atom, label
 
 INK, GREY, BLUE, ORANGE = "#1d2126", "#555c66", "#1f5fa8", "#d9601a"
@@ -109,20 +112,57 @@ def matrix(tokens: Sequence[Atom], weights: Sequence[Sequence[float]], colour: s
     """Draw a row for each query and a column for each key, shaded by weights from 0 to 1."""
     labels = [label(token) for token in tokens]
     left, side = _width(labels) + 6, _CELL_SIZE * len(tokens)
-    upright = left <= _CELL_SIZE + 6
-    top = _LINE_HEIGHT if upright else left
-    parts = [f'<rect x="{left:g}" y="{top:g}" width="{side}" height="{side}" fill="#fff"/>']
+    header = _column_labels(labels)
+    top = header.height
+    parts = [header.at(left, 0), f'<rect x="{left:g}" y="{top:g}" width="{side}" height="{side}" fill="#fff"/>']
     for i, text in enumerate(labels):
-        x = left + (i + 0.5) * _CELL_SIZE
-        turned = 'text-anchor="middle"' if upright else f'transform="rotate(-90 {x:g} {top - 5:g})" dy="4"'
-        parts += [
-            _text(left - 6, top + i * _CELL_SIZE + 13, text, 'text-anchor="end"'),
-            _text(x, top - 5, text, turned),
-        ]
+        parts.append(_text(left - 6, top + i * _CELL_SIZE + 13, text, 'text-anchor="end"'))
         for j, weight in enumerate(weights[i]):
             fill = f'class="weight" fill="{colour}" fill-opacity="{weight:.2f}"'
             parts.append(_cell(left + j * _CELL_SIZE, top + i * _CELL_SIZE, _CELL_SIZE, fill))
     return Shape(left + side + 1, top + side + 1, "".join(parts))
+
+
+def heat_maps(names: Sequence[str], tokens: Sequence[Atom], stages: Mapping[str, Array], zero: float) -> Shape:
+    """Draw a titled grid (names, tokens) for each stage, side by side, and frame the cells that changed in it.
+
+    A cell is blue or orange by its sign, and shaded by its share of the largest number in its row of any stage.
+    Numbers and changes of up to `zero` count as none.
+    """
+    header = _column_labels([label(token) for token in tokens])
+    top, height = _LINE_HEIGHT + header.height, _CELL_SIZE * len(names)
+    left = _width(names) + 2
+    rows = (_text(left, top + i * _CELL_SIZE + 13, name, 'text-anchor="end"') for i, name in enumerate(names))
+    shapes = [Shape(left, top + height, "".join(rows))]
+    largest = np.abs(list(stages.values())).max((0, 2))
+    before = np.zeros((len(names), len(tokens)))
+    for title, values in stages.items():
+        lines = [f"M0 {top + i * _CELL_SIZE:g}h{header.width:g}" for i in range(len(names) + 1)]
+        lines += [f"M{j * _CELL_SIZE} {top:g}v{height}" for j in range(len(tokens) + 1)]
+        parts = [_text(0, 12, title, 'font-weight="bold"'), header.at(0, _LINE_HEIGHT)]
+        parts.append(f'<path d="{"".join(lines)}" stroke="#d5d9de"/>')
+        changed = np.abs(values - before) > zero
+        for i, j in np.argwhere(changed | (np.abs(values) > zero)).tolist():
+            value, side = values[i, j], _CELL_SIZE - 3
+            place = f'x="{j * _CELL_SIZE + 1.5:g}" y="{top + i * _CELL_SIZE + 1.5:g}" width="{side}" height="{side}"'
+            fill = f'fill="{BLUE if value > 0 else ORANGE}" fill-opacity="{0.8 * abs(value) / largest[i]:.2f}"'
+            frame = f' stroke="{INK}" stroke-width="1.5"' * bool(changed[i, j])
+            parts.append(f"<rect {place} {fill}{frame}><title>{value:.4g}</title></rect>")
+        shapes.append(Shape(max(header.width, _width([title])), top + height, "".join(parts)))
+        before = values
+    return beside(shapes, 12)
+
+
+def _column_labels(labels: Sequence[str]) -> Shape:
+    """Draw a label above each column of a grid, turned on its side if any is too wide."""
+    upright = _width(labels) <= _CELL_SIZE
+    top = _LINE_HEIGHT if upright else _width(labels) + 6
+    parts = []
+    for i, text in enumerate(labels):
+        x = (i + 0.5) * _CELL_SIZE
+        turned = 'text-anchor="middle"' if upright else f'transform="rotate(-90 {x:g} {top - 5:g})" dy="4"'
+        parts.append(_text(x, top - 5, text, turned))
+    return Shape(_CELL_SIZE * len(labels), top, "".join(parts))
 
 
 def _width(lines: Sequence[str]) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -20,10 +21,19 @@ class Linear:
     bias: Array
 
     def __call__(self, x: Array) -> Array:
+        rows, columns = self._used
         # One large product is far quicker than one for each input.
-        y: Array = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) @ self.weight.T
+        flat = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        y = np.zeros((len(flat), len(self.bias)), np.result_type(x, self.weight))
+        np.matmul(flat[:, columns], self.weight[rows, columns].T, out=y[:, rows])
         y += self.bias
         return y.reshape(*x.shape[:-1], len(self.bias))
+
+    @cached_property
+    def _used(self) -> tuple[slice, slice]:
+        """The rows and columns outside of which all weights are 0. A built layer uses few of the dimensions."""
+        rows, columns = (np.flatnonzero(self.weight.any(axis)) for axis in (1, 0))
+        return (slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)) if len(rows) else (slice(0), slice(0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """The limits that keep a mistaken program from running for ever or filling memory.
 
-docs/rasp-language.md and docs/rasp-experiments.md state them for users.
+docs/rasp-language.md, docs/rasp-weights.md and docs/rasp-experiments.md state them for users.
 """
 
 from ...runtime.errors import NgramkitError
@@ -19,6 +19,17 @@ POSITION_WORK = 10_000_000
 PAIR_WORK = 1_000_000_000
 TRAINING_NUMBERS = 250_000_000
 ENCODER_WEIGHTS = 250_000_000
+
+BUILT_OPERATIONS = 5000
+BUILT_WEIGHTS = 50_000_000
+RESIDUAL_WIDTH = 4096
+ONE_HOT_VALUES = 2048
+UNITS_PER_S_OP = 8192
+COMBINATIONS = 2_000_000
+SUMS = 50_000
+KEY_QUERY_PAIRS = 20_000_000
+PRECISION = 1_000_000
+BUILDING_WORK = 60_000_000
 
 
 def require(amount: float, limit: int, subject: str, unit: str) -> None:

@@ -93,3 +93,12 @@ def test_the_rasp_report_draws_the_selector_and_the_learned_attention(page):
     selector, learned = np.reshape(shades, (2, 5, 5))
     assert selector.tolist() == np.eye(5, k=-1).tolist()
     assert learned[1:].argmax(1).tolist() == [0, 1, 2, 3]
+
+
+def test_the_residual_stream_shows_hostile_text_as_text_and_fits_its_labels(page):
+    rasp.build(rasp.shift(rasp.tokens, 1, "-").named("previous"), HOSTILE, 6).draw(HOSTILE).save("stream.html")
+    page.goto(Path("stream.html").resolve().as_uri())
+    assert 'previous = "<script>alert(1)</script>"' in page.locator("svg text").all_text_contents()
+    assert page.locator("script, a").count() == 0
+    boxes = page.locator("svg, svg text").evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+    assert all(boxes[0]["left"] <= box["left"] and box["right"] <= boxes[0]["right"] for box in boxes)
