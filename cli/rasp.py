@@ -4,7 +4,7 @@ import click
 
 from ..runtime.jsontext import strict_json
 from ..runtime.outputs import check_output
-from . import options, rasp_encoders, rasp_repl, rasp_train
+from . import options, rasp_decompile, rasp_encoders, rasp_repl, rasp_train
 from .rasp_encoders import ALLOW_DASHED_INPUT
 
 
@@ -79,3 +79,5 @@ command.add_command(rasp_encoders.inspect)
 command.add_command(rasp_encoders.export)
 command.add_command(rasp_train.train)
 command.add_command(rasp_train.table)
+command.add_command(rasp_train.learn)
+command.add_command(rasp_decompile.command)

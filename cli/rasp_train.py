@@ -1,9 +1,11 @@
-"""The commands that train encoders: `rasp train` and `rasp table`."""
+"""The commands that train encoders: `rasp train`, `rasp table` and `rasp learn`."""
 
+import os
 from typing import Any
 
 import click
 
+from ..runtime.errors import UsageError, quoted
 from ..runtime.jsontext import strict_json
 from ..runtime.outputs import check_output
 from . import options
@@ -36,17 +38,35 @@ def _training_options(function: options.F) -> options.F:
     return function
 
 
+def _check_encoder_output(path: str, others: list[str]) -> None:
+    """Refuse, before training, a path to which the encoder cannot be saved. `others` are the command's other files."""
+    if path == "-":
+        raise UsageError("the accuracies go to standard output, so give the encoder a file name")
+    if os.path.abspath(path) in map(os.path.abspath, others[1:]):
+        raise UsageError("the report and the encoder need different file names")
+    check_output(path, others[:1])
+
+
 @click.command("train")
 @click.argument("file")
 @click.argument("name", type=options.TEXT)
 @click.option("-o", "--output", metavar="FILE", help="The report: .html, with the attention maps, or .json.")
+@click.option("--save", metavar="ENCODER", help="Save the trained encoder here, for predict and decompile.")
 @click.option("--ablate", is_flag=True, help="Also train with a layer fewer, and with a head fewer.")
 @click.option("--symbols", type=options.TEXT, help="What inputs are made of: text or a JSON list. [default: a to j]")
 @click.option("--brackets", type=options.TEXT, help="Make inputs of these pairs, such as (){}, that mostly nest.")
 @click.option("--start", type=options.TEXT, help="A token to put before each input, such as §.")
 @_training_options
 def train(
-    file: str, name: str, output: str | None, ablate: bool, preset: str, threads: int | None, form: str, **given: Any
+    file: str,
+    name: str,
+    output: str | None,
+    save: str | None,
+    ablate: bool,
+    preset: str,
+    threads: int | None,
+    form: str,
+    **given: Any,
 ) -> None:
     """Train an encoder of a program's shape on its outputs."""
     from ..rasp.analysis.file_suffixes import format_of
@@ -59,11 +79,15 @@ def train(
     if output is not None:
         format_of(output, ".html", ".json")
         check_output(output, [file])
+    if save is not None:
+        _check_encoder_output(save, [file, *([output] if output else [])])
     if given["symbols"] is not None:
         given["symbols"] = read_tokens(given["symbols"])
     path = source_files.find(file)
     settings = choose_settings(path.stem if path.parent == source_files.SHIPPED else None, preset, given)
     result = run_experiment(find_program(file, name)[0], settings, ablate, threads)
+    if save is not None and result.encoder:
+        result.encoder.save(save)
     if output is not None:
         result.save(output)
     click.echo(strict_json(result.to_dict()) if form == "json" else result)
@@ -82,3 +106,31 @@ def table(programs: tuple[str, ...], form: str, **settings: Any) -> None:
 
     result = make_table(programs, **settings)
     click.echo(strict_json(result.rows) if form == "json" else result)
+
+
+@click.command("learn")
+@click.argument("examples")
+@click.option("--heads", metavar="N,N...", default="1,1", show_default=True, help="The number of heads in each layer.")
+@click.option("-o", "--output", metavar="ENCODER", required=True, help="Where to save the encoder.")
+@click.option("--width", type=int, default=64, show_default=True, help="The encoder's width.")
+@click.option("--epochs", type=int, help="The most passes over the examples. [default: enough for 4000 steps]")
+@click.option("--batch-size", type=int, default=64, show_default=True, help="Inputs per training step.")
+@click.option("--learning-rate", type=float, default=0.003, show_default=True, help="The peak learning rate.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The seed for the weights and the batches.")
+@options.threads
+@options.report_format("text", "json")
+def learn(examples: str, heads: str, output: str, form: str, **settings: Any) -> None:
+    """Train an encoder on examples, with no program.
+
+    EXAMPLES is JSON Lines, with records such as {"input": ["a", "b"], "output": [1, 0]}.
+    """
+    from ..rasp import learn as learn_from
+
+    try:
+        counts = [int(each) for each in heads.split(",")]
+    except ValueError:
+        raise UsageError(f"--heads takes a number for each layer, such as 2,1, not {quoted(heads)}") from None
+    _check_encoder_output(output, [examples])
+    result = learn_from(examples, counts, **settings)
+    result.encoder.save(output)
+    click.echo(strict_json(result.to_dict()) if form == "json" else result)

@@ -1,15 +1,16 @@
 """RASP, a language whose programs describe transformers: run one, list its layers, and build or train its encoder.
 
-The names in `__all__` are public. Only `load`, `execute` and `table` need lark, and only `train` and `table` need
-PyTorch. Each subpackage imports only from those before it: `graph`, `analysis`, `language`, `encoders`,
-`experiments`, `construction`.
+The names in `__all__` are public. Only `load`, `execute`, `table` and `decompile` need lark, and only `train`, `table`
+and `learn` need PyTorch. Each subpackage imports only from those before it: `graph`, `analysis`, `language`,
+`encoders`, `experiments`, `construction`, `decompiler`.
 """
 
 from .analysis.architecture import Architecture
 from .analysis.diagram import draw
 from .construction.exact_weights import build
+from .decompiler.decompile import decompile
 from .encoders.encoder import Encoder, load_encoder
-from .experiments import table, train
+from .experiments import learn, table, train
 from .graph.expressions import (
     Selector,
     SOp,
@@ -76,12 +77,14 @@ __all__ = [
     "compile",
     "contains",
     "count",
+    "decompile",
     "draw",
     "execute",
     "full_s",
     "has_focus",
     "indicator",
     "indices",
+    "learn",
     "length",
     "load",
     "load_encoder",

@@ -8,7 +8,7 @@ from ..graph.nodes import SELECTOR_OPS, TOKEN_OPS, Step
 
 # The operators, from the loosest to the tightest. "tight" stands for names, calls and literals.
 _LEVELS = [["in"], ["if"], ["and", "or"], [*COMPARISONS], ["+", "-"], ["%"], ["*", "/"], ["^"], ["not"], ["tight"]]
-_PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops}
+PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops}
 _MAX_CHARACTERS = 72
 _INPUTS = {"indices": "indices", "tokens_str": "tokens"} | {op: op for op in TOKEN_OPS[1:]}
 
@@ -43,7 +43,7 @@ class Formulas:
                 )
                 self.definitions[number] = name, text
                 if number not in heads or self._is_long(step, text):
-                    text, precedence = name, _PRECEDENCE["tight"]
+                    text, precedence = name, PRECEDENCE["tight"]
             self._texts.append((text, precedence))
 
     def text(self, number: int) -> str:
@@ -73,7 +73,7 @@ class Formulas:
 
     def _formula(self, step: Step) -> tuple[str, int]:
         """Return a step's formula, and the precedence of its outermost operator."""
-        op, tight = step.op.removeprefix("selector "), _PRECEDENCE["tight"]
+        op, tight = step.op.removeprefix("selector "), PRECEDENCE["tight"]
         parts = [self._operand(number) for number in step.operands]
         match op:
             case "constant":
@@ -88,17 +88,17 @@ class Formulas:
             case "look up":
                 return f"{_table(step.detail)}[{parts[0]}]", tight
             case "in":
-                return f"{self._operand(step.operands[0], _PRECEDENCE['or'])} in {_table(step.detail)}", _PRECEDENCE[op]
+                return f"{self._operand(step.operands[0], PRECEDENCE['or'])} in {_table(step.detail)}", PRECEDENCE[op]
             case "if":
-                condition, chosen, otherwise = (self._operand(i, _PRECEDENCE["or"]) for i in step.operands)
-                return f"{chosen} if {condition} else {otherwise}", _PRECEDENCE[op]
+                condition, chosen, otherwise = (self._operand(i, PRECEDENCE["or"]) for i in step.operands)
+                return f"{chosen} if {condition} else {otherwise}", PRECEDENCE[op]
             case "not" | "unary -" | "unary +":
-                return ("not " if op == "not" else op[-1]) + self._operand(step.operands[0], tight), _PRECEDENCE["not"]
+                return ("not " if op == "not" else op[-1]) + self._operand(step.operands[0], tight), PRECEDENCE["not"]
         if op in _INPUTS:
             return _INPUTS[op], tight
         # `and` and `or` share a level, which few readers expect, so their mixture gets brackets.
         left, right = step.operands
-        precedence = _PRECEDENCE[op]
+        precedence = PRECEDENCE[op]
         mixed = op in ("and", "or") and f" {'or' if op == 'and' else 'and'} " in parts[0]
         return f"{self._operand(left, precedence + mixed)} {op} {self._operand(right, precedence + 1)}", precedence
 

@@ -1,6 +1,7 @@
-"""Experiments that train a transformer encoder of a program's shape, and compare it with the program."""
+"""Experiments that train a transformer encoder on a program's outputs or on a user's examples."""
 
 from .experiment import train
+from .learning import learn
 from .results_table import table
 
-__all__ = ["table", "train"]
+__all__ = ["learn", "table", "train"]

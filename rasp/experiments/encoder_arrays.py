@@ -4,13 +4,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..encoders import encoder as public
 from ..encoders.layers import Attention, Block, FeedForward, Linear, Norm
 from ..encoders.network import Network
 from ..graph.array_operations import Array
 from ..graph.atoms import Atom
+from .examples import Parts
 
 if TYPE_CHECKING:
     from .encoder import Encoder
+
+
+_KEPT_INPUTS = 4000
+
+
+def trained_encoder(encoder: "Encoder", data: Parts) -> public.Encoder:
+    """Return the encoder that users get, which also holds some of the inputs that it was trained on."""
+    return public.Encoder(
+        as_network(encoder, data.tokens, data.classes, data.start, data.training.inputs[:_KEPT_INPUTS].copy())
+    )
 
 
 def as_network(

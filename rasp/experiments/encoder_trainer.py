@@ -16,7 +16,7 @@ from torch import Tensor
 from ...runtime.progress import progress
 from ..graph.array_operations import Array
 from .encoder import Encoder
-from .examples import UNSCORED, Dataset, Examples
+from .examples import UNSCORED, Examples, Parts
 from .experiment_settings import Settings
 from .optimizer import Optimizer
 from .results import Run
@@ -54,7 +54,7 @@ def torch_settings(threads: int | None) -> Iterator[None]:
 
 
 def fit(
-    data: Dataset, heads: Sequence[int], settings: Settings, attention_loss: float, title: str
+    data: Parts, heads: Sequence[int], settings: Settings, attention_loss: float, title: str
 ) -> tuple[Encoder, Run]:
     """Train an encoder with `heads` in its layers, and return it with its measurements.
 

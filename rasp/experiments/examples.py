@@ -16,7 +16,7 @@ from .random_inputs import sample_parts
 
 #: The answer at padding and at the start token, which no loss or accuracy counts.
 UNSCORED = -1
-_MAX_CLASSES = 1000
+MAX_CLASSES = 1000
 _CELLS_PER_BATCH = 1 << 20
 
 
@@ -48,11 +48,37 @@ class Examples:
         return np.asarray(marks * (self.answers != UNSCORED)[:, None, :, None])
 
 
-class Dataset:
-    """A program's `training`, `validation` and `test` examples.
+class Parts:
+    """The `training`, `validation` and `test` examples of a task, whose inputs have up to `positions` tokens.
 
-    `tokens` and `classes` give the atom that each token number and class number stands for.
+    `tokens` and `classes` give the atom that each token number and class number stands for. `start` is the start
+    token, whose answer is not scored, if there is one.
     """
+
+    tokens: list[Atom]
+    classes: list[Atom]
+    start: Atom | None
+    positions: int
+    training: Examples
+    validation: Examples
+    test: Examples
+
+    def baseline(self) -> float:
+        """Return the accuracy on the test inputs of always guessing the commonest answer in training."""
+        training, test = (part.answers[part.answers != UNSCORED] for part in (self.training, self.test))
+        return float((test == np.bincount(training).argmax()).mean())
+
+
+def opening_token(inputs: Array) -> int:
+    """Return the number of the token that begins every input and occurs nowhere else, or -1 if none does."""
+    if not len(inputs) or (inputs[:, 1:] < 0).all():
+        return -1
+    first = int(inputs[0, 0])
+    return first if (inputs[:, 0] == first).all() and (inputs[:, 1:] != first).all() else -1
+
+
+class Dataset(Parts):
+    """The examples that a program makes of random inputs."""
 
     def __init__(self, steps: list[Step], settings: Settings) -> None:
         self._steps = steps
@@ -64,12 +90,7 @@ class Dataset:
         training, validation, test = sample_parts(settings)
         self.training = self._label(training, heads if settings.attention_loss else [])
         self.validation, self.test = self._label(validation, []), self._label(test, heads)
-        self.classes = list(self._classes)
-
-    def baseline(self) -> float:
-        """Return the accuracy on the test inputs of always guessing the commonest answer in training."""
-        training, test = (part.answers[part.answers != UNSCORED] for part in (self.training, self.test))
-        return float((test == np.bincount(training).argmax()).mean())
+        self.classes, self.start = list(self._classes), settings.start
 
     def _label(self, rows: Array, heads: list[int]) -> Examples:
         """Run the program on `rows` of symbol numbers, and keep its answers and the marks of the steps in `heads`."""
@@ -101,8 +122,8 @@ class Dataset:
             atom: self._classes.setdefault(round(atom, 6) if isinstance(atom, float) else atom, len(self._classes))
             for atom in dict.fromkeys(atoms)
         }
-        if len(self._classes) > _MAX_CLASSES:
+        if len(self._classes) > MAX_CLASSES:
             raise NgramkitError(
-                f"the program has more than {_MAX_CLASSES:,} different outputs, and each would be a class: round them"
+                f"the program has more than {MAX_CLASSES:,} different outputs, and each would be a class: round them"
             )
         return np.reshape([numbers[atom] for atom in atoms], outputs.shape)

@@ -11,6 +11,7 @@ from ..analysis.architecture import Architecture
 from ..graph import limits
 from ..graph.atoms import kind_of
 from ..graph.expressions import Expression, SOp
+from .encoder_arrays import trained_encoder
 from .examples import UNSCORED, Dataset
 from .experiment_settings import Settings, choose_settings
 from .results import Example, HeadResult, Result, Run
@@ -59,7 +60,7 @@ def run_experiment(program: Expression, settings: Settings, ablate: bool, thread
     name, heads = architecture._output.name, architecture.heads
     if not heads:
         raise NgramkitError(f"{name} uses no attention, so it has no layers to train")
-    _check_memory(heads, settings)
+    check_memory(heads, settings)
     import_extra("torch", "neural")
     from .encoder_trainer import fit, torch_settings
 
@@ -85,10 +86,11 @@ def run_experiment(program: Expression, settings: Settings, ablate: bool, thread
             uniform_agreement=fmean(head.uniform_agreement for head in attention),
             attention=attention,
             example=example,
+            encoder=trained_encoder(encoder, data),
         )
 
 
-def _check_memory(heads: list[int], settings: Settings) -> None:
+def check_memory(heads: list[int], settings: Settings) -> None:
     """Refuse, before any work is done, an encoder and batch so large that memory would run out."""
     n, width = settings.max_length + 1, settings.width
     weights = 8 * width**2 * len(heads)

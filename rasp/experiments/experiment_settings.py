@@ -48,8 +48,7 @@ class Settings:
             raise NgramkitError(f"{setting('learning_rate')} must be above 0 and at most 1, not {self.learning_rate!r}")
         if not (_is_number(self.attention_loss) and 0 <= self.attention_loss <= 1000):
             raise NgramkitError(f"{setting('attention_loss')} must be from 0 to 1,000, not {self.attention_loss!r}")
-        if not (isinstance(self.seed, numbers.Integral) and 0 <= self.seed < 1 << 32):
-            raise NgramkitError(f"{setting('seed')} must be a whole number from 0 to 2^32 - 1, not {self.seed!r}")
+        require_seed(self.seed)
         if self.brackets is not None and (
             not isinstance(self.brackets, str) or not self.brackets or len(self.brackets) % 2
         ):
@@ -101,6 +100,12 @@ def choose_settings(task: str | None, preset: str, given: dict[str, Any]) -> Set
             raise NgramkitError(f"give {setting('symbols')} or {setting('brackets')}, not both")
         given["brackets"] = None
     return Settings(**TASKS.get(task or "", {}) | PRESETS[preset] | given)
+
+
+def require_seed(seed: object) -> None:
+    """Raise unless `seed` can seed both NumPy and PyTorch."""
+    if not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 1 << 32):
+        raise NgramkitError(f"{setting('seed')} must be a whole number from 0 to 2^32 - 1, not {seed!r}")
 
 
 def _json_value(value: Any) -> Any:

@@ -34,7 +34,7 @@ def _sample_part(settings: Settings, part: int, amount: int) -> Array:
     found = np.empty((0, settings.max_length), np.int16)
     while len(found) < amount:
         rows = draw_inputs(settings, _DRAWS_PER_ROUND, random)
-        before, found = len(found), np.concatenate([found, rows[_part_of(rows) == part]])
+        before, found = len(found), np.concatenate([found, rows[part_of(rows) == part]])
         if part:
             found = found[np.sort(np.unique(_hash(found), return_index=True)[1])]
         if len(found) - before < _DRAWS_PER_ROUND // 200:  # Few are left to find.
@@ -78,7 +78,7 @@ def _draw_brackets(kinds: int, lengths: Array, longest: int, random: np.random.G
     return rows[:, :longest]
 
 
-def _part_of(rows: Array) -> Array:
+def part_of(rows: Array) -> Array:
     """Return the part that each input belongs to: 0 for training, 1 for validation and 2 for testing."""
     return np.asarray(_PART_OF_DIGIT[(_hash(rows) >> np.uint64(32)) % np.uint64(10)])
 

@@ -1,12 +1,13 @@
 """The result of an experiment, and its forms as text, JSON and HTML."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ...runtime.jsontext import strict_json
 from ...runtime.outputs import PathName, writing
 from ..analysis.file_suffixes import format_of
+from ..encoders.encoder import Encoder
 from ..graph.atoms import Atom
 from . import result_page
 from .experiment_settings import Settings
@@ -69,6 +70,7 @@ class Result:
         uniform_agreement: The same figure for heads that attend evenly to everything.
         attention: The figures and matrices of each head.
         example: The test input that the matrices are for.
+        encoder: The trained encoder of the compiled size, which can be run, saved and decompiled.
 
     Example:
         >>> from ngramkit import rasp
@@ -90,6 +92,7 @@ class Result:
     uniform_agreement: float
     attention: list[HeadResult]
     example: Example
+    encoder: Encoder | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         return "\n\n".join([align(self.accuracy_rows()), align(self.agreement_rows()), self.method()])
@@ -124,8 +127,10 @@ class Result:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the fields as plain dicts and lists, with the `version` of the JSON format."""
-        return {"version": FORMAT_VERSION, **asdict(self)}
+        """Return the fields other than `encoder` as plain dicts and lists, with the `version` of the JSON format."""
+        fields = asdict(replace(self, encoder=None))
+        del fields["encoder"]
+        return {"version": FORMAT_VERSION, **fields}
 
     def save(self, path: PathName) -> None:
         """Write the result to a file.

@@ -6,6 +6,7 @@ docs/rasp-language.md, docs/rasp-weights.md and docs/rasp-experiments.md state t
 from ...runtime.errors import NgramkitError
 
 INPUT_TOKENS = 2048
+DECOMPILED_TOKENS = 100
 DRAWN_TOKENS = 64
 DRAWN_CELLS = 200_000
 SOURCE_BYTES = 250_000

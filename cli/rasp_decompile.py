@@ -1,0 +1,29 @@
+"""The `rasp decompile` command."""
+
+import click
+
+from ..runtime.jsontext import strict_json
+from ..runtime.outputs import check_output
+from . import options
+
+
+@click.command("decompile")
+@click.argument("encoder")
+@click.option("-o", "--output", metavar="FILE", help="Where to write the program, which is also printed.")
+@click.option("--seconds", type=float, default=300, show_default=True, help="The most time to search for.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The seed for the inputs that are tried.")
+@options.report_format("text", "json")
+def command(encoder: str, output: str | None, seconds: float, seed: int, form: str) -> None:
+    """Find a short program that does what an encoder does.
+
+    The program's s-op is out. The report says how well it agrees with the encoder, and which of its selectors a head
+    really computes. With -o -, the report goes to standard error.
+    """
+    from ..rasp import decompile
+
+    if output is not None:
+        check_output(output, [encoder])
+    result = decompile(encoder, seconds=seconds, seed=seed)
+    if output is not None:
+        result.save(output)
+    click.echo(strict_json(result.to_dict()) if form == "json" else result, err=output == "-")
