@@ -56,6 +56,7 @@ bench-search: .venv/.dev build/search-peers/.installed
 
 bench-rasp: .venv/.dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.rasp_weights
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.rasp_decompiling $(ARGS)
 
 bench-neural: .venv/.dev
 	$(BIN)/python -m benchmarks.networks $(or $(PTB),$(error name the corpus: PTB=FOLDER)) $(ARGS)

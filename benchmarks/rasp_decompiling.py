@@ -54,7 +54,9 @@ class Outcome(NamedTuple):
 def shipped_tasks() -> Iterator[Task]:
     for name, needs in TASKS.items():
         symbols = {} if "brackets" in needs else {"symbols": SYMBOLS}
-        yield Task(name, rasp.load(name)[name], choose_settings(name, "quick", {"max_length": MAX_LENGTH} | USUAL | symbols))
+        yield Task(
+            name, rasp.load(name)[name], choose_settings(name, "quick", {"max_length": MAX_LENGTH} | USUAL | symbols)
+        )
 
 
 def random_tasks() -> Iterator[Task]:

@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def main() -> None:
     headings = ("Heads by `compile`", "Heads built", "Width", "Weights", "Seconds", "Short inputs right")
     table("Program", *headings, "Random inputs right")
     for name, settings in TASKS.items():
-        _shipped(name, name, Settings(**settings | {"max_length": _LENGTH}), options.inputs)
+        _shipped(name, name, replace(Settings(**settings), max_length=_LENGTH), options.inputs)
     for name in ("unigram", "bigram", "trigram"):
         _shipped("ngram", name, Settings(max_length=_LENGTH), options.inputs)
     table("Length", "Programs", "Refused", "Right on every input tried", "With the layers of `compile`", "Most seconds")

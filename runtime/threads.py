@@ -83,7 +83,7 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
         return
     pool, singles = ThreadPoolExecutor(1), ([item] for item in items)
     try:
-        pending = deque(pool.submit(next, singles, []) for _ in range(2))
+        pending: deque[Future[list[T]]] = deque(pool.submit(next, singles, []) for _ in range(2))
         while found := pending.popleft().result():
             pending.append(pool.submit(next, singles, []))
             yield found[0]

@@ -61,7 +61,7 @@ class Builder:
 
     def _needs(self, heads: list[Head]) -> dict[int, str]:
         """Return the steps that the heads read, each with the name of an aggregate that it is for."""
-        needs = {}
+        needs: dict[int, str] = {}
         for head in heads:
             needs |= dict.fromkeys(head.pattern.steps(), self._sets.names[head.aggregates[0]])
             needs |= {self._steps[each].operands[1]: self._sets.names[each] for each in head.aggregates}

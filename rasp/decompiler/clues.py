@@ -35,14 +35,15 @@ def attended_selectors(network: Network, sample: Sample, patterns: Sequence[Patt
     overlaps = np.zeros((len(patterns), len(heads)))
     for first in range(0, len(patterns), 500):
         chunk = patterns[first : first + 500]
-        left, right = (np.array([sample[each[side]][:count] for each in chunk]) for side in (0, 1))
+        left = np.array([sample[each.left][:count] for each in chunk])
+        right = np.array([sample[each.right][:count] for each in chunk])
         is_or = np.array([[each.join] for each in chunk], bool)
         weights = as_matrix(np.where(is_or, left | right, left & right), inputs.shape[1])
         for number, learned in enumerate(heads):
             overlaps[first : first + 500, number] = np.minimum(weights, learned.astype(np.float32)).sum((1, 2)) / count
     overlaps -= np.array([[0.03 * (each.left != each.right)] for each in patterns])
     best = np.argsort(-overlaps, 0, kind="stable")[:_SELECTORS_PER_HEAD]
-    return list(dict.fromkeys(patterns[number].term() for number in best.ravel()))
+    return list(dict.fromkeys(patterns[number].term() for number in best.ravel().tolist()))
 
 
 def probe_scores(network: Network, sample: Sample, s_ops: Sequence[Term]) -> Array:
@@ -53,9 +54,8 @@ def probe_scores(network: Network, sample: Sample, s_ops: Sequence[Term]) -> Arr
     """
     inputs = sample.inputs[:_INPUTS_FOR_PROBES]
     count, residuals = int((inputs >= 0).sum()), network.forward(inputs).residuals
-    groups = np.unique((sample[TOKENS] * 10_000 + sample[INDICES] * 100 + sample[LENGTH])[:count], return_inverse=True)[
-        1
-    ]
+    basics = sample[TOKENS] * 10_000 + sample[INDICES] * 100 + sample[LENGTH]
+    _, groups = np.unique(basics[:count], return_inverse=True)
     members = (groups == np.arange(groups.max() + 1)[:, None]).astype(np.float32)
 
     def centred(columns: Array) -> Array:

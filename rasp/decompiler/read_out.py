@@ -65,14 +65,12 @@ class _Fitter:
         kept = np.argsort(-support, kind="stable")[:_MOST_CELLS]
         self._positions, self._answers, self._weights = cells.positions[kept], cells.commonest[kept], support[kept]
         texts = sample.alphabet.texts
-        self._wanted = {
-            kind: np.array([convert(atom) for atom in classes], np.float64)[self._answers]
-            for kind, convert in {
-                Kind.NUMBER: lambda atom: atom if _is_number(atom) and abs(float(str(atom))) < 1e15 else np.nan,
-                Kind.BOOLEAN: lambda atom: atom if isinstance(atom, bool) else np.nan,
-                Kind.TEXT: lambda atom: texts.index(atom) if atom in texts else np.nan,
-            }.items()
+        as_numbers = {
+            Kind.NUMBER: [atom if _is_number(atom) and abs(float(str(atom))) < 1e15 else np.nan for atom in classes],
+            Kind.BOOLEAN: [atom if isinstance(atom, bool) else np.nan for atom in classes],
+            Kind.TEXT: [texts.index(atom) if atom in texts else np.nan for atom in classes],
         }
+        self._wanted = {kind: np.array(each, np.float64)[self._answers] for kind, each in as_numbers.items()}
         self._numbers = [f for f in features if f.kind is not Kind.TEXT]
         if TOKENS in features:
             self._numbers.append(sample.alphabet.number)
@@ -94,7 +92,7 @@ class _Fitter:
             return self._program(out, out.cost, correct)
 
         last = (COST_PER_MISTAKE * (left @ right) - costs).argmax()
-        yield program([], terms[last], left @ right[:, last])
+        yield program([], terms[last], float(left @ right[:, last]))
         for _ in range(_MOST_RULES if conditions else 0):
             # For each condition and leaf: the positions that are right where it holds, and where it does not.
             inside = (holds * left) @ right

@@ -122,27 +122,34 @@ class Search:
         contexts: list[Features] = [(), (TOKENS,), (INDICES,), (LENGTH,), (TOKENS, INDICES), (INDICES, LENGTH)]
         self._offer(contexts[1:], self._score(())[1], len(contexts))
         for context in contexts:
-            yield self._extend(context, grammar.few)
+            self._extend(context, grammar.few)
+            yield
         ingredients = self._ingredients
         for number, ingredient in enumerate(ingredients):
-            yield self._extend((), grammar.heads_using(ingredient, self._suggested[:2], ()))
+            self._extend((), grammar.heads_using(ingredient, self._suggested[:2], ()))
+            yield
             # The costlier tries follow behind, at half the pace.
             if number % 2:
                 earlier = ingredients[number // 2]
-                yield self._extend((earlier,), grammar.heads_using(earlier, (), ()))
+                self._extend((earlier,), grammar.heads_using(earlier, (), ()))
+                yield
                 if number > _EARLY_INGREDIENTS:
                     earlier = ingredients[(number - _EARLY_INGREDIENTS) // 2]
-                    yield self._extend((TOKENS,), grammar.heads_using(earlier, (), ()))
-                    yield self._extend((earlier,), grammar.few)
+                    self._extend((TOKENS,), grammar.heads_using(earlier, (), ()))
+                    yield
+                    self._extend((earlier,), grammar.few)
+                    yield
             if number in (_EARLY_INGREDIENTS, 3 * _EARLY_INGREDIENTS):
-                yield self._extend(() if number == _EARLY_INGREDIENTS else (TOKENS,), grammar.many)
+                self._extend(() if number == _EARLY_INGREDIENTS else (TOKENS,), grammar.many)
+                yield
 
     def _explore(self, features: Features) -> Iterator[None]:
         """Rewrite a set of features, and then screen heads to add to it or to put in the place of one feature."""
         grammar, score = self._grammar, self._score(features)[1]
         for rewrites in (regroupings(features, grammar), edits(features, grammar, len(self.sample.alphabet.texts))):
             while chunk := list(islice(rewrites, _REWRITES_PER_STEP)):
-                yield self._offer(chunk, score, 2)
+                self._offer(chunk, score, 2)
+                yield
         for lead in self.leads:
             lead.is_rewritten |= lead.features == features
         # Each way is the features that stay, and the selectors and readings that a new head may borrow.
@@ -150,13 +157,16 @@ class Search:
         if len(features) < MOST_FEATURES:
             ways.insert(0, (features, outer_heads(features)[0][:1], []))
         for context, partners, readings in ways:
-            yield self._extend(context, grammar.few)
+            self._extend(context, grammar.few)
+            yield
             if partners and self._is_new(context, *partners, *readings):
-                yield self._extend(context, grammar.heads_near(partners, readings))
+                self._extend(context, grammar.heads_near(partners, readings))
+                yield
         own = [part for part in parts_of(features) if part.kind is not Kind.SELECTOR and part.operands]
         yield from self._use_ingredients(own, [*ways, ((), [], [])])
         for context, _, _ in ways[:1]:
-            yield self._extend(context, grammar.many)
+            self._extend(context, grammar.many)
+            yield
         yield from self._use_ingredients(self._ingredients, ways)
 
     def _use_ingredients(
@@ -165,7 +175,8 @@ class Search:
         for ingredient in ingredients:
             for context, partners, readings in ways:
                 if self._is_new(context, ingredient, *partners, *readings):
-                    yield self._extend(context, self._grammar.heads_using(ingredient, partners, readings))
+                    self._extend(context, self._grammar.heads_using(ingredient, partners, readings))
+                    yield
 
     def _is_new(self, context: Features, *what: object) -> bool:
         """Return whether this is the first call with these arguments."""

@@ -44,7 +44,8 @@ def write_network(network: Network, path: PathName) -> None:
     if network.examples is not None:
         arrays["examples"] = network.examples
     content = io.BytesIO()
-    np.savez_compressed(content, **arrays, **network.arrays())
+    arrays |= network.arrays()
+    np.savez_compressed(content, **arrays)
     with writing(path) as file:
         file.write(content.getbuffer())
 
