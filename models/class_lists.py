@@ -14,6 +14,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from ..corpora.readers.base import TextOptions
 from ..corpora.text_source import TextSource
 from ..corpora.tokenizers import Tokenizer
@@ -59,6 +61,7 @@ class ListedWords:
         # A tokenizer drops a byte order mark at a line's start, but inside a line it is part of a word.
         is_spelled = isinstance(word, str) and (word in MARKERS or word.startswith(_BYTE_ORDER_MARK))
         key = str(word) if is_spelled else one_token(word, self.tokenizer), str(name)
+        weight = weight.item() if isinstance(weight, np.generic) else weight
         if key[0] in MARKERS:
             warn(f"{key[0]} always stands for itself, so it is left out of the class {quoted(key[1])}")
         elif weight is None:

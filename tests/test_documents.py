@@ -269,7 +269,7 @@ def test_a_folder_means_its_data_files_in_sorted_order():
         assert names_in("set", field="text") == data
     Path("a[1].txt").touch()
     assert names_in("a[1].txt") == ["a[1].txt"]
-    for name, cause in [("set/*.csv", "no data file matches"), ("set/_temporary/0/x/", "has no data files")]:
+    for name, cause in [("set/*.tsv", "no data file matches"), ("set/_temporary/0/x/", "has no data files")]:
         os.makedirs("set/_temporary/0/x", exist_ok=True)
         with pytest.raises(NgramkitError, match=cause):
             ngramkit.train(name)

@@ -127,7 +127,7 @@ def test_damage_is_not_copied_under_new_checksums(files):
         ("counts", ngramkit.train, "ngramkit counts, not text"),
         ("counts.txt", ngramkit.train, "n-gram counts, not text"),
         ("texts.tar.gz", ngramkit.train, "a tar archive"),
-        (".", ngramkit.train, "a folder"),
+        (".", ngramkit.train, "counts is a file of ngramkit counts, not text"),
         ("model.ngk", ngramkit.load_counts, "an ngramkit model, not counts"),
         ("hand.arpa", ngramkit.load_counts, "an ARPA model, not counts"),
         ("train.txt", ngramkit.load_counts, "a corpus"),

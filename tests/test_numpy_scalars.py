@@ -15,6 +15,7 @@ from samples import TEXT
 
 import ngramkit
 from ngramkit import kenlm, rasp
+from ngramkit.tasks.overlap.result import Overlap
 
 SENTENCES = TEXT.splitlines()
 FUNCTIONS = {name: each for name, each in surface.public_names().items() if inspect.isfunction(each)}
@@ -37,18 +38,33 @@ def model(kind="BackoffModel"):
 #: Values for the parameters that several functions have. Other flags are tried both ways, and other numbers as they
 #: default. Each float is exact in 16 bits, and some whole numbers are large enough to overflow 8 bits when doubled.
 SHARED = {"threads": 2, "base": 2, "top": 100, "seed": 100, "memory": 1 << 40, "min_count": 1, "max_vocab": 127}
+SHARED |= {"tolerance": 2**-10}
 
 
 def calls():
     """Return, for each function, a list of its positional arguments and the keyword arguments that go with them."""
     ours, words, output = model(), rasp.indices, {"output": "out/model.ngk"}
     filtered = [ours, "train.txt", "out/kept.txt"]
+    ids, ended = [[5, 6, 0, 7, 5, 6, 7]], {"eod_id": 0}
     found = {
+        "ngramkit.classes": [(["train.txt"], {"count": 3}), ([ids], ended | {"count": 2})],
+        "ngramkit.encode": [([ours, ids], ended)],
+        "ngramkit.index": [(["train.txt"], {"output": "out/index"}), ([ids], ended | {"memory": None})],
+        "ngramkit.overlap": [([SENTENCES[:2], SENTENCES], {"n": 2, "max_frequency": 100}), ([ids, ids], ended)],
+        "ngramkit.search": [([ngramkit.index(SENTENCES), "the"], {})],
         "ngramkit.complete": [([ours, "the b"], {"words": 2})],
         "ngramkit.convert": [(["model.ngk", "out/model.ngk"], {})],
-        "ngramkit.count": [(["train.txt"], {"order": 4}), (["train.txt"], {"output": "out/counts"})],
-        "ngramkit.crosscheck": [([ours, SENTENCES], {"tolerance": 2**-10})],
-        "ngramkit.edit": [([ours], {"order": 2}), ([ours], {"add_words": {"tram": 2**-7}})],
+        "ngramkit.count": [(["train.txt"], {"order": 4}), (["train.txt"], {"output": "out/counts"}), ([ids], ended)],
+        "ngramkit.crosscheck": [([ours, SENTENCES], {}), ([ours, ids], ended)],
+        "ngramkit.edit": [
+            ([ours], {"order": 2}),
+            ([ours], {"add_words": {"tram": 2**-7}}),
+            ([ours], ended | {"cache": True, "dev": ids}),
+            (
+                [ngramkit.train(SENTENCES, classes={"stop": ["bridge"]})],
+                {"classes": {"stop": {"bridge": 0.5, "mill": 2}}},
+            ),
+        ],
         "ngramkit.explain": [([ours, "the bus"], {})],
         "ngramkit.fill": [([ours, "the ___"], {}), ([ours, "the ___"], {"choices": ["bus", "train"]})],
         "ngramkit.filter": [
@@ -56,22 +72,25 @@ def calls():
             (filtered, {"keep_best": 0.5, "max_oov_rate": 0.25, "buckets": [25, 50], "summary": "out/summary.json"}),
             ([ours, [[5, 6, 0, 7]], "out/kept.jsonl"], {"eod_id": 0, "keep_best": 1}),
             (filtered, {"against": model("MixtureModel"), "max_difference": 0.25}),
+            ([None, *filtered[1:]], {"drop_overlap": SENTENCES[:1], "n": 3}),
         ],
         "ngramkit.generate": [([ours], {"count": 3, "temperature": 0.5, "top_k": 100, "top_p": 0.75, "max_words": 9})],
         "ngramkit.info": [(["model.ngk"], {})],
-        "ngramkit.load": [(["hand.arpa"], {})],
+        "ngramkit.load": [(["hand.arpa"], {"across_lines": False})],
         "ngramkit.load_counts": [(["counts.txt"], {})],
-        "ngramkit.mix": [([[ours, ours]], {"weights": [0.25, 0.75]}), ([[ours, ours]], {"dev": SENTENCES})],
+        "ngramkit.mix": [([[ours, ours]], {"weights": [0.25, 0.75]}), ([[ours, ours]], ended | {"dev": ids})],
         "ngramkit.neighbors": [([model("NeuralModel"), "the"], {})],
-        "ngramkit.perplexity": [([ours, SENTENCES], {})],
+        "ngramkit.perplexity": [([ours, SENTENCES], {}), ([ours, ids], ended | {"cache": True, "dev": ids})],
         "ngramkit.prune": [([ours], {"threshold": 2**-8}), ([ours], {"size": 100})],
-        "ngramkit.report": [(["model.ngk", "train.txt"], {})],
-        "ngramkit.score": [([ours, SENTENCES], {})],
-        "ngramkit.sweep": [([SENTENCES, SENTENCES], {"orders": [2], "smoothings": ["katz"]})],
+        "ngramkit.report": [(["model.ngk", "train.txt"], {"across_lines": False}), (["model.ngk", "ids.npy"], ended)],
+        "ngramkit.score": [([ours, SENTENCES], {}), ([ours, ids], ended)],
+        "ngramkit.sweep": [([ids, ids], ended | {"orders": [2], "smoothings": ["katz"]})],
         "ngramkit.train": [
             (["train.txt"], output | {"order": 4, "prune": [0, 0, 1]}),
             (["train.txt"], output | {"smoothing": "add-k", "k": 0.25, "prune": 0}),
             (["train.txt"], output | {"smoothing": "jelinek-mercer", "weights": [1, 0.75, 0.25]}),
+            (["train.txt"], output | {"size": 40, "memory": None}),
+            ([ids], output | ended | {"classes": 2, "memory": None}),
             ([], output | {"counts": "counts.txt", "order": 2}),
             (["train.txt"], output | NETWORK | {"arch": "transformer", "heads": 2, "context": 100, "memory": None}),
             (["train.txt"], output | NETWORK | {"arch": "feedforward", "order": 5, "memory": None}),
@@ -142,6 +161,8 @@ def shown(result):
         return Path("result.json").read_bytes()
     if isinstance(result, rasp.SOp | rasp.Selector):
         return repr(result("abc"))
+    if isinstance(result, Overlap):
+        return repr([result.n, result.threshold, *result])
     if dataclasses.is_dataclass(result):
         return [shown(each) for each in vars(result).values()]
     if hasattr(result, "toarray"):
@@ -165,6 +186,7 @@ def outcome(function, arguments, keywords):
 def test_numpys_scalars_work_as_pythons_do(name, files):
     Path("out").mkdir()
     ngramkit.count(SENTENCES).save("counts.txt")
+    np.save("ids.npy", np.array([5, 6, 0, 7]))
     function, tried = FUNCTIONS[name], set()
     assert name in calls(), "give this function its arguments in `calls`"
     for arguments, given in calls()[name]:

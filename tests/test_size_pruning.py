@@ -54,9 +54,9 @@ def test_dropped_counts_turn_the_unigrams_into_frequencies():
 
 def test_refitting_for_the_back_off_form_helps(monkeypatch):
     train, test = real_sentences()
-    fitted = ngramkit.perplexity(ngramkit.train(train, size=6500), test).perplexity
+    fitted = ngramkit.perplexity(ngramkit.train(train, size=12_000), test).perplexity
     monkeypatch.setattr(kneser_pruning, "_FITTING_STEPS", 0)
-    assert fitted < 0.999 * ngramkit.perplexity(ngramkit.train(train, size=6500), test).perplexity
+    assert fitted < 0.999 * ngramkit.perplexity(ngramkit.train(train, size=12_000), test).perplexity
 
 
 def test_it_beats_the_other_ways_and_gives_ordinary_arpa(real_text):

@@ -60,13 +60,16 @@ def read_network(path: PathName) -> Network:
         with np.load(content, allow_pickle=False) as archive:
             size = sum(member.file_size for member in archive.zip.infolist())
             limits.require(size, 9 * limits.ENCODER_WEIGHTS, name, "bytes, unpacked")
-            header = json.loads(archive[_HEADER].tobytes())
+            arrays = dict(archive)
+            if not all(isinstance(each, np.ndarray) for each in arrays.values()):  # NumPy gives other members as bytes.
+                raise ValueError
+            header = json.loads(arrays[_HEADER].tobytes())
             if header["version"] > FORMAT_VERSION:
                 raise NgramkitError(
                     f"{name} has format version {header['version']}, and this ngramkit reads up to "
                     f"version {FORMAT_VERSION}: upgrade to a newer ngramkit"
                 )
-            return _Assembler(name, dict(archive)).network(header)
+            return _Assembler(name, arrays).network(header)
     except NgramkitError:
         raise
     except _DAMAGE as error:

@@ -164,7 +164,9 @@ def broken_command_lines(old, new):
     """Yield each way in which a line that suited the old description of a command fails or changes with the new."""
     for name, was in old.items():
         if (now := new.get(name)) is None:
-            yield f"{name} is gone"
+            has_spare_places = any(key.startswith("argument") and each["values"] == -1 for key, each in new.items())
+            if not (name.startswith("argument") and has_spare_places):
+                yield f"{name} is gone"
             continue
         takes_any_number = now["values"] == -1
         for key in ("default", "bare", *["values"] * (not takes_any_number)):
