@@ -2,8 +2,6 @@
 
 import io
 import json
-import zipfile
-import zlib
 from typing import Any
 
 import numpy as np
@@ -21,7 +19,6 @@ from .network import Network
 FORMAT_VERSION = 1
 # It is the first member, so its name is among the bytes by which the file is recognised.
 _HEADER = "ngramkit_encoder"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
 def header_of(network: Network) -> dict[str, Any]:
@@ -72,7 +69,7 @@ def read_network(path: PathName) -> Network:
             return _Assembler(name, arrays).network(header)
     except NgramkitError:
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # An array's header is Python's syntax, and its parser raises many kinds.
         raise NgramkitError(f"{name} is damaged or cut short") from error
 
 
