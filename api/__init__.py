@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from ngramkit.models.class_model import ClassModel as ClassModel
     from ngramkit.models.editor import edit as edit
     from ngramkit.models.entropy_pruning import prune as prune
-    from ngramkit.models.files import convert as convert
     from ngramkit.models.files import load as load
     from ngramkit.models.mixture import MixtureModel as MixtureModel
     from ngramkit.models.mixture_weights import mix as mix
@@ -49,6 +48,7 @@ if TYPE_CHECKING:
     from ngramkit.tasks.search.run import index as index
     from ngramkit.tasks.search.search import search as search
     from ngramkit.training.classes import classes as classes
+    from ngramkit.training.convert import convert as convert
     from ngramkit.training.count import count as count
     from ngramkit.training.count import load_counts as load_counts
     from ngramkit.training.sweep import sweep as sweep
@@ -72,7 +72,7 @@ _HOMES = {
     "Vocabulary": "corpora.vocabulary",
     "classes": "training.classes",
     "complete": "tasks.predict.completion",
-    "convert": "models.files",
+    "convert": "training.convert",
     "count": "training.count",
     "crosscheck": "tasks.crosscheck",
     "edit": "models.editor",

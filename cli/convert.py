@@ -16,11 +16,12 @@ from . import options
 @options.tokenizer
 @options.encoding
 @options.threads
+@options.memory
 def command(model: str, output: str, **settings: Any) -> None:
     """Rewrite a model as ARPA, .ngk or a KenLM binary.
 
     An OUTPUT of *.arpa, *.arpa.gz or - gets strict ARPA, which mends other toolkits' files.
     """
-    from ..models.files import convert
+    from ..training.convert import convert
 
     convert(model, output, **settings)

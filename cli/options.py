@@ -126,7 +126,10 @@ documents = _together(
     click.option("--dtype", metavar="TYPE", help="Read files of bare token ids, of a type such as uint16."),
     click.option("--eod-id", type=click.IntRange(0), metavar="ID", help="The token id that ends a document."),
 )
-scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on Dask: tcp://HOST:PORT, or local to start it.")
+scheduler = _together(
+    click.option("--scheduler", metavar="ADDRESS", help="Work on Dask: tcp://HOST:PORT, or local to start it."),
+    click.option("--wait", type=click.FloatRange(0), metavar="SECONDS", help="Give up after so long with no worker."),
+)
 memory = _together(
     click.option("--memory", metavar="SIZE", help="Cap the memory, such as 2G. [default: what is available]"),
     click.option("--temp-dir", metavar="FOLDER", help="For what does not fit in memory. [default: $TMPDIR]"),

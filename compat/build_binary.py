@@ -79,4 +79,6 @@ def _arpa_file(source: InputFile) -> ArpaFile:
         raise source.refuse("ARPA: 'ngramkit convert --to kenlm' takes any model")
     if source.kind:
         raise source.refuse("ARPA")
-    return ArpaFile(source, None)
+    file = ArpaFile(source, None)
+    file.require_narrow()
+    return file

@@ -85,7 +85,7 @@ def lmplz(
         header = (
             f"# Input file: {printable(source.name)}\n# Token count: {job.tokens()}\n# Smoothing: Modified Kneser-Ney\n"
         )
-        ngrams = job.ngrams(takes_tables=False)
+        ngrams = job.ngrams()
         write_sections(
             arpa, ngrams.sizes, map(spelling.write, count(1), sections_of(ngrams)), header.encode() * verbose_header
         )

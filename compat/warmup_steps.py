@@ -26,9 +26,13 @@ from ..models.factored import Factor, FactoredModel
 from ..models.files import load
 from ..models.mixture_weights import mix
 from ..models.protocol import LanguageModel
+from ..ngram.formats.arpa_syntax import ArpaFile
 from ..ngram.formats.kenlm import layout
 from ..ngram.formats.table import COUNTS_FORMATS, MODEL_FORMATS, NGK, Destination
+from ..ngram.storage.wide import WideStorage
+from ..ngram.stream import StorageStream
 from ..runtime.errors import NgramkitError
+from ..runtime.inputs import reading
 from ..runtime.memory import Budget
 from ..shards.recipe import Recipe
 from ..smoothing.kneser_ney import Lmplz
@@ -49,6 +53,7 @@ from ..tasks.search.run import index
 from ..tasks.search.search import search
 from ..training.backend import backend_for
 from ..training.classes import classes
+from ..training.convert import convert_arpa
 from ..training.count import count, load_counts
 from ..training.job import Job
 from ..training.sweep import sweep
@@ -108,6 +113,8 @@ def steps() -> Iterator[Step]:
     yield _search
     yield _lmplz
     yield _estimate_size
+    yield _convert_in_ranges
+    yield from (partial(_use_wide_form, order) for order in ORDERS)
 
 
 def _sentences(number: int = 200) -> list[str]:
@@ -192,6 +199,27 @@ def _read_foreign_arpa(folder: Path) -> None:
     _use_model(path, _text_in(folder), folder)
     with suppress(NgramkitError):  # It takes a kernel to say what is wrong with a number.
         load(_written(path, _FOREIGN_ARPA.replace("-0.4", "?")))
+
+
+def _convert_in_ranges(folder: Path) -> None:
+    """Convert a sorted ARPA file and a foreign one to every form, with too little memory to hold them."""
+    train(_text_in(folder), 4, output=folder / "own.arpa")
+    for path in (folder / "own.arpa", _written(folder / "foreign.arpa", _FOREIGN_ARPA)):
+        for destination in _destinations(folder):
+            with backend_for(_too_little_memory(1), folder) as backend, reading(path) as source:
+                convert_arpa(ArpaFile(source, "utf-8"), Tokenizer(), destination, backend)
+
+
+def _use_wide_form(order: int, folder: Path) -> None:
+    """Score with a model in the form that only the very largest get, and write it as ARPA."""
+    text, path = _text_in(folder), folder / "wide.ngk"
+    ngrams = train(text, order).ngram_stream()
+    wide = StorageStream(ngrams.description, WideStorage.from_tables(ngrams.tables()))
+    Destination(path, NGK, None).write(wide)
+    model = _score(path, text)
+    model.step(model.start(), model.vocabulary.id("w0"))
+    complete(model, "w0 w", partial=True, words=2)
+    model.save(folder / "wide.arpa")
 
 
 def _build_binaries(folder: Path) -> None:

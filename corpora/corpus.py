@@ -16,7 +16,8 @@ from .spans import Spans
 from .text_source import TextSource
 from .tokenizers import Tokenizer
 from .tokens import tokens_of
-from .vocabulary import Vocabulary, bytes_to_sort, sorted_vocabulary
+from .vocabulary import Vocabulary
+from .word_merge import bytes_to_merge, merged_vocabulary
 from .wordtable import MARKERS, MAX_WORD_BYTES, WordCollector
 
 
@@ -89,7 +90,7 @@ def collect_corpus(
     def while_fitting() -> Iterator[Block | None]:
         for block in blocks:
             yield block
-            if block and 12 * total + bytes_to_sort(collector.count, len(collector.table().text)) > free_bytes:
+            if block and 12 * total + word_bytes > free_bytes:
                 return
 
     def read(block: Block) -> tuple[Spans, Int32s, Int32s, Array | None]:
@@ -99,36 +100,33 @@ def collect_corpus(
             capacity = min(len(tokens.words.bounds) // 2 + len(MARKERS), 1 << 16)
             own = WordCollector(capacity, 16 * capacity)
             ids, words = tokens.add_to(own), own.table().spans()
+            words = words._replace(text=words.text.copy())  # This frees the table's spare room.
         else:  # Token ids are numbered already, and none of them is `<s>` or `</s>`.
             words, ids = tokens.after_markers()
         firsts = starts_in(tokens.block, ids, tokens.lines, framing) if with_documents else None
         return (words, *framing.apply(tokens.block, ids, tokens.lines, ids), firsts)
 
     # Each block numbers its own words, so that threads share nothing.
-    collector = WordCollector()
-    parts: list[tuple[Int32s, Int32s]] = []
+    own_words, own_ids = list[Spans](), list[Int32s]()
     ends: list[Int32s] = [np.zeros(1, np.int32)]
     documents: list[Array] = [np.empty(0, np.int64)]
-    total = sentences = 0
+    total = sentences = word_bytes = 0
     for words, local_ids, offsets, firsts in ordered_map(read, while_fitting()):
         if total + len(local_ids) > MAX_INDEX:
             raise NgramkitError(
                 f"the text is over the limit of {MAX_INDEX:,} tokens that can be held at once: split it"
             )
-        parts.append((collector.add(words), local_ids))
+        own_words.append(words)
+        own_ids.append(local_ids)
+        word_bytes += bytes_to_merge(len(words.bounds) // 2, len(words.text))
         ends.append(offsets[1:] + total)
         if firsts is not None:
             documents.append(firsts + sentences)
         total, sentences = total + len(local_ids), sentences + len(offsets) - 1
-    vocabulary, new_ids = sorted_vocabulary(collector)
+    vocabulary, new_ids = merged_vocabulary(own_words)
     ids = np.empty(total, np.int32)
-    starts: Int64s = offsets_of([len(local_ids) for _, local_ids in parts])
-
-    def renumber(i: int) -> None:
-        collected_ids, local_ids = parts[i]
-        np.take(new_ids[collected_ids], local_ids, out=ids[starts[i] : starts[i + 1]], mode="clip")
-
-    run_all(renumber, range(len(parts)))
+    starts: Int64s = offsets_of(list(map(len, own_ids)))
+    run_all(lambda i: new_ids[i].take(own_ids[i], out=ids[starts[i] : starts[i + 1]], mode="clip"), range(len(own_ids)))
     return Corpus(
         ids, np.concatenate(ends), vocabulary, DocumentStarts(np.concatenate(documents)) if with_documents else None
     )

@@ -1,13 +1,14 @@
 """Choose the words to keep. The others become `<unk>`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Int64s
+from ..runtime.arrays import Bools, Int64s
 from ..runtime.errors import NgramkitError, require_positive, setting
 from ..runtime.outputs import PathName
 from .corpus import refuse_long_words
@@ -23,6 +24,21 @@ from .wordtable import MARKERS
 WordList = PathName | Iterable[str]
 
 _AS_SPACES = bytes.maketrans(b"\t\v\f\r", b"    ")  # ccnet would delete them, and join two words.
+
+
+class Quota(NamedTuple):
+    """Which of a range of words `max_vocab` keeps: those above a count, and the first `ties` of those that have it."""
+
+    threshold: int
+    ties: int
+    #: How many words that makes.
+    words: int
+
+    def admits(self, counts: Int64s) -> Bools:
+        """Return whether each word is kept, given the words' counts in the vocabulary's order."""
+        kept = counts > self.threshold
+        kept[np.flatnonzero(counts == self.threshold)[: self.ties]] = True
+        return kept
 
 
 @dataclass(frozen=True)
@@ -61,14 +77,34 @@ class Selection:
         if self.listed:
             counts = np.append(counts, 0)[self.listed.ids_in(vocabulary, missing=-1)]
             vocabulary = self.listed
-        kept = np.arange(len(MARKERS), len(vocabulary), dtype=np.int32)
-        if self.min_count and self.min_count > 1:
-            kept = kept[counts[kept] >= self.min_count]
-        if self.max_vocab:
-            kept = kept[np.argsort(-counts[kept], kind="stable")[: self.max_vocab]]
+        candidates = len(MARKERS) + np.flatnonzero(self.is_frequent(counts[len(MARKERS) :]))
+        (quota,) = self.quotas([self.tally(counts[candidates])])
+        kept = candidates[quota.admits(counts[candidates])]
         if len(kept) + len(MARKERS) == len(vocabulary):
             return vocabulary
         return vocabulary_of([vocabulary.table.spans().take(kept)])
+
+    def is_frequent(self, counts: Int64s) -> Bools:
+        """Return whether each count reaches `min_count`. A minimum of 1 spares the listed words that were not seen."""
+        return counts >= (self.min_count if self.min_count and self.min_count > 1 else 0)
+
+    def tally(self, counts: Int64s) -> Int64s:
+        """Return all that `quotas` needs of some words' counts: a row of counts, above how many words have each."""
+        return np.array(np.unique(counts, return_counts=True) if self.max_vocab else [[0], [len(counts)]])
+
+    def quotas(self, tallies: Sequence[Int64s]) -> list[Quota]:
+        """Share `max_vocab` among consecutive ranges of words, given each one's `tally`. Ties go to earlier words."""
+        counts, words = np.concatenate(tallies, axis=1)
+        if not self.max_vocab or words.sum() <= self.max_vocab:
+            return [Quota(-1, 0, int(own_words.sum())) for _, own_words in tallies]
+        falling = np.argsort(-counts)
+        lowest = int(counts[falling[np.searchsorted(words[falling].cumsum(), self.max_vocab)]])
+        spare, quotas = int(self.max_vocab) - int(words[counts > lowest].sum()), []
+        for own_counts, own_words in tallies:
+            ties = min(int(own_words[own_counts == lowest].sum()), spare)
+            spare -= ties
+            quotas.append(Quota(lowest, ties, int(own_words[own_counts > lowest].sum()) + ties))
+        return quotas
 
 
 def read_word_list(words: WordList, tokenizer: Tokenizer, options: TextOptions) -> Vocabulary:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Int32s, Int64s, frozen
+from ..runtime.arrays import Bytes, Int32s, Int64s, frozen
 from ..runtime.kernels import kernel
-from ..runtime.primitives import i64, load8, low_bytes, prefetch
+from ..runtime.primitives import copy_bytes, i64, load8, low_bytes, prefetch
 from ..runtime.radix_sort import PAYLOAD, sort_items, workspace
-from .spans import Spans
+from .spans import Spans, spans_of
 from .word_finder import phrase_finder, word_finder
-from .wordtable import BOS, EOS, MARKERS, UNK, WordCollector, WordTable
+from .wordtable import BOS, EOS, MARKERS, UNK, WordCollector, WordTable, indexed_words, require_within_limits
 
 
 class Vocabulary:
@@ -119,15 +119,36 @@ def bytes_to_sort(words: int, size: int) -> int:
 
 def sorted_vocabulary(collector: WordCollector) -> tuple[Vocabulary, Int32s]:
     """Return the collected words as a vocabulary, and the new id of each collected id."""
+    text, lengths, new_ids = sorted_words(collector)
+    return joined_vocabulary([(text, lengths)]), new_ids
+
+
+def sorted_words(collector: WordCollector) -> tuple[Bytes, Int32s, Int32s]:
+    """Sort the collected words. Return them without the markers, as `packed_words` does; and each one's new id."""
     spans = collector.table().spans()
     items = np.arange(collector.count, dtype=np.int64)
     stack = np.empty((collector.count // 2 + 1, 3), np.int32)
     _sort_words(spans, items, len(MARKERS), stack, *workspace(len(items)))
-    order = (items & PAYLOAD).astype(np.int32)
-    final = WordCollector(collector.count, len(spans.text))
-    new_ids = np.empty_like(order)
-    new_ids[order] = final.add(spans.take(order))
-    return Vocabulary(final.table()), new_ids
+    items &= PAYLOAD
+    new_ids = np.empty(len(items), np.int32)
+    new_ids[items] = np.arange(len(items), dtype=np.int32)
+    return *packed_words(spans.take(items[len(MARKERS) :])), new_ids
+
+
+def packed_words(words: Spans) -> tuple[Bytes, Int32s]:
+    """Return the words as one text, with LF after each; and the length of each, with its LF."""
+    lengths = words.bounds[1::2] - words.bounds[::2] + np.int32(1)
+    text = np.empty(int(lengths.sum(dtype=np.int64)) + 16, np.uint8)
+    _pack_words(words, text)
+    return text[:-16], lengths
+
+
+def joined_vocabulary(parts: Iterable[tuple[Bytes, Int32s]]) -> Vocabulary:
+    """Return the vocabulary of the markers and these `packed_words`, which are distinct and in order."""
+    texts, lengths = zip(packed_words(spans_of(MARKERS)), *parts, strict=True)
+    require_within_limits(sum(map(len, lengths)), sum(map(len, texts)))
+    offsets = np.concatenate([np.zeros(1, np.int32), *lengths])
+    return Vocabulary(indexed_words(np.concatenate(texts), offsets.cumsum(out=offsets)))
 
 
 def vocabulary_of(parts: Iterable[Spans]) -> Vocabulary:
@@ -136,6 +157,16 @@ def vocabulary_of(parts: Iterable[Spans]) -> Vocabulary:
     for spans in parts:
         collector.add(spans)
     return sorted_vocabulary(collector)[0]
+
+
+@kernel
+def _pack_words(words: Spans, text: Bytes) -> None:
+    cursor, count = 0, len(words.bounds) // 2
+    for i in range(count):
+        if i + 16 < count:
+            prefetch(words.text, words.bounds[2 * i + 32])
+        cursor = copy_bytes(words.text, i64(words.bounds[2 * i]), i64(words.bounds[2 * i + 1]), text, cursor) + 1
+        text[cursor - 1] = 10
 
 
 @kernel

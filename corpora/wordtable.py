@@ -80,10 +80,22 @@ class WordCollector:
     def _grow(self, needed: int) -> None:
         """Move the words to a larger table, with space for at least one more word of `needed` bytes."""
         old = self.table()
-        if self.count >= MAX_WORDS or len(old.text) + needed > MAX_INDEX:
-            raise NgramkitError(f"the vocabulary is over the limit of {MAX_WORDS:,} words or {MAX_INDEX:,} bytes")
+        require_within_limits(self.count + 1, len(old.text) + needed)
         words = min(max(3 * self.count, len(self._table.offsets) - 1), MAX_WORDS)
         self._table = _moved(old, words, min(max(3 * len(old.text) + needed, 16 * words), MAX_INDEX))
+
+
+def require_within_limits(words: int, size: int) -> None:
+    """Raise if a table cannot hold this many words, of this total size."""
+    if words > MAX_WORDS or size > MAX_INDEX:
+        raise NgramkitError(f"the vocabulary is over the limit of {MAX_WORDS:,} words or {MAX_INDEX:,} bytes")
+
+
+def indexed_words(text: Bytes, offsets: Int32s) -> WordTable:
+    """Return the table of these distinct words, with its slots half full."""
+    table = WordTable(text, offsets, np.full(2 * (len(offsets) - 1), -1, np.int32))
+    _fill_slots(table, len(offsets) - 1, np.empty(_BATCH, np.int64))
+    return table
 
 
 def _empty_table(words: int, size: int) -> WordTable:

@@ -4,18 +4,18 @@ import os
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from ..corpora.tokenizers import Form, Kind, Tokenizer, tokenizer_file
+from ..corpora.tokenizers import Form, Kind, Tokenizer
 from ..neural.settings import ACROSS_LINES_KIND
 from ..ngram.archive import Archive
 from ..ngram.formats.ngk import mapped_ngrams
-from ..ngram.formats.table import MODEL_FORMATS, NGK, Format, format_in, model_destination
+from ..ngram.formats.table import MODEL_FORMATS, NGK, Format, format_in
 from ..runtime.errors import NgramkitError, import_extra, setting, warn
 from ..runtime.file_kinds import KENLM, MODEL
 from ..runtime.inputs import InputFile, file_version, reading
-from ..runtime.outputs import PathName, check_output
+from ..runtime.outputs import PathName
 from ..runtime.threads import using_threads
 from .backoff import BackoffModel
-from .protocol import LanguageModel, require_model
+from .protocol import LanguageModel
 from .unpickling import opened_or_unusable
 
 
@@ -103,11 +103,7 @@ def _loaded(
         model = read_model(source, encoding_of(source)).set_up(device, across_lines)
     if across_lines and not model.across_lines:
         raise NgramkitError(f"{source.name} has no network that was trained with {setting('across_lines', True)}")
-    asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
-    # A model that was converted from ARPA does not know how it was trained.
-    is_known = model.tokenizer != Tokenizer() or bool({"smoothing", "arch", "members"} & model.describe().keys())
-    if is_known and asked != model.tokenizer:
-        warn(f"{source.name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
+    asked = _asked_tokenizer(model, source.name, tokenizer, lowercase, normalize)
     if shared and model.archive:  # A KenLM binary always pickles as its path.
         changed = None if asked == model.tokenizer else asked
         model.archive.reopen = partial(
@@ -116,46 +112,23 @@ def _loaded(
     return model.as_loaded(None if os.fspath(path) == "-" else os.path.abspath(path), asked)
 
 
-def convert(
-    path: PathName,
-    output: PathName,
-    *,
-    compact: bool = False,
-    to: str | None = None,
-    fast: bool = False,
-    tokenizer: Kind | None = None,
-    lowercase: bool = False,
-    normalize: Form | None = None,
-    encoding: str = "utf-8",
-    threads: int | None = None,
-) -> None:
-    """Write the model in one file to another, in any format.
+def with_tokenizer(
+    model: LanguageModel, name: str, tokenizer: Kind | None, lowercase: bool, normalize: Form | None
+) -> LanguageModel:
+    """Return the model of the file with this name, with its tokenizer changed as `load` would."""
+    return model.as_loaded(None, _asked_tokenizer(model, name, tokenizer, lowercase, normalize))
 
-    Args:
-        path: The model to read.
-        output: The file to write, or "-" for standard output.
-        compact: Whether to write the smaller form of `.ngk`, whose values are rounded.
-        to: The format: "ngk", "arpa", "kenlm" or "kenlm-trie". By default, the file's name decides.
-        fast: Whether to write the larger form of `.ngk`, which totals sentences more quickly.
-        tokenizer: How to split text, or the path of a subword model. ARPA and KenLM's binaries cannot record it.
-        lowercase: Whether to lowercase text first.
-        normalize: The Unicode normalisation to apply to text first.
-        encoding: The encoding of an ARPA file, or of a KenLM binary's words if they are not UTF-8.
-        threads: The number of threads. The default is one per core.
 
-    Example:
-        >>> model = ngramkit.train(["the cat sat", "the cat ran", "the dog sat"], smoothing="witten-bell")
-        >>> model.save("model.arpa")
-        >>> ngramkit.convert("model.arpa", "model.bin", to="kenlm")
-        >>> ngramkit.info("model.bin")["structure"]
-        'probing'
-    """
-    destination = model_destination(output, compact, to, fast)
-    check_output(output, [path, tokenizer_file(tokenizer)])
-    with using_threads(threads):
-        model = load(path, tokenizer=tokenizer, lowercase=lowercase, normalize=normalize, encoding=encoding)
-        require_model(model)
-        model.write(destination)
+def _asked_tokenizer(
+    model: LanguageModel, name: str, tokenizer: Kind | None, lowercase: bool, normalize: Form | None
+) -> Tokenizer:
+    """Return the model's tokenizer with these changes, and warn if it was trained with another."""
+    asked = model.tokenizer.overridden(tokenizer, lowercase, normalize)
+    # A model that was converted from ARPA does not know how it was trained.
+    is_known = model.tokenizer != Tokenizer() or bool({"smoothing", "arch", "members"} & model.describe().keys())
+    if is_known and asked != model.tokenizer:
+        warn(f"{name} was trained with the tokenizer {model.tokenizer}, and is being used with {asked}")
+    return asked
 
 
 def read_model(source: InputFile, encoding: str | None) -> LanguageModel:

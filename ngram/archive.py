@@ -20,12 +20,14 @@ from ..corpora.vocabulary import Vocabulary
 from ..corpora.wordtable import MARKERS, WordTable
 from ..runtime.arrays import MAX_INDEX, Array, Int32s, Sliced, as_bytes
 from ..runtime.errors import NgramkitError
-from ..runtime.inputs import InputFile
+from ..runtime.inputs import MODEL_MAGIC, InputFile
 from ..runtime.outputs import PathName, writing
 from ..runtime.progress import progress
 from ..runtime.threads import pieces, run_all
 
 FORMAT_VERSION = 1
+#: A model gets this version only if it has an array of 64-bit offsets, whose name ends so.
+WIDE_VERSION, _WIDE_ARRAY = 2, ".wide_offsets"
 _PREFIX = struct.Struct("<8sIII")  # magic, version, the header's length, the header's CRC-32
 _ALIGNMENT = 64
 _WRITTEN_AT_ONCE = 1 << 23
@@ -60,24 +62,41 @@ def tokenizer_contents(tokenizer: Tokenizer) -> Contents:
     )
 
 
+class ArrayEntry(NamedTuple):
+    """What the header says of an array."""
+
+    dtype: Any
+    length: int
+    checksum: int
+
+
+def archive_layout(magic: bytes, meta: Mapping[str, Any], arrays: Mapping[str, ArrayEntry]) -> list[bytes]:
+    """Return the bytes that go before each array of a file: first the header, and then padding."""
+    entries, gaps, size = {}, [], 0
+    for name, (dtype, length, checksum) in arrays.items():
+        gaps.append(bytes(-size % _ALIGNMENT))
+        size += len(gaps[-1])
+        entries[name] = {"dtype": dtype.str, "offset": size, "length": length, "crc32": checksum}
+        size += length * dtype.itemsize
+    header = json.dumps({**meta, "size": size, "arrays": entries}).encode()
+    header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
+    version = WIDE_VERSION if any(name.endswith(_WIDE_ARRAY) for name in arrays) else FORMAT_VERSION
+    return [_PREFIX.pack(magic, version, len(header), zlib.crc32(header)) + header, *gaps[1:]]
+
+
 def write_archive(path: PathName, magic: bytes, contents: Contents) -> None:
     """Write a file that starts with `magic`, with a checksum for the header and for each array."""
     meta, arrays = contents
-    entries, size = {}, 0
-    for (name, array), checksum in zip(arrays.items(), run_all(checksum_of, arrays.values()), strict=True):
-        size += -size % _ALIGNMENT
-        entries[name] = {"dtype": array.dtype.str, "offset": size, "length": len(array), "crc32": checksum}
-        size += len(array) * array.dtype.itemsize
-    header = json.dumps({**meta, "size": size, "arrays": entries}).encode()
-    header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
+    checksums = zip(arrays.items(), run_all(checksum_of, arrays.values()), strict=True)
+    gaps = archive_layout(
+        magic, meta, {name: ArrayEntry(each.dtype, len(each), crc) for (name, each), crc in checksums}
+    )
+    size = sum(len(array) * array.dtype.itemsize for array in arrays.values())
     with writing(path) as file, progress("writing", size, "B") as advance:
-        file.write(_PREFIX.pack(magic, FORMAT_VERSION, len(header), zlib.crc32(header)) + header)
-        written = 0
-        for array in arrays.values():
-            written += file.write(bytes(-written % _ALIGNMENT))
+        for gap, array in zip(gaps, arrays.values() or [np.empty(0)], strict=True):
+            file.write(gap)
             for content in _in_pieces(array):
-                written += file.write(content)
-                advance(len(content))
+                advance(file.write(content))
 
 
 def _in_pieces(array: Sliced) -> Iterator[memoryview]:
@@ -102,11 +121,11 @@ class Archive:
         self._content = content = whole_content(source)
         self.size = len(content)
         self.require(self.size >= _PREFIX.size, "it is cut short")
-        _, self.version, length, self.checksum = _PREFIX.unpack_from(content)
-        if self.version > FORMAT_VERSION:
+        magic, self.version, length, self.checksum = _PREFIX.unpack_from(content)
+        if self.version > (newest := WIDE_VERSION if magic == MODEL_MAGIC else FORMAT_VERSION):
             raise NgramkitError(
                 f"{self.name} has format version {self.version}, and this ngramkit reads up to "
-                f"version {FORMAT_VERSION}: upgrade to a newer ngramkit"
+                f"version {newest}: upgrade to a newer ngramkit"
             )
         self._start = _PREFIX.size + length
         self.require(self.size >= self._start, "it is cut short")
@@ -116,6 +135,8 @@ class Archive:
             self.header: dict[str, Any] = json.loads(header)
             self._arrays, self._prefix = self.header["arrays"], ""
             self._intact: set[str] = set()
+            is_wide = any(name.endswith(_WIDE_ARRAY) for name in self._arrays)
+            self.require(is_wide == (self.version == WIDE_VERSION), "its version does not fit its arrays")
             expected = self._start + self.header["size"]
             self.require(self.size >= expected, f"it is cut short, at {self.size:,} of {expected:,} bytes")
             self.require(self.size == expected, f"it has {self.size:,} bytes where {expected:,} belong")

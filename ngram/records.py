@@ -4,7 +4,6 @@ Look-ups wait on memory. So they go in batches through a few passes, of which ea
 later one reads and none has a branch to mispredict. All of it is safe on a damaged file.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,7 @@ from ..runtime.arrays import Int32s, Int64s
 from ..runtime.blueprint import helper
 from ..runtime.kernels import kernel
 from ..runtime.primitives import bit_length, i64, ints_within, mix, prefetch, slot_of, subarray, trailing_zeros
-from ..runtime.scratch import IN_MEMORY, Scratch
-from ..runtime.threads import pieces
+from ..runtime.scratch import IN_MEMORY
 from .trie import row_pieces
 
 MISSING = -1
@@ -27,7 +25,7 @@ WIDTH = 16
 class Queries(NamedTuple):
     """Words to look for, each in the row that has this start and size."""
 
-    starts: Int32s
+    starts: Int64s
     sizes: Int32s
     words: Int32s
     #: For one batch: the id found for each query, or MISSING; and space for `search` to work in.
@@ -39,17 +37,19 @@ class Queries(NamedTuple):
 
 def empty_queries(count: int) -> Queries:
     """Return empty arrays for this many queries."""
-    return Queries(*np.empty((3, count + 1), np.int32), *np.empty((4, BATCH + 1), np.int64))
+    return Queries(
+        np.empty(count + 1, np.int64), *np.empty((2, count + 1), np.int32), *np.empty((4, BATCH + 1), np.int64)
+    )
 
 
 @helper
 def queries_in(ints: Int32s, work: Int64s) -> Queries:
-    """Lay queries out in a kernel's own space: 3 of `ints` and 4 of `work` for each query, and for a spare one."""
-    size = len(work) >> 2
+    """Lay queries out in a kernel's own space: 2 of `ints` and 5 of `work` for each query, and for a spare one."""
+    size = len(ints) >> 1
     return Queries(
+        subarray(work, 4 * size, 5 * size),
         subarray(ints, 0, size),
         subarray(ints, size, 2 * size),
-        subarray(ints, 2 * size, 3 * size),
         subarray(work, 0, size),
         subarray(work, size, 2 * size),
         subarray(work, 2 * size, 3 * size),
@@ -107,13 +107,13 @@ class Records(NamedTuple):
             long, short = long + is_long, short + 1 - is_long
         for j in range(long):
             hashes[j] = _hash(i64(starts[long_rows[j]]), i64(words[long_rows[j]]))
-            prefetch(self.slots, _bucket(hashes[j], len(self.slots)))
+            prefetch(self.slots, bucket_of(hashes[j], len(self.slots)))
         for j in range(short):
             i = short_rows[j]
             prefetch(self.ints, i64(starts[i]) << self.shift)
             prefetch(self.ints, (starts[i] + sizes[i] - (self.shift < 2)) << self.shift)
         for j in range(long):
-            i, bucket, tag = long_rows[j], _bucket(hashes[j], len(self.slots)), _tag(hashes[j], self.size)
+            i, bucket, tag = long_rows[j], bucket_of(hashes[j], len(self.slots)), _tag(hashes[j], self.size)
             matches = ints_within(self.slots, bucket, WIDTH, tag + starts[i], sizes[i])
             # With no match this is the bucket's last slot, which is MISSING unless the bucket overflowed.
             slot = i64(self.slots[bucket + trailing_zeros(matches | 1 << (WIDTH - 1))])
@@ -133,49 +133,49 @@ class Records(NamedTuple):
                 found[i - first] = _probe(self, i64(starts[i]), i64(sizes[i]), i64(words[i]))
 
 
-def slots_for(offsets: Any, words: Any, shift: int, scratch: Scratch = IN_MEMORY) -> Any:
-    """Build the half-full hash table of the rows that one comparison cannot cover. The columns may be on disk."""
-    return hash_table(scratch.joined(np.int64, _long_row_entries(offsets, words, shift)), scratch)
+def slots_for(offsets: Int32s, words: Int32s, shift: int) -> Int32s:
+    """Build the half-full hash table of the rows that one comparison cannot cover."""
+    entries = [np.empty(0, np.int64)]
+    for rows in row_pieces(offsets):
+        bounds = offsets[rows.start : rows.stop + 1]
+        entries.append(long_row_entries(bounds, words[bounds[0] : bounds[-1]], int(bounds[0]), shift, len(words)))
+    return hash_table(np.concatenate(entries))
 
 
-def hash_table(entries: Any, scratch: Scratch) -> Any:
-    """Insert the entries into a new table, in as few parts as memory allows.
+def long_row_entries(offsets: Int32s, words: Int32s, first: int, shift: int, size: int) -> Int64s:
+    """Return the hash table's entry for each n-gram that lies in a long row, in the order of the ids.
 
-    What overflows one part goes into the next, and from the last into the first.
+    `words` are those of the ids from `first` on, in an order of this size. `offsets` cover their rows.
     """
-    size, carried = (2 * len(entries) // WIDTH + 1) * WIDTH, np.empty(0, np.int64)
-    slots = scratch.column(np.int32, size)  # A bucket is one cache line.
-    parts = pieces(size, max(scratch.free_bytes // 4 // WIDTH, 1) * WIDTH)
-    for part in parts:
-        with scratch.editing(slots, part) as values:
-            values.fill(MISSING)
-            overflow = [_insert(carried, values, part.start, size, True)]
-            overflow += [_insert(entries[piece], values, part.start, size, False) for piece in pieces(len(entries))]
-        carried = np.concatenate(overflow)
-    for part in parts:
-        if len(carried):
-            with scratch.editing(slots, part) as values:
-                carried = _insert(carried, values, part.start, size, True)
+    entries = np.empty(len(words), np.int64)
+    return entries[: _hash_long_rows(offsets, words, first, WIDTH >> shift, size, entries)].copy()
+
+
+def slots_needed(entries: int) -> int:
+    """Return the size of the hash table for this many entries."""
+    return (2 * entries // WIDTH + 1) * WIDTH
+
+
+def hash_table(entries: Int64s) -> Int32s:
+    """Insert the entries into a new table, in turn. What overflows its end goes in last, at its start."""
+    size = slots_needed(len(entries))
+    slots, overflow = table_part(entries, 0, size, size)
+    _fill_slots(overflow, slots, 0, 0)
     return slots
 
 
-def _long_row_entries(offsets: Any, words: Any, shift: int) -> Iterator[Int64s]:
-    """Yield an entry for each n-gram of a long row, a range of rows at a time."""
-    for piece in pieces(len(offsets) - 1):
-        some = offsets[piece.start : piece.stop + 1]
-        for rows in row_pieces(some - some[0]):
-            bounds = some[rows.start : rows.stop + 1]
-            own = words[bounds[0] : bounds[-1]]
-            entries = np.empty(len(own), np.int64)
-            yield entries[: _hash_long_rows(bounds, own, WIDTH >> shift, len(words), entries)].copy()
+def table_part(entries: Int64s, first: int, end: int, size: int, last: Int64s | None = None) -> tuple[Int32s, Int64s]:
+    """Return the slots from `first` to `end` of a table of this size, and the entries that overflow them.
 
-
-def _insert(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool) -> Int64s:
-    """Insert into a part, from `first` on, of a table of this size. Return the entries that overflow its end.
-
-    Entries of other parts are skipped; but `carried` ones, the overflow of the part before, all go in at its start.
+    The entries go in in turn, and are overwritten. One whose bucket lies before those slots, or any of the `last`, has
+    overflowed from elsewhere, and goes in at their start.
     """
-    return entries[: _fill_slots(entries, slots, first, size, carried)].copy()
+    slots = IN_MEMORY.column(np.int32, end - first)  # A bucket is one cache line.
+    slots.fill(MISSING)
+    overflow = entries[: _fill_slots(entries, slots, first, size)].copy()
+    if last is not None:
+        _fill_slots(last, slots, 0, 0)
+    return slots, overflow
 
 
 @helper
@@ -198,7 +198,8 @@ def _tag(hashed: int, size: int) -> int:
 
 
 @helper
-def _bucket(hashed: int, slots: int) -> int:
+def bucket_of(hashed: int, slots: int) -> int:
+    """Return the first slot of the bucket for a hash, or for an entry, in a table of this many slots."""
     return slot_of(hashed, slots) & -WIDTH
 
 
@@ -206,7 +207,7 @@ def _bucket(hashed: int, slots: int) -> int:
 def _probe(records: Records, start: int, size: int, word: int) -> int:
     """Search a long row to the end, for the few queries that their first candidate does not settle."""
     slots, hashed = records.slots, _hash(start, word)
-    slot, tag, tries = _bucket(hashed, len(slots)), _tag(hashed, records.size), len(slots)
+    slot, tag, tries = bucket_of(hashed, len(slots)), _tag(hashed, records.size), len(slots)
     while tries and slots[slot] != MISSING:
         ngram = i64(slots[slot] - tag)
         if start <= ngram < start + size and records.ints[ngram << records.shift] == word:
@@ -217,32 +218,38 @@ def _probe(records: Records, start: int, size: int, word: int) -> int:
 
 
 @kernel
-def _hash_long_rows(offsets: Int32s, words: Int32s, longest_short: int, size: int, entries: Int64s) -> int:
+def _hash_long_rows(offsets: Int32s, words: Int32s, first: int, longest_short: int, size: int, entries: Int64s) -> int:
     """List the n-grams of long rows, each as its hash above its slot's value, and return their number."""
     listed = 0
     for row in range(len(offsets) - 1):
-        if offsets[row + 1] - offsets[row] > longest_short:
-            for ngram in range(offsets[row], offsets[row + 1]):
-                hashed = _hash(i64(offsets[row]), i64(words[ngram - offsets[0]]))
+        start, end = i64(offsets[row]), i64(offsets[row + 1])
+        if end - start > longest_short:
+            for ngram in range(
+                start if start > first else first, end if end < first + len(words) else first + len(words)
+            ):
+                hashed = _hash(start, i64(words[ngram - first]))
                 entries[listed] = hashed >> 32 << 32 | _tag(hashed, size) | ngram
                 listed += 1
     return listed
 
 
 @kernel
-def _fill_slots(entries: Int64s, slots: Int32s, first: int, size: int, carried: bool) -> int:
-    """Do the work of `_insert`. Move the entries that overflow to the start of `entries`, and return their number."""
+def _fill_slots(entries: Int64s, slots: Int32s, first: int, size: int) -> int:
+    """Insert into a part of a table. Move the entries that overflow to the start of `entries`, and count them.
+
+    With a `size` of 0, every entry goes in at the part's start.
+    """
     overflowed = 0
     for i in range(len(entries)):
         if i + 32 < len(entries):
-            prefetch(slots, _bucket(entries[i + 32], size) - first)
-        bucket = 0 if carried else _bucket(entries[i], size) - first
-        if 0 <= bucket < len(slots):
-            while bucket < len(slots) and slots[bucket + WIDTH - 1] != MISSING:
-                bucket += WIDTH
-            if bucket < len(slots):
-                slots[bucket + trailing_zeros(ints_within(slots, bucket, WIDTH, MISSING, 1))] = entries[i] & 0x7FFFFFFF
-            else:
-                entries[overflowed] = entries[i]
-                overflowed += 1
+            prefetch(slots, bucket_of(entries[i + 32], size) - first)
+        bucket = bucket_of(entries[i], size) - first
+        bucket *= bucket > 0
+        while bucket < len(slots) and slots[bucket + WIDTH - 1] != MISSING:
+            bucket += WIDTH
+        if bucket < len(slots):
+            slots[bucket + trailing_zeros(ints_within(slots, bucket, WIDTH, MISSING, 1))] = entries[i] & 0x7FFFFFFF
+        else:
+            entries[overflowed] = entries[i]
+            overflowed += 1
     return overflowed

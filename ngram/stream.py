@@ -18,7 +18,8 @@ from ..runtime.scratch import IN_MEMORY, Scratch
 from ..runtime.threads import pieces
 from .archive import Archive
 from .storage.base import Storage
-from .storage.forms import DEFAULT_FORM, FORMS
+from .storage.forms import form_named
+from .storage.wide import WideStorage
 from .tables import CountTable, Table
 from .trie import ngram_words
 
@@ -87,7 +88,7 @@ class NgramStream(ABC):
 
     def storage(self, form: str | None = None) -> Storage:
         """Lay a model's n-grams out for queries. With no `form`, they stay as they are, or get the default."""
-        return FORMS[form or DEFAULT_FORM].from_tables(self.tables(), self.scratch)
+        return form_named(form, self.sizes).from_tables(self.tables(), self.scratch)
 
 
 class TableStream(NgramStream):
@@ -117,9 +118,16 @@ class StorageStream(TableStream):
     def sizes(self) -> list[int]:  # type: ignore[override]
         return self._storage.sizes if self._storage.has_exact_sizes else [len(table.words) for table in self.tables()]
 
+    def batches(self, n: int) -> Iterator[Batch]:
+        if not isinstance(self._storage, WideStorage):
+            return super().batches(n)
+        _, log_probs, backoffs, _ = self._storage.levels[n - 1].columns()
+        return iter(Batch(log_probs, backoffs, partial(self._storage.ngram_words, n)).cut(BATCH_NGRAMS))
+
     def tables(self) -> Sequence[Any]:
         self._tables = self._tables or self._storage.tables()
         return self._tables
 
     def storage(self, form: str | None = None) -> Storage:
-        return self._storage if form in (None, self._storage.form) else super().storage(form)
+        is_ready = form is None or form_named(form, self.sizes) is type(self._storage)
+        return self._storage if is_ready else super().storage(form)

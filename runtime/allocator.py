@@ -5,17 +5,25 @@ import sys
 
 _FEWEST_ELEMENTS = 1 << 22
 # The numbers of the GNU C library's settings, from malloc.h.
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_SETTINGS = {"TRIM_THRESHOLD": -1, "TOP_PAD": -2, "MMAP_THRESHOLD": -3}
+_KEEPING = {"MMAP_THRESHOLD": 32 << 20, "TRIM_THRESHOLD": 128 << 20, "TOP_PAD": 16 << 20}
+#: The environment in which a new process starts as if it had called `keep_free_memory`.
+KEEPING_ENVIRONMENT = {f"MALLOC_{name}_": size for name, size in _KEEPING.items()}
+
+
+def release_memory() -> None:
+    """Release the freed blocks that the C library keeps for reuse, and that would otherwise add to the next peak.
+
+    Only the GNU C library needs this and offers it.
+    """
+    if sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)(0)
 
 
 def return_free_memory(elements: int) -> None:
-    """Release the freed blocks that the C library keeps for reuse, and that would otherwise add to the next peak.
-
-    `elements` is the length of the arrays that are about to be made: small ones are not worth the milliseconds.
-    Only the GNU C library needs this and offers it.
-    """
-    if elements >= _FEWEST_ELEMENTS and sys.platform == "linux":
-        getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)(0)
+    """Call `release_memory` before arrays of this length are made, unless they are too small to be worth it."""
+    if elements >= _FEWEST_ELEMENTS:
+        release_memory()
 
 
 def keep_free_memory() -> None:
@@ -25,5 +33,5 @@ def keep_free_memory() -> None:
     process, so the library's functions do not call it. Only the GNU C library needs it and offers it.
     """
     if sys.platform == "linux" and (change := getattr(ctypes.CDLL(None), "mallopt", None)):
-        for name, megabytes in ((_M_MMAP_THRESHOLD, 32), (_M_TRIM_THRESHOLD, 128), (_M_TOP_PAD, 16)):
-            change(name, megabytes << 20)
+        for name, size in _KEEPING.items():
+            change(_SETTINGS[name], size)

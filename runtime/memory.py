@@ -22,14 +22,6 @@ _BYTES_PER_THREAD = 64 * _MEGABYTE
 _UNITS = "bkmgtpezy"
 
 
-class TooLittleMemory(Exception):
-    """A task's report of the bytes that it needs, and what for."""
-
-    def __init__(self, room: int, purpose: str) -> None:
-        super().__init__(room, purpose)
-        self.room, self.purpose = room, purpose
-
-
 @dataclass
 class Budget:
     """A cap on memory, and the part of it that is free for a job's arrays."""

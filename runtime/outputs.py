@@ -26,6 +26,11 @@ def is_standard_output(path: PathName) -> bool:
     return os.fspath(path) in _STANDARD_OUTPUT
 
 
+def is_plain_file(path: PathName) -> bool:
+    """Return whether an output of this name is a file, and not standard output, a pipe or a device."""
+    return not (is_standard_output(path) or _is_stream(os.fspath(path)))
+
+
 def suffixes(path: PathName) -> tuple[str, str]:
     """Return the endings that give a file's format and its compression, such as ('.arpa', '.gz')."""
     return _suffixes(os.fspath(path))

@@ -4,7 +4,8 @@ import numpy as np
 
 from .arrays import Int32s, Int64s
 from .blueprint import helper
-from .primitives import bit_length
+from .kernels import kernel
+from .primitives import bit_length, i64
 
 PAYLOAD = 0xFFFFFFFF
 _LONGEST_INSERTION_SORT = 24
@@ -14,6 +15,20 @@ _MAX_DIGIT_BITS = 11
 def workspace(longest: int) -> tuple[Int64s, Int32s]:
     """Return the `spare` and `bins` that `sort_items` needs for runs of up to `longest` items."""
     return np.empty(longest, np.int64), np.empty(1 << _MAX_DIGIT_BITS, np.int32)
+
+
+def sorted_items(keys: Int32s) -> Int64s:
+    """Return an item for each key, with its place as the payload, sorted. Equal keys keep their order."""
+    items = np.empty(len(keys), np.int64)
+    _sort_keys(np.ascontiguousarray(keys), items, *workspace(len(keys)))
+    return items
+
+
+@kernel
+def _sort_keys(keys: Int32s, items: Int64s, spare: Int64s, bins: Int32s) -> None:
+    for i in range(len(keys)):
+        items[i] = i64(keys[i]) << 32 | i
+    sort_items(items, 0, len(items), spare, bins)
 
 
 @helper

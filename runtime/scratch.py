@@ -50,6 +50,11 @@ class SpillFile:
     def read(self, start: int, length: int, dtype: Any = np.uint8) -> Array:
         """Return `length` elements of `dtype`, from the byte `start` on."""
         array = np.empty(length, dtype)
+        self.read_into(array, start)
+        return array
+
+    def read_into(self, array: Array, start: int) -> None:
+        """Fill an array from the byte `start` on."""
         left = array.view(np.uint8).data
         with self._lock, self._explaining_errors():
             self._file.seek(start)
@@ -57,7 +62,11 @@ class SpillFile:
                 if not (done := self._file.readinto(left)):
                     raise OSError("a file is cut short")
                 left = left[done:]
-        return array
+
+    def truncate(self, size: int) -> None:
+        """Cut the file to this size."""
+        with self._lock, self._explaining_errors():
+            self.size = self._file.truncate(size)
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:

@@ -3,28 +3,33 @@
 import asyncio
 import operator
 import os
-import pickle
 import stat
+import time
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
 from itertools import accumulate, islice
-from typing import Any
+from typing import Any, cast
 
-from distributed import Future, as_completed
+import numpy as np
+from distributed import Future
 
 from ..corpora.text_source import TextSource
-from ..runtime.errors import NgramkitError
+from ..runtime.arrays import Bytes
+from ..runtime.errors import NgramkitError, notices, setting
 from ..runtime.memory import LEAST_ROOM, Budget
 from ..runtime.progress import progress
 from ..runtime.threads import using_threads
 from ..runtime.version import VERSION
-from .runners import Each, Runner, Stored, Task
+from .packing import packed, unpacked
+from .runners import Each, Job, Runner, Stored, Task
 
-WORKER_SECONDS = 15
 PART_BYTES = 32 << 20
+#: How often, in seconds, a wait for a task checks that the cluster has workers.
+_CHECK_SECONDS = 1.0
 #: What a file is taken to cost, where small ones share a task: so many times its size, and so much more to open it.
 _EXPANSION, _BYTES_PER_FILE = 4, 1 << 15
 #: A task's own arrays get this part of its share of a worker's memory. Dask holds its inputs and outputs.
@@ -37,100 +42,135 @@ SMALLEST_WORKER = _IDLE_WORKER + _SHARE * LEAST_ROOM
 
 @dataclass(frozen=True)
 class _Remote(Stored):
-    """A value that a worker holds.
+    """A value that a worker holds. It travels as `packed` bytes, so that Dask knows its size."""
 
-    Values travel as pickles, so that Dask knows their size, and the arrays in them come out aligned.
-    """
-
+    cluster: "Cluster"
     future: Any
 
     def load(self) -> Any:
-        return pickle.loads(self.future.result())
+        return self.cluster.load_all([self])[0]
 
 
-class _Pickled(Stored):
-    """A value that has reached a task, and is unpickled only when the task needs it."""
+@dataclass(frozen=True)
+class _Arrived(Stored):
+    """A value that has reached a task, and is unpacked only when the task needs it."""
 
-    def __init__(self, content: bytes) -> None:
-        self.content = content
+    content: Bytes
 
     def load(self) -> Any:
-        return pickle.loads(self.content)
+        return unpacked(self.content)
 
 
-def _run(call: bytes, *inputs: Any) -> list[bytes]:
-    """Run a pickled task on a worker, with `inputs` in the places of its stored arguments."""
-    task, arguments, places = pickle.loads(call)
+def _bytes_of(value: Any) -> Bytes:
+    """Return a value's `packed` bytes as an array, which is quicker to allocate and to send than Python's bytes."""
+    return np.concatenate([np.frombuffer(part, np.uint8) for part in packed(value)])
+
+
+def _run(version: str, call: bytes, *inputs: Any) -> list[Bytes]:
+    """Run a packed task on a worker, with `inputs` in the places of its stored arguments."""
+    if version != VERSION:
+        raise NgramkitError(f"a worker has ngramkit {VERSION}, and needs {version}")
+    task, arguments, places = unpacked(call)
     for place, each in zip(places, inputs, strict=True):
-        arguments[place] = Each(list(map(_Pickled, each))) if isinstance(each, list) else pickle.loads(each)
+        arguments[place] = Each(list(map(_Arrived, each))) if isinstance(each, list) else unpacked(each)
     with using_threads(1):
-        return [pickle.dumps(value, 5) for value in task(*arguments)]
+        return list(map(_bytes_of, task(*arguments)))
+
+
+def _run_for_one(*arguments: Any) -> Bytes:
+    (content,) = _run(*arguments)
+    return content
+
+
+def worker_budget(memory_limit: int | None, threads: int, memory_setting: str | None = None) -> Budget:
+    """Return the memory for one task on such a worker. Advice is in MiB, since to Dask M is a million."""
+    scale = _SHARE * threads
+    room = ((memory_limit or _UNLIMITED_WORKER) - _IDLE_WORKER) // scale
+    return Budget(room, _IDLE_WORKER, memory_setting, scale, unit="MiB")
 
 
 class Cluster(Runner):
-    """A runner whose tasks go to a Dask client's workers."""
+    """A runner whose tasks go to a Dask client's workers. It waits for workers whenever there are none."""
 
-    def __init__(self, client: Any, memory_setting: str = "a worker's --memory-limit") -> None:
-        """Check the workers. `memory_setting` is what a message calls the setting that limits their memory."""
-        self._client, self.slots = client, 1
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except (TimeoutError, asyncio.TimeoutError):
-            raise NgramkitError("the scheduler has no workers: start some with 'dask worker'") from None
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        capacities = (
-            ((each["memory_limit"] or _UNLIMITED_WORKER) - _IDLE_WORKER, each["nthreads"]) for each in workers
-        )
-        free, threads = min(capacities, key=lambda pair: pair[0] / pair[1])
-        scale = _SHARE * threads
-        # To Dask, M is a million.
-        self.budget = Budget(free // scale, _IDLE_WORKER, memory_setting, scale, unit="MiB")
+    fan_out, is_remote = 32, True
+
+    def __init__(
+        self, client: Any, wait_seconds: float | None = None, memory_setting: str = "a worker's --memory-limit"
+    ) -> None:
+        """Wait for a worker, and size the work to the memory of those that are there.
+
+        `wait_seconds` bounds each wait for a worker. `memory_setting` is what a message calls their memory's limit.
+        """
+        self._client, self._wait_seconds, self.slots = client, wait_seconds, 1
+        self._idle_since: float | None = None
+        workers: list[Any] = []
+        while not workers:
+            self._check_installation()
+            workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
+        budgets = (worker_budget(each["memory_limit"], each["nthreads"], memory_setting) for each in workers)
+        self.budget = min(budgets, key=lambda budget: budget.room)
         self.budget.require(LEAST_ROOM, "any work")
-        self._ahead = 2 * sum(each["nthreads"] for each in workers)
-        for worker, found in client.run(metadata.version, "ngramkit", on_error="return").items():
-            if found != VERSION and not _is_lost(found):
-                raise NgramkitError(f"the worker {worker} needs ngramkit {VERSION} installed")
 
     def map(
-        self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]], outputs: int, room: int = 0
-    ) -> Sequence[Sequence[Stored]]:
-        results = []
+        self, action: str | None, task: Task, jobs: list[Job], outputs: int, task_bytes: int = 0, /
+    ) -> list[list[Stored]]:
+        results: list[list[Any]] = []
         for job in jobs:
-            whole = self._submit(task, job)
-            results.append(list(map(_Remote, self._client.map(operator.getitem, [whole] * outputs, range(outputs)))))
-        with progress(action, len(jobs), " parts") as advance:
-            for future in as_completed([each[0].future for each in results], loop=self._client.loop):
-                if future.status != "finished":
-                    future.result()
+            whole = self._submit(task, job, _run if outputs > 1 else _run_for_one)
+            results.append(
+                self._client.map(operator.getitem, [whole] * outputs, range(outputs)) if outputs > 1 else [whole]
+            )
+        jobs.clear()
+        with progress(action, len(results), " parts") as advance:
+            for futures in results:
+                self._finish(futures[0])
                 advance(1)
-        return results
+        return [[_Remote(self, future) for future in futures] for futures in results]
 
-    def stream(self, action: str | None, task: Task, jobs: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
-        """Yield all that the task yields for each job, in order. Only a few jobs run ahead of the reader."""
-        pending: deque[Any] = deque()
+    def stream(self, action: str | None, task: Task, jobs: Sequence[Job], task_bytes: int = 0, /) -> Iterator[Any]:
+        pending, waiting = deque[Any](), iter(jobs)
         with progress(action, len(jobs), " parts") as advance:
-            for job in (*jobs, *[None] * self._ahead):
-                pending.append(None if job is None else self._submit(task, job))
-                if len(pending) > self._ahead and (future := pending.popleft()):
-                    yield from map(pickle.loads, future.result())
-                    advance(1)
+            for _ in jobs:
+                # Having more tasks than threads is what makes an adaptive cluster grow.
+                ahead = 3 * max(sum(self._client.nthreads().values()), 1)
+                pending.extend(self._submit(task, job, _run) for job in islice(waiting, max(ahead - len(pending), 0)))
+                self._finish(pending[0])
+                yield from map(unpacked, pending.popleft().result())
+                advance(1)
 
     def put(self, value: Any) -> Stored:
         """Send a value to the cluster. The scheduler keeps a copy, so that no lost worker takes it away."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return _Remote(self._client.submit(bytes, pickle.dumps(value, 5), pure=False))
+            return _Remote(self, self._client.submit(np.asarray, _bytes_of(value), pure=False))
 
-    def split(self, text: TextSource, join: bool = False, whole_files: bool = False) -> list[TextSource]:
+    def load_all(self, values: Iterable[Stored]) -> list[Any]:
+        futures = [cast(_Remote, each).future for each in values]
+        for future in futures:
+            self._finish(future)
+        return list(map(unpacked, self._client.gather(futures)))
+
+    def can_write(self, path: str) -> bool:
+        return all(self._ask_all(_is_writable, path).values())
+
+    def split(
+        self,
+        text: TextSource,
+        join: bool = False,
+        whole_files: bool = False,
+        size_for: Callable[[int], int] | None = None,
+    ) -> list[TextSource]:
         """Cut a text's files into parts that workers can read, each of which knows the number of its first record.
 
         A part is one file or a range of it, unless `join` lets small files share one. `whole_files` cuts none.
+        `size_for` gives the bytes that a part may have if that is more than usual, from those of all the files.
         """
         seen = self._seen_by_all(text.paths)
+        part_bytes = max(PART_BYTES, size_for(sum(size for _, size in seen)) if size_for else 0)
         files = [part._replace(path=path) for part, (path, _) in zip(text.files, seen, strict=True)]
-        groups = [replace(text, files=tuple(files[each])) for each in _groups([size for _, size in seen])]
+        groups = [replace(text, files=tuple(files[each])) for each in _groups([size for _, size in seen], part_bytes)]
         by_file: list[list[TextSource]] = []
-        longest = 1 << 62 if whole_files else PART_BYTES
+        longest = 1 << 62 if whole_files else part_bytes
         for start, found in self.stream("opening", _split, [(group, longest) for group in groups]):
             if start:
                 text.warn_of_mistakes(start)
@@ -141,10 +181,13 @@ class Cluster(Runner):
         for found, (_, size) in zip(by_file, seen, strict=True):
             firsts = accumulate(islice(counts, len(found) - 1), initial=1)
             parts += [replace(part, files=(part.files[0]._replace(first_line=next(firsts)),)) for part in found]
-            sizes += [PART_BYTES if found[1:] else size] * len(found)
+            sizes += [part_bytes if found[1:] else size] * len(found)
         if not join:
             return parts
-        return [replace(parts[each.start], files=tuple(p.files[0] for p in parts[each])) for each in _groups(sizes)]
+        return [
+            replace(parts[each.start], files=tuple(p.files[0] for p in parts[each]))
+            for each in _groups(sizes, part_bytes)
+        ]
 
     def seen_by_all(self, name: str) -> str:
         """Return a file's absolute path, once every worker has found it there."""
@@ -153,8 +196,7 @@ class Cluster(Runner):
     def _seen_by_all(self, names: list[str]) -> list[tuple[str, int]]:
         """Return each file's absolute path and its size, once every worker has found them all."""
         paths = list(map(os.path.abspath, names))
-        answers = self._client.run(_statuses, paths, on_error="return")
-        answers = {worker: each for worker, each in answers.items() if not _is_lost(each)}
+        answers = self._ask_all(_statuses, paths)
         sizes = [0] * len(paths)
         for i, (name, path) in enumerate(zip(names, paths, strict=True)):
             for worker, answer in answers.items():
@@ -167,13 +209,56 @@ class Cluster(Runner):
                 raise NgramkitError(f"the workers see files of different sizes at {path}")
         return list(zip(paths, sizes, strict=True))
 
-    def _submit(self, task: Task, job: tuple[Any, ...]) -> Future:
-        """Start a task, and tell Dask which stored values it waits for."""
+    def _check_installation(self) -> None:
+        """Wait for a worker, and raise unless all have our version. The question must not need ngramkit itself."""
+        for worker, found in self._ask_all(metadata.version, "ngramkit").items():
+            if found != VERSION:
+                raise NgramkitError(f"the worker {worker} needs ngramkit {VERSION} installed")
+
+    def _ask_all(self, function: Callable[[Any], Any], argument: Any) -> dict[str, Any]:
+        """Return each worker's answer, or its exception. If there is no worker, ask for one with a task, and wait."""
+        while True:
+            answers = self._client.run(function, argument, on_error="return")
+            if answers := {worker: each for worker, each in answers.items() if not _is_lost(each)}:
+                return answers
+            self._finish(self._client.submit(int, pure=False))
+
+    def _finish(self, future: Future) -> None:
+        """Wait for a task, and raise its error if it failed."""
+        while not future.done():
+            if self._client.nthreads():
+                self._idle_since = None
+            else:
+                self._note_no_workers()
+            with suppress(TimeoutError, asyncio.TimeoutError):
+                future.exception(timeout=min(_CHECK_SECONDS, self._wait_seconds or _CHECK_SECONDS))
+        self._idle_since = None
+        if future.status != "finished":
+            future.result()
+
+    def _note_no_workers(self) -> None:
+        """Say once that we are waiting, and raise when that has taken too long."""
+        if self._idle_since is None:
+            self._idle_since = time.monotonic()
+            notices.info("waiting for the cluster to start a worker")
+        if self._wait_seconds is not None and time.monotonic() - self._idle_since >= self._wait_seconds:
+            raise NgramkitError(
+                f"the scheduler has no workers after {self._wait_seconds:g} s: start some with 'dask worker', "
+                f"or raise {setting('wait')}"
+            )
+
+    def _submit(self, task: Task, job: Job, run: Callable[..., Any]) -> Future:
+        """Start a task through `run`, and tell Dask which stored values it waits for."""
         places = [i for i, each in enumerate(job) if isinstance(each, Stored | Each)]
         inputs = [[item.future for item in job[i].items] if isinstance(job[i], Each) else job[i].future for i in places]
-        call = pickle.dumps((task, [None if i in places else each for i, each in enumerate(job)], places), 5)
+        call = b"".join(packed((task, [None if i in places else each for i, each in enumerate(job)], places)))
         key = f"{task.__name__.strip('_')}-{os.urandom(16).hex()}"
-        return self._client.submit(_run, call, *inputs, key=key)
+        return self._client.submit(run, VERSION, call, *inputs, key=key)
+
+
+def _is_writable(path: str) -> bool:
+    """Return whether a file and its folder can be written. This runs on a worker."""
+    return os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
 
 
 def _statuses(paths: list[str]) -> list[tuple[bool, int] | str]:
@@ -188,12 +273,12 @@ def _statuses(paths: list[str]) -> list[tuple[bool, int] | str]:
     return found
 
 
-def _groups(sizes: list[int]) -> Iterator[slice]:
+def _groups(sizes: list[int], part_bytes: int) -> Iterator[slice]:
     """Cut a list of files into runs that are worth a task each, given their sizes on disk."""
     start = total = 0
     for i, size in enumerate(sizes):
         cost = _EXPANSION * size + _BYTES_PER_FILE
-        if total and total + cost > PART_BYTES:
+        if total and total + cost > part_bytes:
             yield slice(start, i)
             start, total = i, 0
         total += cost

@@ -14,6 +14,7 @@ import dask
 from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm.core import CommClosedError
 
+from ..runtime.allocator import KEEPING_ENVIRONMENT
 from ..runtime.errors import NgramkitError, setting
 from ..runtime.memory import total_memory
 from ..runtime.outputs import PathName
@@ -22,12 +23,14 @@ from ..runtime.threads import thread_count
 from .cluster import SMALLEST_WORKER, Cluster
 
 CONNECT_SECONDS = 5
+#: A local worker with this much memory keeps some of what it frees. Dask would have it cleared again for each task.
+_ROOMY_WORKER = 2 << 30
 _WORKERS_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _LOCAL_MEMORY = f"each local worker's share of the memory, which is larger with fewer {setting('threads')},"
 
 
 @contextmanager
-def connected(scheduler: Any, folder: PathName | None) -> Iterator[Cluster]:
+def connected(scheduler: Any, folder: PathName | None, wait: float | None = None) -> Iterator[Cluster]:
     """Yield a cluster, and turn Dask's failures within the block into our errors.
 
     `scheduler` is a client, which is left open; an address; or "local" for a worker on each core.
@@ -46,7 +49,7 @@ def connected(scheduler: Any, folder: PathName | None) -> Iterator[Cluster]:
                 cause = str(error).splitlines()[0] if not isinstance(error, OSError) else "is it running?"
                 raise NgramkitError(f"cannot reach a Dask scheduler at {scheduler}: {cause}") from None
         try:
-            yield Cluster(scheduler, _LOCAL_MEMORY) if is_local else Cluster(scheduler)
+            yield Cluster(scheduler, wait, _LOCAL_MEMORY) if is_local else Cluster(scheduler, wait)
         except KilledWorker as error:
             raise NgramkitError(f"{error.task} ended every worker that ran it: they may need more memory") from None
         except (CancelledError, CommClosedError):
@@ -61,6 +64,9 @@ def _local(stack: ExitStack, folder: PathName | None) -> LocalCluster:
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
     memory = total_memory()
     workers = min(thread_count(), max(memory // SMALLEST_WORKER, 1))
+    if memory // workers >= _ROOMY_WORKER:
+        environment = dask.config.get(_WORKERS_ENVIRONMENT) | KEEPING_ENVIRONMENT
+        stack.enter_context(dask.config.set({_WORKERS_ENVIRONMENT: environment}))
     stack.enter_context(_environment_kept())
     with _hidden_from_ctrl_c():
         cluster = LocalCluster(

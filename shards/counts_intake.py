@@ -50,8 +50,8 @@ def add_counts(shards: Shards, runner: DiskRunner, name: str, counts: NgramCount
     """Store counts that are in memory."""
     orders = [CountTable(each.offsets, each.words, each.counts) for each in counts.orders]
     ranges = _ranges([len(each.words) for each in orders], runner)
-    (words,) = runner.put([words_of(counts.vocabulary.table, orders[0].counts)])
-    stored = runner.put(_listed(orders[:n], piece) for n, piece in ranges)
+    words = runner.put(words_of(counts.vocabulary.table, orders[0].counts))
+    stored = [runner.put(_listed(orders[:n], piece)) for n, piece in ranges]
     shards.add(words, zip(stored, (piece.stop - piece.start for _, piece in ranges), strict=True))
     shards.counts.append(CountsInfo.of(name, counts))
 
@@ -154,8 +154,7 @@ def _text_parts(runner: DiskRunner, file: InputFile, encoding: str) -> Iterator[
     at_once = min(max(runner.budget.room // (_BYTES_PER_PARSED_BYTE * BLOCK_BYTES * runner.slots), 1), _MOST_BLOCKS)
     while batch := list(islice(blocks, at_once)):
         words, listed, surveys = _parsed(batch)
-        stored_words, stored_listed = runner.put([words, listed])
-        yield _TextPart(stored_words, stored_listed, listed.size, surveys)
+        yield _TextPart(runner.put(words), runner.put(listed), listed.size, surveys)
 
 
 def _read_text_part(part: TextSource) -> Iterator[object]:

@@ -2,36 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ..corpora.wordtable import BOS, UNK
-from ..ngram.formats.srilm_syntax import ALL_ORDERS
+from ..corpora.wordtable import BOS
 from ..ngram.tables import CountedOrder, Table, counted_unigrams
-from ..ngram.trie import Order, parents_of
+from ..ngram.trie import Order
 from ..ngram.trie_index import Index
-from ..runtime.arrays import Array, Bools, Float32s, Int32s, Int64s, offsets_of
+from ..runtime.arrays import Array, Bools, Float32s, Float64s, Int32s, Int64s, offsets_of
 from ..runtime.errors import NgramkitError
 from ..smoothing.base import Smoother
 from ..smoothing.evidence import Evidence
 from ..smoothing.thresholds import Pruning
 from ..smoothing.weight_fitting import held_out_terms
-from .exchange import routed, with_payload
-from .partitions import (
-    ADJUSTED,
-    RAW,
-    Context,
-    Row,
-    Rows,
-    completed,
-    fill_contexts,
-    shared_contexts,
-    shared_rows,
-    suffixes_in,
-)
-
-INCOMPLETE = f"an n-gram has no count for its first or its last n - 1 words, or a higher one: {ALL_ORDERS}"
+from .exchange import Parcel
+from .partitions import ADJUSTED, RAW, Context, Row, Rows, completed, contexts_of, shared_contexts, shared_rows
+from .subtries import INCOMPLETE, dealt_rows
+from .unigrams import Unigrams, unigrams_of, used_words
 
 
 @dataclass(frozen=True)
@@ -44,6 +33,25 @@ class Method:
     #: For each order, the whole corpus's spectra: `RAW` and `ADJUSTED`.
     spectra: Int64s
     trust_totals: bool
+    #: The size of the vocabulary.
+    words: int
+    #: Whether there are saved counts among the input, and whether pruning may drop anything.
+    has_saved_counts: bool
+    prunes: bool
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every n-gram is kept, and has continuations unless it ends a sentence or is of the highest order."""
+        return not (self.has_saved_counts or self.prunes)
+
+    @property
+    def needs_all_unigrams(self) -> bool:
+        return needs_all_unigrams(self.smoother, self.prunes)
+
+
+def needs_all_unigrams(smoother: Smoother | None, prunes: bool) -> bool:
+    """Return whether a partition cannot do with the unigrams that it uses."""
+    return bool(smoother and prunes and smoother.renormalizes)
 
 
 class Place(NamedTuple):
@@ -59,167 +67,230 @@ class Outcome(NamedTuple):
     """What smoothing the unigrams tells the driver."""
 
     warnings: list[str]
-    #: For each word, whether pruning keeps it; or None if it keeps all.
-    kept_words: Bools | None
+    drops_words: bool
 
 
-class Partition(Evidence):
-    """The `Evidence` of a range of contexts: their rows, the rows that they back off to, and all the unigrams."""
+class _SomeRows(Evidence):
+    """The `Evidence` of some rows, with the whole corpus's statistics."""
 
-    def __init__(self, own: list[Rows], unigrams: Row, shared: Iterable[Row], place: Place, method: Method) -> None:
-        """Complete the partition's `own` rows, in place, or raise if an n-gram's context or suffix has no count."""
-        self.rows, self.place, self.warnings, self._spectra = own, place, list[str](), method.spectra
-        whole = dict(zip(shared_contexts(place.edges), shared, strict=True))
-        self._unigrams = unigrams
-        #: For each order from 2, the shared rows by their numbers.
-        self._shared: list[dict[int, Row]] = []
-        orders = [counted_unigrams(unigrams.counts)]
-        for i in range(len(own)):
-            self._shared.append({row: whole[each] for row, each in shared_rows(place.edges, own[i], i + 1).items()})
-            rows = own[i] = completed(own[i], self._shared[-1])
-            orders.append(
-                CountedOrder(rows.offsets, rows.words, suffixes_in(own[i - 1], rows) if i else rows.words, rows.counts)
-            )
-            if rows.counts.min(initial=1) < 1:
-                raise NgramkitError(INCOMPLETE)
-        if own and not unigrams.counts[np.append(own[0].words, own[0].firsts[own[0].firsts != BOS])].all():
-            raise NgramkitError(INCOMPLETE)
+    def __init__(self, orders: Sequence[CountedOrder], rows: list[Rows], allowed: Bools | None, method: Method) -> None:
         super().__init__(orders, method.trust_totals)
-
-    def adjusted_counts(self, n: int) -> Int64s:
-        if n == 1:
-            return self._unigrams.extensions
-        counts = super().adjusted_counts(n)
-        for number, row in self._shared[n - 2].items():
-            counts[slice(*self.orders[n - 1].offsets[number : number + 2])] = row.extensions
-        return counts
+        self.rows, self._method = rows, method
+        self.warnings, self.pruning = list[str](), Pruning(method.thresholds, allowed)
+        self.predictable_words = method.words - 1
+        #: For each order from 2, the place in `orders[0]` of each row's first word, if anything is to ask for it.
+        self._first_places = [each.firsts for each in rows]
 
     def spectrum(self, n: int, adjusted_counts: Int64s | None = None) -> list[int]:
-        return [int(each) for each in self._spectra[n - 1, RAW if adjusted_counts is None else ADJUSTED]]
+        return [int(each) for each in self._method.spectra[n - 1, RAW if adjusted_counts is None else ADJUSTED]]
+
+    def has_counts(self) -> bool:
+        return True
 
     def first_words(self, n: int) -> Int32s:
         return self.rows[n - 2].firsts
 
     def context_counts(self, n: int) -> Int64s:
         """Return the counts that were routed to the rows. Those of single words are among the unigrams."""
-        rows = self.rows[n - 2]
-        return super().context_counts(n)[rows.firsts] if n == 2 else rows.totals
+        return super().context_counts(n)[self._first_places[0]] if n == 2 else self.rows[n - 2].totals
 
     def kept_contexts(self, kept: Sequence[Bools]) -> Bools:
         """Return whether each context's first word is kept, which is all that remains to be asked.
 
         A context is as frequent as any n-gram that it starts, and its other words are in that n-gram's suffix.
         """
-        return kept[0][self.rows[len(kept) - 1].firsts]
+        if not self.pruning:
+            return np.ones(len(self.rows[len(kept) - 1].firsts), np.bool_)
+        return kept[0][self._first_places[len(kept) - 1]]
 
     def warn(self, message: str) -> None:
         """Keep the warning for the driver, since a worker's own would reach nobody."""
         self.warnings.append(message)
 
-    def tables(self, method: Method, allowed: Bools | None) -> Sequence[Table | CountedOrder]:
+    def tables(self) -> Sequence[Table | CountedOrder]:
         """Return each order's probabilities and weights, or with no smoother its counts, in the order of `Rows`."""
-        if method.smoother is None:
-            return self.orders
-        return method.smoother.tables(self, Pruning(method.thresholds, allowed))[0]
+        smoother = self._method.smoother
+        return smoother.tables(self, self.pruning)[0] if smoother else self.orders
+
+
+class AllUnigrams(_SomeRows):
+    """The `Evidence` of the unigrams alone. Smoothing leaves their plain probabilities in `probs`."""
+
+    def __init__(self, unigrams: Row, allowed: Bools | None, method: Method) -> None:
+        offsets, ids, counts = np.zeros(1, np.int32), np.empty(0, np.int32), np.empty(0, np.int64)
+        higher = len(method.spectra) - 1
+        orders = [counted_unigrams(unigrams.counts), *[CountedOrder(offsets, ids, ids, counts)] * higher]
+        super().__init__(orders, [Rows(offsets, ids, ids, counts, ids, ids, counts)] * higher, allowed, method)
+        self._adjusted, self.probs = unigrams.extensions, np.empty(0)
+
+    def adjusted_counts(self, n: int) -> Int64s:
+        return self._adjusted if n == 1 else super().adjusted_counts(n)
+
+    def below_bigrams(self, unigram_probs: Float64s) -> tuple[Float64s, float]:
+        self.probs = unigram_probs
+        return super().below_bigrams(unigram_probs)
+
+
+class Partition(_SomeRows):
+    """The `Evidence` of a range of contexts: their rows, the rows that they back off to, and the unigrams in those.
+
+    What a smoother makes of the unigrams here is void.
+    """
+
+    def __init__(
+        self, own: list[Rows], blocks: Iterable[Unigrams], shared: Iterable[Row], place: Place, method: Method
+    ) -> None:
+        """Complete the partition's `own` rows, and empty that list. Raises if a context or a suffix has no count."""
+        whole = dict(zip(shared_contexts(place.edges), shared, strict=True))
+        rows, own[:] = completed(own, place.edges, whole), []
+        #: For each order from 2, the shared rows by their numbers.
+        self._shared = [
+            {number: whole[context] for number, context in shared_rows(place.edges, each, length).items()}
+            for length, each in enumerate(rows, 1)
+        ]
+        asked = [
+            rows[0].words,
+            *(each.firsts for each in rows[: len(rows) if method.prunes else method.has_saved_counts]),
+        ]
+        words, (suffixes, *firsts) = (
+            (np.arange(method.words, dtype=np.int32), asked) if method.needs_all_unigrams else used_words(*asked)
+        )
+        backs_off = bool(method.smoother and not method.smoother.redistributes)
+        unigrams, absent = unigrams_of(words, blocks, backs_off)
+        self._below_bigrams = unigrams.probs, absent
+        counts = unigrams.counts if len(unigrams.counts) else np.ones(len(words), np.int64)
+        orders = [counted_unigrams(counts)._replace(words=words), *(CountedOrder(*each[:4]) for each in rows)]
+        orders[1] = orders[1]._replace(suffixes=suffixes)
+        if method.has_saved_counts:
+            has_unigrams = counts[suffixes].all() and counts[firsts[0][firsts[0] != BOS]].all()
+            if not (has_unigrams and all(each.counts.all() for each in rows)):
+                raise NgramkitError(INCOMPLETE)
+        # The smoother frees each order's counts as it goes, if nothing else holds them.
+        rows = [each._replace(suffixes=suffixes[:0].copy(), counts=counts[:0].copy()) for each in rows]
+        super().__init__(orders, rows, unigrams.allowed if len(unigrams.allowed) else None, method)
+        self._first_places = firsts
+
+    def adjusted_counts(self, n: int) -> Int64s:
+        if n == 1:
+            return self.orders[0].counts
+        counts = super().adjusted_counts(n)
+        for number, row in self._shared[n - 2].items():
+            counts[slice(*self.orders[n - 1].offsets[number : number + 2])] = row.extensions
+        return counts
+
+    def below_bigrams(self, unigram_probs: Float64s) -> tuple[Float64s, float]:
+        return self._below_bigrams
+
+
+def smooth_unigrams(unigrams: Row, allowed: Bools | None, method: Method, block_words: int) -> Iterator[object]:
+    """Task: yield the `Outcome`, the kept words with their values, and the blocks of `Unigrams`."""
+    evidence = AllUnigrams(unigrams, allowed, method)
+    table, kept = evidence.tables()[0], evidence.pruning.kept_words(unigrams.counts)
+    yield Outcome(evidence.warnings, not kept.all())
+    yield table.words, _values(table)
+    counts = unigrams.counts[:0] if method.is_complete else unigrams.counts
+    yield from Unigrams(evidence.probs, counts, kept[:0] if allowed is None else allowed).blocks(
+        method.words, block_words
+    )
+
+
+def list_unigrams(unigrams: tuple[Int32s, Array], splitters: Int32s, method: Method) -> Iterator[Parcel]:
+    """Task: yield the parcel of the unigrams for the second exchange, given their words and values."""
+    words, values = unigrams
+    offsets = np.array([0, len(words)], np.int32)
+    own = dealt_rows(np.empty((1, 0), np.int32), words[:0], offsets, words, values, splitters, True)
+    higher = [_no_rows(n, values, splitters, method) for n in range(2, len(method.spectra) + 1)]
+    yield Parcel.of(*own, *(column for each in higher for column in each))
 
 
 def list_partition(
-    own: list[Rows],
-    unigrams: Row,
-    shared: Iterable[Row],
-    allowed: Bools | None,
-    place: Place,
-    method: Method,
-    splitters: list[Int32s],
-) -> Iterator[Int32s]:
-    """Task: smooth a partition, and yield its records for each range of the second exchange, from order 1 up.
-
-    The input is sorted as `Rows` says. The output's ranges are in trie order, and each range's records are unsorted.
-    There is a record for each n-gram, and for each row, under the words of its context. An n-gram's payload is its
-    count, or the bits of its log probability. A row's is negative: the complement of its size, above the bits of
-    its weight.
-    """
-    partition = Partition(own, unigrams, shared, place, method)
-    tables = partition.tables(method, allowed)
-    for n, (table, each) in enumerate(zip(tables, splitters, strict=True), 1):
-        row = int(n <= place.borrowed + 1)  # The unigrams' one row is listed apart.
-        start, end = table.offsets[row], table.offsets[-1]
-        payload = _payloads(table)[start:end]
-        if n < len(tables):
-            first = int(n <= place.borrowed)
-            sizes = np.diff(tables[n].offsets[first:]).astype(np.int64)
-            weights = _bits(table.backoffs[first:]) if isinstance(table, Table) else 0
-            payload = np.concatenate([payload, ~sizes << 32 | weights])
-        records = with_payload(n, payload)
-        fill_contexts(partition.rows[: n - 1], parents_of(table.offsets, start, end), records[: end - start])
-        records[: end - start, n - 1] = table.words[start:end]
-        if n < len(tables):
-            fill_contexts(
-                partition.rows[:n], np.arange(first, first + len(sizes), dtype=np.int32), records[end - start :]
-            )
-        yield from routed(records, each, spread=False)
+    own: list[Rows], blocks: Iterable[Unigrams], shared: Iterable[Row], place: Place, method: Method, splitters: Int32s
+) -> Iterator[Parcel]:
+    """Task: smooth a partition, and yield the parcel of its rows for the second exchange (see `subtries.py`)."""
+    partition = Partition(own, blocks, shared, place, method)
+    tables, orders = list(partition.tables()), partition.rows
+    del partition
+    columns, contexts = [*_no_rows(1, _values(tables[0]), splitters, method)], np.empty((1, 0), np.int32)
+    for n in range(2, len(tables) + 1):
+        lower, table, first = tables.pop(0), tables[0], int(n - 1 <= place.borrowed)
+        contexts = contexts_of(orders.pop(0), contexts)
+        weights = lower.backoffs[first:] if isinstance(lower, Table) else table.words[:0]
+        listed = (contexts[first:], weights, table.offsets[first:], table.words, _values(table))
+        columns += dealt_rows(*listed, splitters, _is_keyed(n, method))
+    yield Parcel.of(*columns)
 
 
-def list_unigrams(unigrams: Row, allowed: Bools | None, method: Method, splitters: Int32s) -> Iterator[object]:
-    """Task: smooth the unigrams, yield their records for each range of word ids in turn, and then the `Outcome`."""
-    partition = _unigrams_alone(unigrams, method)
-    table = partition.tables(method, allowed)[0]
-    records = with_payload(1, _payloads(table))
-    records[:, 0] = table.words
-    yield from routed(records, splitters, spread=False)
-    kept = Pruning(method.thresholds, allowed).kept_words(unigrams.counts)
-    yield Outcome(partition.warnings, None if kept.all() else kept)
+def _is_keyed(n: int, method: Method) -> bool:
+    """Return whether the rows of order `n` must carry their contexts. A word that was never seen has no row."""
+    return n <= 2 or not method.is_complete
+
+
+def _no_rows(n: int, values: Array, splitters: Int32s, method: Method) -> Sequence[tuple[Int32s, Int64s]]:
+    """Return the columns of a parcel that has no rows of order `n`."""
+    none = np.empty(0, np.int32)
+    return dealt_rows(
+        none.reshape(0, n - 1), none, np.zeros(1, np.int32), none, values[:0], splitters, _is_keyed(n, method)
+    )
+
+
+def score_unigrams(unigrams: Row, allowed: Bools | None, method: Method, windows: Int32s) -> Iterator[Float32s]:
+    """Task: smooth the unigrams, and yield what they say of some held-out windows, as `score_partition` does."""
+    yield _scores_in(AllUnigrams(unigrams, allowed, method), windows)
 
 
 def score_partition(
-    own: list[Rows] | None,
-    unigrams: Row,
-    shared: Iterable[Row],
-    allowed: Bools | None,
-    place: Place,
-    method: Method,
-    windows: Int32s,
+    own: list[Rows], blocks: Iterable[Unigrams], shared: Iterable[Row], place: Place, method: Method, windows: Int32s
 ) -> Iterator[Float32s]:
-    """Task: smooth a partition, or with no `own` rows the unigrams, and yield what it knows of some held-out windows.
+    """Task: smooth a partition, and yield what it knows of some held-out windows, whose words pruning keeps.
 
     That is an array of shape (2, order, windows): each n-gram's log probability, and each context's log weight.
     It has NaN for what is in another partition or in none.
     """
-    partition = _unigrams_alone(unigrams, method) if own is None else Partition(own, unigrams, shared, place, method)
-    kept = Pruning(method.thresholds, allowed).kept_words(unigrams.counts)
-    found = np.full((2, partition.order, len(windows)), np.nan, np.float32)
-    log_probs, weights = found
-    tables = [table for table in partition.tables(method, allowed) if isinstance(table, Table)]
-    for n, (rows, ngrams) in enumerate(_places_of(windows, kept, partition.rows, tables)):
-        if n:
-            weights[n, rows >= 0] = tables[n - 1].backoffs[rows[rows >= 0]]
-        log_probs[n, ngrams >= 0] = tables[n].log_probs[ngrams[ngrams >= 0]]
+    found = _scores_in(Partition(own, blocks, shared, place, method), windows)
+    found[:, 0] = np.nan
     yield found
 
 
+def _scores_in(evidence: _SomeRows, windows: Int32s) -> Float32s:
+    found = np.full((2, evidence.order, len(windows)), np.nan, np.float32)
+    log_probs, weights = found
+    tables = [table for table in evidence.tables() if isinstance(table, Table)]
+    for n, (rows, ngrams) in enumerate(_places_of(windows, evidence.rows, tables)):
+        if n:
+            weights[n, rows >= 0] = tables[n - 1].backoffs[rows[rows >= 0]]
+        log_probs[n, ngrams >= 0] = tables[n].log_probs[ngrams[ngrams >= 0]]
+    return found
+
+
+def terms_in_unigrams(unigrams: Row, allowed: Bools | None, method: Method, windows: Int32s) -> Iterator[Float32s]:
+    """Task: yield the unigrams' `held_out_terms` for some windows."""
+    yield _terms_in(AllUnigrams(unigrams, allowed, method), windows)
+
+
 def terms_in_partition(
-    own: list[Rows] | None,
-    unigrams: Row,
-    shared: Iterable[Row],
-    allowed: Bools | None,
-    place: Place,
-    method: Method,
-    windows: Int32s,
+    own: list[Rows], blocks: Iterable[Unigrams], shared: Iterable[Row], place: Place, method: Method, windows: Int32s
 ) -> Iterator[Float32s]:
-    """Task: yield the `held_out_terms` of some windows, in a partition or, with no `own` rows, in the unigrams.
+    """Task: yield the `held_out_terms` of some windows, whose words pruning keeps, above the unigrams.
 
     They are 0 for a context that is in another partition, so the whole corpus's are the maxima over all of them.
     """
-    partition = _unigrams_alone(unigrams, method) if own is None else Partition(own, unigrams, shared, place, method)
-    kept = Pruning(method.thresholds, allowed).kept(partition)
-    yield held_out_terms(partition, kept, _places_of(windows, kept[0], partition.rows, partition.orders), len(windows))
+    terms = _terms_in(Partition(own, blocks, shared, place, method), windows)
+    terms[:2] = 0
+    yield terms
 
 
-def _places_of(
-    windows: Int32s, kept_words: Bools, contexts: Sequence[Rows], orders: Sequence[Order]
-) -> Iterator[tuple[Int32s, Int32s]]:
-    """Yield, for each order of a partition, each window's row and n-gram, or MISSING. A pruned word is `<unk>`."""
-    windows = np.where(kept_words[windows], windows, UNK).astype(np.int32)
+def _terms_in(evidence: _SomeRows, windows: Int32s) -> Float32s:
+    places = _places_of(windows, evidence.rows, evidence.orders)
+    return held_out_terms(evidence, evidence.pruning.kept(evidence), places, len(windows))
+
+
+def highest(parts: Iterable[Float32s]) -> Iterator[Float32s]:
+    """Task: combine what several partitions found of held-out windows. NaN gives way to any number."""
+    yield reduce(np.fmax, parts)
+
+
+def _places_of(windows: Int32s, contexts: Sequence[Rows], orders: Sequence[Order]) -> Iterator[tuple[Int32s, Int32s]]:
+    """Yield, for each order of a partition, each window's row and n-gram, or MISSING."""
     rows, words = np.zeros(len(windows), np.int32), np.ascontiguousarray(windows[:, -1])
     for n, order in enumerate(orders):
         if n:
@@ -229,30 +300,14 @@ def _places_of(
         yield rows, Index(order.offsets, order.words).find(rows, words)
 
 
-def combined_scores(parts: Iterable[Float32s]) -> Array:
-    """Return each window's log10 probability by the back-off rule, from all the results of `score_partition`."""
-    found = None
-    for part in parts:
-        found = part if found is None else np.fmax(found, part)
-    assert found is not None
+def backed_off_scores(found: Float32s) -> Array:
+    """Return each window's log10 probability by the back-off rule, from the `highest` of all `score_partition`s."""
     scores = np.zeros(found.shape[2])
     for log_probs, weights in zip(*found, strict=True):
         scores = np.where(np.isnan(log_probs), scores + np.nan_to_num(weights, neginf=-np.inf), log_probs)
     return scores
 
 
-def _unigrams_alone(unigrams: Row, method: Method) -> Partition:
-    """Return a partition with no rows above the unigrams."""
-    nothing = np.empty(0, np.int32)
-    rows = Rows(np.zeros(1, np.int32), nothing, np.empty(0, np.int64), nothing, nothing, np.empty(0, np.int64))
-    return Partition([rows] * (len(method.spectra) - 1), unigrams, [], Place(((), ()), 0), method)
-
-
-def _payloads(table: Table | CountedOrder) -> Int64s:
-    """Return each n-gram's count, or the bits of its log probability."""
-    return _bits(table.log_probs) if isinstance(table, Table) else table.counts
-
-
-def _bits(values: Float32s) -> Int64s:
-    """Return the bits of each value, as an integer that is not negative."""
-    return values.view(np.uint32).astype(np.int64)
+def _values(table: Table | CountedOrder) -> Array:
+    """Return each n-gram's log probability, or its count."""
+    return table.log_probs if isinstance(table, Table) else table.counts

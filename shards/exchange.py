@@ -1,128 +1,169 @@
-"""Route and sort records: rows of int32, with word ids first and perhaps a 64-bit payload last.
+"""Move data from many tasks to many others, with a number of pieces that grows only as fast as the data.
 
-Both exchanges give each partition a range of keys, between splitters that were sampled from the records.
+No task sends to more than the runner's `fan_out` others. Where there are more receivers than that, a sender deals its
+data out to groups of receivers, and *relays* join the pieces of a group and deal them out to smaller groups. A
+receiver gets its data in the order of the senders.
 """
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Array, Bools, Int32s, Int64s
-from ..runtime.blueprint import helper
-from ..runtime.kernels import kernel
-from ..runtime.primitives import i64, prefetch
-from ..runtime.radix_sort import PAYLOAD, sort_items, workspace
-
-_AHEAD = 32
+from ..runtime.arrays import Array, Int64s
+from .runners import Each, Job, Runner, Stored, Task
 
 
-def with_payload(keys: int, payload: Array) -> Int32s:
-    """Return records that end in this payload, with `keys` columns before it that are yet to be filled in."""
-    records = np.empty((len(payload), keys + 2), np.int32)
-    records[:, keys:] = payload.astype(np.int64, copy=False).view(np.int32).reshape(-1, 2)
-    return records
+class Parcel(NamedTuple):
+    """Data for some consecutive receivers. Of column c, receiver r gets from `starts[c, r]` to `starts[c, r + 1]`."""
+
+    columns: list[Array]
+    starts: Int64s
+
+    @classmethod
+    def of(cls, *columns: tuple[Array, Int64s]) -> "Parcel":
+        """Make a parcel from columns that are grouped by receiver, each with where its groups start and end."""
+        return cls([values for values, _ in columns], np.array([starts for _, starts in columns]))
+
+    def part(self, first: int, end: int) -> "Parcel":
+        """Return what a range of the receivers gets."""
+        starts = self.starts[:, first : end + 1]
+        columns = [each[own[0] : own[-1]] for each, own in zip(self.columns, starts.tolist(), strict=True)]
+        return Parcel(columns, starts - starts[:, :1])
 
 
-@helper
-def payload_of(records: Int32s, i: int) -> int:
-    """Return the payload of record `i`."""
-    return i64(records[i, records.shape[1] - 1]) << 32 | i64(records[i, records.shape[1] - 2]) & PAYLOAD
+def joined_columns(parcels: Iterable[Parcel]) -> Iterator[Array]:
+    """Yield each column of one receiver's parcels, whole."""
+    return map(np.concatenate, zip(*(parcel.columns for parcel in parcels), strict=True))
 
 
-def sampled(total: int, every: float, seed: int) -> Int64s:
-    """Return rising places below `total`: one at random from each stretch of length `every`."""
-    rng = np.random.default_rng(seed)
-    places = (np.arange(total / every + 1) + rng.random(int(np.ceil(total / every + 1)))) * every
-    return places[places < total].astype(np.int64)
+class Inbox(NamedTuple):
+    """A receiver's parcels, and their size in bytes."""
+
+    parcels: Each
+    size: int
 
 
-def splitters_of(samples: Iterable[Int32s], keys: int, parts: int) -> Int32s:
-    """Return sorted keys that cut the sampled records into at most this many parts of about equal size."""
-    sample = np.concatenate([np.empty((0, keys), np.int32), *(each[:, :keys] for each in samples)])
-    parts = max(min(parts, len(sample)), 1)
-    return sample[np.lexsort(sample.T[::-1])[np.arange(1, parts) * len(sample) // parts]]
+@dataclass(frozen=True)
+class _Sender:
+    """A task that runs another, whose last result is a `Parcel`, and yields that in parts and then the parts' sizes."""
+
+    task: Task
+    bounds: Sequence[int]
+
+    @property
+    def __name__(self) -> str:
+        return self.task.__name__
+
+    def __call__(self, *arguments: Any) -> Iterator[object]:
+        values = self.task(*arguments)
+        del arguments
+        for value in values:
+            if not isinstance(value, Parcel):
+                yield value
+                continue
+            parts = [value.part(*pair) for pair in pairwise(self.bounds)]
+            yield from parts
+            yield [sum(column.nbytes for column in part.columns) for part in parts]
 
 
-def routed(records: Int32s, splitters: Int32s, spread: bool) -> Iterator[Int32s]:
-    """Yield each partition's records in turn, in the order in which they came.
+class Exchange:
+    """Collects what senders yield, and hands it to the receivers."""
 
-    With `spread`, the records of a key that equals some splitters are dealt out among those splitters' partitions.
-    """
-    heads = np.full(1 << len(splitters).bit_length(), 1 << 62, np.int64)
-    heads[: len(splitters)] = splitters[:, 0].astype(np.int64) << 31 | splitters[:, min(1, splitters.shape[1] - 1)]
-    starts, out = np.zeros(len(splitters) + 3, np.int64), np.empty_like(records)
-    _route(records, splitters, heads, spread, np.empty(len(records), np.int32), starts, out)
-    return (out[start:end] for start, end in pairwise(starts[:-1].tolist()))
+    def __init__(self, runner: Runner, receivers: int) -> None:
+        self._runner, self._stages = runner, 1
+        while runner.fan_out**self._stages < receivers:
+            self._stages += 1
+        self._bounds = _bounds(receivers, self._stages)
+        #: For each group of receivers, its parcels so far, with their sizes.
+        self._groups: list[list[tuple[Stored, int]]] = [[] for _ in self._bounds[1:]]
 
+    def send(
+        self, action: str | None, task: Task, jobs: list[Job], task_bytes: int, kept: int = 0
+    ) -> list[list[Stored]]:
+        """Do what `Runner.map` does, for a task that yields `kept` values and then a `Parcel`. Return those values."""
+        outputs = kept + len(self._groups) + 1
+        results = self._runner.map(action, _Sender(task, self._bounds), jobs, outputs, task_bytes)
+        for result, sizes in zip(results, self._runner.load_all(result[-1] for result in results), strict=True):
+            for group, parcel, size in zip(self._groups, result[kept:-1], sizes, strict=True):
+                if size or not group:  # An empty parcel is needed only to give the columns' types.
+                    group.append((parcel, size))
+        return [result[:kept] for result in results]
 
-class ColumnSort:
-    """Sorts records by one column after another, without moving them. Ties keep their first order."""
+    def inboxes(self) -> list[Inbox]:
+        """Run the relays, and return what each receiver gets. Call it once, after the last `send`."""
+        groups, self._groups = self._groups, []
+        widths = np.diff(self._bounds).tolist()
+        for stages in reversed(range(1, self._stages)):
+            groups, widths = self._relayed(groups, widths, stages)
+        return [Inbox(Each([parcel for parcel, _ in group]), sum(size for _, size in group)) for group in groups]
 
-    def __init__(self, records: Int32s) -> None:
-        self._records, self._workspace = records, workspace(len(records))
-        #: The last column's key above the record's place.
-        self.items: Int64s = np.arange(len(records), dtype=np.int64)
-        #: Where each run of equal keys starts, and the last one ends.
-        self.starts: Bools = np.zeros(len(records) + 1, np.bool_)
-        self.starts[[0, -1]] = True
+    def _relayed(
+        self, groups: list[list[tuple[Stored, int]]], widths: list[int], stages: int
+    ) -> tuple[list[list[tuple[Stored, int]]], list[int]]:
+        """Deal each group's parcels out to smaller groups. Return those, and how many receivers each has.
 
-    def refine(self, column: int) -> "ColumnSort":
-        """Sort each run of records that are tied so far by this column, and return self."""
-        _refine(self._records, column, self.items, self.starts, *self._workspace)
-        return self
-
-
-@kernel
-def _route(
-    records: Int32s, splitters: Int32s, heads: Int64s, spread: bool, parts: Int32s, starts: Int64s, out: Int32s
-) -> None:
-    """Copy the records to `out`, grouped by partition. Partition i then runs from `starts[i]` to `starts[i + 1]`.
-
-    `heads` has the first two words of each splitter, and is padded to a power of two for the binary search.
-    `parts` is workspace. `starts` is zeroed, with three more places than there are splitters.
-    """
-    count, keys = splitters.shape
-    for i in range(len(records)):
-        head = i64(records[i, 0]) << 31 | records[i, i64(keys > 1)]
-        part, step = 0, len(heads) >> 1
-        while step:
-            part += step * (heads[part + step - 1] < head)
-            step >>= 1
-        equal = 0
-        while part < count and heads[part] == head:
-            column = 2
-            while column < keys and splitters[part, column] == records[i, column]:
-                column += 1
-            if column < keys and splitters[part, column] > records[i, column]:
-                break
-            equal += column >= keys
-            part += 1
-        if spread and equal:
-            part -= i % (equal + 1)
-        parts[i] = part
-        starts[part + 2] += 1
-    for part in range(2, len(starts)):
-        starts[part] += starts[part - 1]
-    for i in range(len(records)):
-        place = starts[parts[i] + 1]
-        starts[parts[i] + 1] += 1
-        for column in range(records.shape[1]):
-            out[place, column] = records[i, column]
+        A group gets about one relay per receiver, so a relay holds about as much as a receiver will.
+        """
+        bounds = [_bounds(width, stages) for width in widths]
+        parts = max(map(len, bounds)) - 1
+        jobs: list[Job] = []
+        owners, largest = [], 0
+        for number, (group, width) in enumerate(zip(groups, widths, strict=True)):
+            for batch, size in _batches(group, width):
+                jobs.append((Each(batch), bounds[number], parts))
+                owners.append(number)
+                largest = max(largest, size)
+        del group, batch, groups[:]
+        results = self._runner.map("relaying", _relay, jobs, parts + 1, 2 * largest)
+        smaller: list[list[list[tuple[Stored, int]]]] = [[[] for _ in own[1:]] for own in bounds]
+        all_sizes = self._runner.load_all(result[-1] for result in results)
+        for number, result, sizes in zip(owners, results, all_sizes, strict=True):
+            for group, parcel, size in zip(smaller[number], result, sizes, strict=False):
+                group.append((parcel, size))
+        return [group for own in smaller for group in own], [width for own in bounds for width in np.diff(own).tolist()]
 
 
-@kernel
-def _refine(records: Int32s, column: int, items: Int64s, starts: Bools, spare: Int64s, bins: Int32s) -> None:
-    """Key the `items` by this column, sort each run between `starts`, and mark the runs that this splits it into."""
-    for i in range(len(items)):
-        if i + _AHEAD < len(items):
-            prefetch(records, (items[i + _AHEAD] & PAYLOAD) * records.shape[1] + column)
-        items[i] = i64(records[items[i] & PAYLOAD, column]) << 32 | items[i] & PAYLOAD
-    start = 0
-    for end in range(1, len(items) + 1):
-        if starts[end]:
-            if end - start > 1:
-                sort_items(items, start, end, spare, bins)
-                for i in range(start + 1, end):
-                    starts[i] = items[i] >> 32 != items[i - 1] >> 32
-            start = end
+def _bounds(receivers: int, stages: int) -> list[int]:
+    """Cut receivers into equal groups, as many as make every one of these stages equally wide."""
+    groups = math.ceil(receivers ** (1 / stages) - 1e-9)
+    return [i * receivers // groups for i in range(groups + 1)]
+
+
+def _batches(parcels: list[tuple[Stored, int]], count: int) -> Iterator[tuple[list[Stored], int]]:
+    """Cut parcels into at most this many runs of about equal size, and yield each with its size."""
+    total, batch, size, passed, made = sum(size for _, size in parcels) + 1, [], 0, 0, 0
+    for parcel, own_size in parcels:
+        batch.append(parcel)
+        size, passed = size + own_size, passed + own_size
+        if passed * count // total > made:
+            yield batch, size
+            batch, size, made = [], 0, passed * count // total
+    if batch:
+        yield batch, size
+
+
+def _relay(given: Iterable[Parcel], bounds: list[int], parts: int) -> Iterator[object]:
+    """Task: join parcels for the same receivers, and yield them in `parts`, padded with None, and then their sizes."""
+    parcels, sizes = list(given), []
+    for pair in pairwise(bounds):
+        joined = _interleaved([parcel.part(*pair) for parcel in parcels])
+        sizes.append(sum(column.nbytes for column in joined.columns))
+        yield joined
+    yield from [None] * (parts - len(sizes))
+    yield sizes
+
+
+def _interleaved(parcels: list[Parcel]) -> Parcel:
+    """Return one parcel that gives each receiver what all of these give it, in their order."""
+    columns = []
+    for number in range(len(parcels[0].columns)):
+        by_parcel = [
+            [parcel.columns[number][start:end] for start, end in pairwise(parcel.starts[number].tolist())]
+            for parcel in parcels
+        ]
+        columns.append(np.concatenate([share for shares in zip(*by_parcel, strict=True) for share in shares]))
+    return Parcel(columns, np.sum([parcel.starts for parcel in parcels], axis=0))

@@ -1,257 +1,322 @@
 """The algorithm over partitions, as stages of tasks for any `Runner`. docs/large-corpora.md describes it."""
 
 import math
-from collections.abc import Sequence
-from functools import partial, reduce
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..corpora.corpus import Corpus
-from ..ngram.stream import Description, NgramStream
+from ..corpora.vocabulary import Vocabulary
+from ..corpora.wordtable import UNK
+from ..ngram.formats.table import ARPA, NGK, Destination
+from ..ngram.storage.forms import DEFAULT_FORM
+from ..ngram.stream import Description
 from ..ngram.table_edits import kept_vocabulary
-from ..runtime.arrays import Float64s, Int32s, Int64s
+from ..runtime.arrays import Bools, Float32s, Float64s, Int32s, Int64s
 from ..runtime.errors import NgramkitError, notices, warn
-from ..runtime.memory import TooLittleMemory
 from ..runtime.scratch import Scratch
 from ..smoothing.base import Smoother
 from ..smoothing.evidence import HIGHEST_TALLIED
 from ..smoothing.k_search import search_k
 from ..smoothing.methods import NAMES_WITH_K, smoother_named
+from ..smoothing.thresholds import Pruning
 from ..smoothing.weight_fitting import fit_weights
-from .estimation import (
-    Method,
-    Outcome,
-    Place,
-    combined_scores,
-    list_partition,
-    list_unigrams,
-    score_partition,
-    terms_in_partition,
-)
-from .exchange import splitters_of
-from .partitions import RAW, Context, CountedPartition, count_partition, sum_row
+from . import estimation, unigrams
+from .estimation import Method, Outcome, Place
+from .exchange import Exchange
+from .partitions import RAW, Context, CountedPartition, Row, add_parts, count_partition, sum_row, sum_unigrams
 from .recipe import Recipe, bytes_per_window
-from .runners import Each, Nth, Runner, Stored, Task
-from .shard import MergedWords, Shards, merge_words
-from .sorted_runs import RunStream, sort_run
-from .windows import Tokens, route_windows, sample_windows
+from .routing import sampled, splitters_of
+from .runners import Each, Job, Runner, Stored, Task
+from .shard import Shards
+from .subtrie_stream import SubtrieStream
+from .subtries import first_splitters, link_range, padded
+from .windows import Tokens, most_followers, route_windows, sample_windows
+from .words import gather_counts, gather_words, merge_words
 
-#: The windows in a partition, where memory allows. Larger ones fall out of the processor's caches.
+#: The tokens in a partition, where memory allows. Larger ones fall out of the processor's caches.
 USUAL_PARTITION = 3_000_000
-#: Beyond this many, partitions grow as far as memory allows, since an exchange has a piece for each pair of them.
-MANY_PARTITIONS = 500
-_SMALLEST_PARTITION = 20_000
-_SAMPLES_PER_PARTITION = 400
+#: Beyond this many, partitions grow as far as memory allows, since more of them need more stages of exchange.
+MANY_PARTITIONS = 250
+SMALLEST_PARTITION = 20_000
+SAMPLES_PER_PARTITION = 400
 #: How far chance may take a partition beyond its intended size.
 _UNEVEN = 1.25
-#: The memory that counting takes per n-gram, and that summing a shared row takes per word of the vocabulary.
+#: The memory that counting takes for each n-gram, and that summing a shared row takes for each n-gram of its parts.
 _BYTES_PER_COUNTED_NGRAM = 32
-_BYTES_PER_SUMMED_WORD = 64
+_BYTES_PER_SUMMED_NGRAM = 72
+#: What listing a smoothed n-gram adds to the memory that smoothing it takes.
+_BYTES_PER_LISTED_NGRAM = 16
+#: The memory that a range of words is to take, for each token that a shard may hold.
+_WORD_BYTES_PER_TOKEN = 6
+#: The memory that linking a range takes, as a multiple of its parcels' size.
+_LINKING = 7
 _NO_SPECTRA = np.zeros((2, HIGHEST_TALLIED + 2), np.int64)
 
 
-def shard_size(runner: Runner, order: int) -> int:
-    """Return how many windows one task may route."""
-    return min(int(runner.budget.room / runner.slots / _UNEVEN / bytes_per_window(order)), 2 * USUAL_PARTITION)
+def shard_size(runner: Runner, order: int, windows: int = 0) -> int:
+    """Return how many windows one task may route, of a corpus that has about this many."""
+    usual = max(2 * USUAL_PARTITION, windows // MANY_PARTITIONS)
+    return min(int(runner.budget.room / runner.slots / _UNEVEN / bytes_per_window(order)), usual)
+
+
+def word_range_size(runner: Runner, order: int, windows: int) -> int:
+    """Return the memory that sorting one range of words is to take."""
+    return _WORD_BYTES_PER_TOKEN * shard_size(runner, order, windows) + 1
+
+
+def partition_size(runner: Runner, recipe: Recipe, windows: int, words: int, vocabulary_bytes: int, row: int) -> int:
+    """Return how many of the windows a partition should hold, or raise if the memory is too small for any.
+
+    Smoothing takes the most memory. One partition must fit even if all its n-grams are different, and one for
+    each slot if half are. The runner then sees how many do fit. `row` is at least the size of the longest row.
+    """
+    per_window = _UNEVEN * (recipe.order * recipe.bytes_per_ngram + bytes_per_window(recipe.order) / 2)
+    for_unigrams, budget = words * recipe.bytes_per_ngram, runner.budget
+    needs_all = estimation.needs_all_unigrams(recipe.smoother, recipe.prunes)
+    fixed = row * _bytes_per_shared_ngram(recipe) + for_unigrams * needs_all + recipe.dev_bytes
+    purpose = f"a vocabulary of {words:,} words" + " and the held-out text" * bool(recipe.dev)
+    smallest = int(per_window * SMALLEST_PARTITION)
+    budget.require(max(for_unigrams + recipe.dev_bytes, fixed, 2 * vocabulary_bytes) + smallest, purpose)
+    most = int((budget.room - fixed) / per_window / max(runner.slots / 2, 1))
+    return max(min(most, max(USUAL_PARTITION, windows // MANY_PARTITIONS)), min(SMALLEST_PARTITION, USUAL_PARTITION))
+
+
+def _bytes_per_shared_ngram(recipe: Recipe) -> int:
+    """Return the memory that smoothing takes for each n-gram of a shared row, which brings its unigram with it."""
+    return 3 * (recipe.bytes_per_ngram + _BYTES_PER_LISTED_NGRAM) // 2
+
+
+def write_subtries(ngrams: SubtrieStream, destination: Destination) -> None:
+    """Write a model or counts from their ranges, in this process or through the runner's tasks."""
+    if destination.format is NGK and destination.form == DEFAULT_FORM:
+        from .ngk_output import write_ngk
+
+        write_ngk(ngrams, destination.path)
+    else:
+        ngrams.runner.shrink()
+        destination.write(ngrams)
 
 
 class Pipeline:
     """Runs the stages, and holds their stored results.
 
-    Making one merges the vocabularies and counts the n-grams. `ngram_stream` then smooths and sorts them.
+    Making one merges the vocabularies and counts the n-grams. `ngram_stream` or `write` then smooths and sorts them.
     """
 
     def __init__(self, runner: Runner, source: Shards, recipe: Recipe) -> None:
         """Count the shards. This empties `source`, so that its space is freed as soon as possible."""
-        self._runner, self.recipe = runner, recipe
-        merged = self._merge_words(source)
-        self.totals, self._vocabulary, self._allowed = merged.totals, merged.vocabulary, merged.allowed
-        if self.totals.is_empty:
+        self._runner, self.recipe, self._has_saved_counts = runner, recipe, bool(source.counts)
+        #: For each order, once it is counted, the whole corpus's spectra.
+        self._spectra = _NO_SPECTRA
+        windows = sum(shard.size for shard in source.shards)
+        merged = merge_words(runner, source.words, recipe.selection, word_range_size(runner, recipe.order, windows))
+        if merged.is_empty:
             raise NgramkitError("there is nothing to train on: every count is zero")
-        # Every partition has the unigrams, so only the counts of longer contexts need to travel.
+        self.tokens, self._words = merged.tokens, merged.size
+        # Every partition has the unigrams that it uses, so only the counts of longer contexts need to travel.
         if recipe.trust_totals and recipe.order > 2:
             source.shards += [shard._replace(as_totals=True) for shard in source.shards]
-        self._partition_size = self._choose_partition_size(sum(shard.size for shard in source.shards))
-        self._partitions = self._count(source, merged.word_ids) if recipe.order > 1 else []
+        windows, row = sum(shard.size for shard in source.shards), self._longest_row(source)
+        self._partition_size = partition_size(runner, recipe, windows, merged.size, merged.bytes, row)
+        self._vocabulary, self._allowed = runner.run(gather_words, merged.ranges, recipe.allowed, outputs=2)
+        (counts,) = runner.run(gather_counts, merged.ranges, merged.marker_counts)
+        word_ids = merged.word_ids
+        del merged
+        self._partitions = self._count(source, word_ids) if recipe.order > 1 else []
         #: Each shared row, once it is summed, and its number of n-grams. The empty context's holds the unigrams.
         self._shared_rows: dict[Context, Stored] = {}
         self._row_sizes: dict[Context, int] = {}
-        self._spectra = self._sum_shared_rows(merged.counts)
+        self._spectra = self._sum_shared_rows(counts)
         if self._partitions:
             largest = max(each.summary.windows for each in self._partitions)
             notices.info("partitions: %d; tokens in the largest: %s", len(self._partitions), f"{largest:,}")
 
-    def ngram_stream(self, whole: bool, scratch: Scratch) -> NgramStream:
-        """Smooth the partitions, and return their n-grams in trie order. Call it once.
+    def write(self, destination: Destination, scratch: Scratch) -> None:
+        """Write what `ngram_stream` returns. On a cluster, the workers do that where they can."""
+        ngrams = self.ngram_stream(scratch)
+        if destination.format is ARPA and self._runner.is_remote:
+            from .arpa_output import write_arpa
 
-        Unless `whole`, only the n-grams' last words are kept, which is all that `NgramStream.tables` needs.
-        """
-        recipe, smoother = self.recipe, self.recipe.smoother
+            if write_arpa(ngrams, self._vocabulary, destination.path):
+                return
+        del self._vocabulary
+        write_subtries(ngrams, destination)
+
+    def ngram_stream(self, scratch: Scratch) -> SubtrieStream:
+        """Smooth the partitions, and return their n-grams in trie order. Call it once."""
+        runner, recipe, smoother = self._runner, self.recipe, self.recipe.smoother
         if smoother and recipe.dev:
-            smoother = self._tuned(smoother.name, self._windows_of(recipe.dev))
-        pieces, outcome = self._smooth(self._method(smoother))
-        self._partitions, self._shared_rows = [], {}
-        runs, sizes = self._sort(pieces, smoother is None, whole)
-        vocabulary, new_ids = self._vocabulary.load(), None
-        if outcome.kept_words is not None:
-            vocabulary, new_ids = kept_vocabulary(vocabulary, outcome.kept_words)
+            smoother = self._tuned(smoother.name, recipe.dev)
+        splitters = self._final_splitters()
+        exchange, new_ids = self._smooth(self._method(smoother), splitters)
+        inboxes = exchange.inboxes()
+        task_bytes = _LINKING * max(inbox.size for inbox in inboxes)
+        jobs: list[Job] = [(inboxes.pop(0).parcels, first, new_ids) for first in first_splitters(splitters)]
+        ranges = runner.map("sorting", link_range, jobs, recipe.order + 1, task_bytes)
+        extents = runner.load_all([each.pop() for each in ranges])
         training = {}
         if smoother:
             training = smoother.notes(recipe.thresholds, recipe.trust_totals) | recipe.selection.settings()
-        about = Description(vocabulary, recipe.tokenizer, training, smoother is None or smoother.is_distribution)
-        return RunStream(about, runs, sizes, smoother is None, new_ids, scratch)
+        is_distribution = smoother is None or smoother.is_distribution
+        about = Description(self._vocabulary.load(), recipe.tokenizer, training, is_distribution)
+        return SubtrieStream(runner, about, ranges, extents, smoother is None, scratch)
 
-    def _merge_words(self, source: Shards) -> MergedWords:
-        """Stage 1: merge the shards' vocabularies into one that is sorted by bytes. A soft memory cap may grow."""
-        budget, arguments = self._runner.budget, (Each(source.words), self.recipe.selection, self.recipe.allowed)
-        outputs = MergedWords.outputs(len(source.words))
-        while True:
-            try:
-                return MergedWords.of(self._runner.run(merge_words, *arguments, budget.room, outputs=outputs))
-            except TooLittleMemory as need:
-                budget.require(need.room, need.purpose)
+    def _longest_row(self, source: Shards) -> int:
+        """Return a bound on the size of the longest row. The shards are read for it only if memory is tight."""
+        runner, order = self._runner, self.recipe.order
+        if 8 * self._words * _bytes_per_shared_ngram(self.recipe) < runner.budget.room:
+            return self._words
+        jobs: list[Job] = [(shard.content,) for shard in source.shards if order > 1]
+        task_bytes = bytes_per_window(order) * max((shard.size for shard in source.shards), default=0)
+        return min(sum(runner.stream(None, most_followers, jobs, task_bytes // 8)), self._words)
 
-    def _choose_partition_size(self, windows: int) -> int:
-        """Return how many of the windows a partition should hold, or raise if the memory is too small for any.
-
-        Smoothing takes the most memory: for all the unigrams, and for each order of each window.
-        """
-        budget, recipe = self._runner.budget, self.recipe
-        # The rows that a partition shares may add as many n-grams as there are words, though seldom half that.
-        fixed = self.totals.words * recipe.bytes_per_ngram * 3 // 2 + recipe.dev_bytes
-        per_window = _UNEVEN * (recipe.order * recipe.bytes_per_ngram + self._bytes_to_sort(1))
-        smallest = int(per_window * _SMALLEST_PARTITION)
-        purpose = f"a vocabulary of {self.totals.words:,} words" + " and the held-out text" * bool(recipe.dev)
-        budget.require(fixed + smallest, purpose)
-        slots = min(self._runner.slots, max(budget.room // max(2 * fixed, smallest), 1))
-        return min(int((budget.room / slots - fixed) / per_window), max(USUAL_PARTITION, windows // MANY_PARTITIONS))
-
-    def _bytes_to_sort(self, windows: int) -> int:
-        """Return the memory that it takes to route or sort about this many windows."""
-        return int(windows * _UNEVEN * bytes_per_window(self.recipe.order))
-
-    def _count(self, source: Shards, word_ids: Sequence[Stored]) -> list[CountedPartition]:
-        """Stages 2 and 3: route the shards' windows to partitions, and count each.
+    def _count(self, source: Shards, word_ids: list[Stored]) -> list[CountedPartition]:
+        """Stages 2 and 3: route the shards' windows to partitions, and count each. This empties both arguments.
 
         The shards may come in any order. The partitions are in the order of their contexts, read backwards.
         """
         runner, order, size = self._runner, self.recipe.order, self._partition_size
-        every = max(size / _SAMPLES_PER_PARTITION, 1)
-        task_bytes = self._bytes_to_sort(max((shard.size for shard in source.shards), default=0))
+        every = max(size / SAMPLES_PER_PARTITION, 1)
+        task_bytes = bytes_per_window(order) * max((shard.size for shard in source.shards), default=0)
         inputs = [(shard.content, word_ids[shard.words], shard.as_totals) for shard in source.shards]
-        source.shards, source.words = [], []
-        jobs: list[tuple[Any, ...]] = [(*each, order, every, seed) for seed, each in enumerate(inputs)]
-        samples = [sample.load() for (sample,) in runner.map("sampling", sample_windows, jobs, 1, task_bytes)]
+        del source.shards[:], word_ids[:]
+        if not inputs:
+            return []
+        jobs: list[Job] = [(*each, order, every, seed) for seed, each in enumerate(inputs)]
+        samples = runner.load_all(sample for (sample,) in runner.map("sampling", sample_windows, jobs, 1, task_bytes))
         splitters = splitters_of(samples, order, math.ceil(sum(map(len, samples)) * every / size))
-        jobs, partitions = [(*each, splitters, bool(source.counts)) for each in inputs], len(splitters) + 1
-        routed = runner.map("partitioning", route_windows, jobs, partitions, task_bytes)
+        exchange, stored_splitters = Exchange(runner, len(splitters) + 1), runner.put(splitters)
+        jobs = [(*each, stored_splitters, self._has_saved_counts) for each in inputs]
         del inputs
-        jobs = [(Each(Nth(routed, i)), order, self.recipe.trust_totals, every, i) for i in range(partitions) if routed]
-        task_bytes = self._bytes_to_sort(size) + int(_UNEVEN * size * order * _BYTES_PER_COUNTED_NGRAM)
+        exchange.send("partitioning", route_windows, jobs, task_bytes)
+        inboxes = exchange.inboxes()
+        largest = max(inbox.size for inbox in inboxes) // (4 * order + 4)
+        task_bytes = largest * (bytes_per_window(order) // 2 + (order - 1) * _BYTES_PER_COUNTED_NGRAM)
+        jobs = [(inboxes.pop(0).parcels, order, self.recipe.trust_totals, every, i) for i in range(len(inboxes))]
         counted = runner.map("counting", count_partition, jobs, CountedPartition.outputs(order), task_bytes)
-        return [CountedPartition.of(outputs) for outputs in counted]
+        return list(map(CountedPartition.of, runner.load_all(each[0] for each in counted), counted))
 
     def _sum_shared_rows(self, unigram_counts: Stored) -> Int64s:
         """End of stage 3: sum each row that partitions share, and return the whole corpus's spectra, by order.
 
         The longest contexts go first, since a row's adjusted counts depend on the longer rows.
         """
+        runner, trusts_totals = self._runner, self.recipe.trust_totals
         parts: dict[Context, list[Stored]] = {(): [each.unigram_part for each in self._partitions]}
         for partition in self._partitions:
             for context, part in partition.shared_parts.items():
                 parts.setdefault(context, []).append(part)
-        spectra, longer = [], dict[Context, list[Stored]]()
-        for length in reversed(range(self.recipe.order)):
+        spectra, task_bytes = [], _BYTES_PER_SUMMED_NGRAM * (self._words // 2 + self._partition_size)
+        for length in reversed(range(1, self.recipe.order)):
             contexts = [context for context in parts if len(context) == length]
-            settings = (self.totals.words, None if length else unigram_counts, self.recipe.trust_totals)
-            jobs = [(Each(parts[context]), Each(longer.get(context, [])), *settings) for context in contexts]
-            summed = self._runner.map(None, sum_row, jobs, 2, _BYTES_PER_SUMMED_WORD * self.totals.words)
-            total = sum((each.summary.spectra[length - 1] for each in self._partitions if length), _NO_SPECTRA)
-            for context, (row, stored_spectra) in zip(contexts, summed, strict=True):
-                own = stored_spectra.load()
-                total = total + own
+            groups = runner.combined(add_parts, [parts.pop(context) for context in contexts], task_bytes)
+            summed = runner.map(None, sum_row, [(Each(group), trusts_totals) for group in groups], 3, task_bytes)
+            own_spectra = runner.load_all(each for _, _, each in summed)
+            for context, (row, extensions, _), own in zip(contexts, summed, own_spectra, strict=True):
                 self._shared_rows[context], self._row_sizes[context] = row, int(own[RAW].sum())
-                longer.setdefault(context[:-1], []).append(row)
-            spectra.append(total)
-        return np.array(spectra[::-1])
+                parts[context[:-1]].append(extensions)
+            unshared = [each.summary.spectra[length - 1] for each in self._partitions]
+            spectra.append(sum([*own_spectra, *unshared], _NO_SPECTRA))
+        (group,) = runner.combined(add_parts, [parts[()]], task_bytes)
+        self._shared_rows[()], own = runner.run(sum_unigrams, Each(group), unigram_counts, trusts_totals, outputs=2)
+        return np.array([own.load(), *spectra[::-1]])
 
     def _method(self, smoother: Smoother | None) -> Method:
-        return Method(smoother, self.recipe.thresholds, self._spectra, self.recipe.trust_totals)
+        recipe, has_saved = self.recipe, self._has_saved_counts
+        return Method(
+            smoother, recipe.thresholds, self._spectra, recipe.trust_totals, self._words, has_saved, recipe.prunes
+        )
 
-    def _smooth(self, method: Method) -> tuple[list[list[Each]], Outcome]:
-        """Stage 4: smooth each partition, and route its n-grams and weights to ranges in trie order.
+    def _final_splitters(self) -> Int32s:
+        """Return the n-grams that cut the model, in trie order, into ranges of about a partition's size."""
+        size, width = self._partition_size, self.recipe.order + 1
+        words = sampled(self._words, max(size / SAMPLES_PER_PARTITION, 1), 0)
+        sample = padded(words.astype(np.int32)[:, None], self.recipe.order)
+        summaries = [each.summary for each in self._partitions]
+        ranges = math.ceil((self._words + sum(sum(each.sizes) for each in summaries)) / size)
+        return splitters_of([sample, *(each.sample for each in summaries)], width, ranges)
 
-        Returns the unsorted pieces of each range of each order, and the smoother's `Outcome`, whose warnings it issues.
+    def _smooth(self, method: Method, splitters: Int32s) -> tuple[Exchange, Stored | None]:
+        """Stage 4: smooth each partition, and send its rows to their ranges. This issues the smoother's warnings.
+
+        Returns the exchange and, if pruning has dropped words from the vocabulary, the new ids of the others.
         """
-        splitters = self._final_splitters()
-        # A task has one output per range, and those of order n start at `starts[n - 1]`.
-        starts = np.cumsum([0, *(len(each) + 1 for each in splitters)]).tolist()
-        arguments = (self._shared_rows[()], self._allowed, method, splitters[0])
-        *unigrams, stored_outcome = self._runner.run(list_unigrams, *arguments, outputs=len(splitters[0]) + 2)
+        runner, new_ids = self._runner, None
+        stored_outcome, listed, blocks = self._smooth_unigrams(method)
         outcome: Outcome = stored_outcome.load()
         for message in outcome.warnings:
             warn(message)
-        listed = self._on_partitions("smoothing", list_partition, starts[-1], method, splitters)
-        pieces = [
-            [Each(Nth([*listed, unigrams] if n == 1 else listed, i)) for i in range(start, end)]
-            for n, (start, end) in enumerate(pairwise(starts), 1)
-        ]
-        return pieces, outcome
+        if outcome.drops_words:
+            arguments = (self._vocabulary, self._shared_rows[()], self._allowed, method.thresholds)
+            self._vocabulary, new_ids = runner.run(_drop_words, *arguments, outputs=2)
+        exchange, stored_splitters = Exchange(runner, len(splitters) + 1), runner.put(splitters)
+        exchange.send(None, estimation.list_unigrams, [(listed, stored_splitters, method)], 0)
+        jobs, task_bytes = self._partition_jobs(blocks, method, stored_splitters)
+        self._partitions, self._shared_rows = [], {}
+        exchange.send("smoothing", estimation.list_partition, jobs, task_bytes)
+        return exchange, new_ids
 
-    def _final_splitters(self) -> list[Int32s]:
-        """Return, for each order, the n-grams that cut it into ranges of about a partition's size, in trie order."""
-        size, summaries = self._partition_size, [each.summary for each in self._partitions]
-        splitters = [np.arange(size, self.totals.words, size, dtype=np.int32)[:, None]]
-        for n in range(2, self.recipe.order + 1):
-            ranges = math.ceil(sum(summary.sizes[n - 2] for summary in summaries) / size)
-            splitters.append(splitters_of((summary.samples[n - 2] for summary in summaries), n, ranges))
-        return splitters
+    def _smooth_unigrams(self, method: Method) -> tuple[Stored, Stored, Each]:
+        """Return the outputs of `smooth_unigrams`."""
+        arguments = (self._shared_rows[()], self._allowed, method, size := unigrams.BLOCK_WORDS)
+        outputs = 2 + math.ceil(self._words / size)
+        outcome, listed, *blocks = self._runner.run(estimation.smooth_unigrams, *arguments, outputs=outputs)
+        return outcome, listed, Each(blocks)
 
-    def _sort(self, pieces: list[list[Each]], as_counts: bool, whole: bool) -> tuple[list[Sequence[Stored]], list[int]]:
-        """Stage 5: sort each range into a run. Returns each order's runs, in trie order, and its number of n-grams."""
-        order = self.recipe.order
-        jobs = [(each, n, n == order, as_counts, whole) for n, ranges in enumerate(pieces, 1) for each in ranges]
-        # A range has a record for each of its n-grams, and perhaps one for the row that it starts.
-        results = self._runner.map("sorting", sort_run, jobs, 2, self._bytes_to_sort(2 * self._partition_size))
-        by_order = [results[start:end] for start, end in pairwise(accumulate(map(len, pieces), initial=0))]
-        del jobs, pieces[:]  # This frees the unsorted pieces before the runs are read.
-        return [[run for run, _ in each] for each in by_order], [sum(n.load() for _, n in each) for each in by_order]
-
-    def _on_partitions(self, action: str, task: Task, outputs: int, *more: Any) -> Sequence[Sequence[Stored]]:
-        """Run a task of `estimation.py` on each partition in turn, with the unigrams and the rows that it shares."""
-        jobs, task_bytes, earlier = [], 0, set[Context]()
+    def _partition_jobs(self, blocks: Each, method: Method, last: Any) -> tuple[list[Job], int]:
+        """Return each partition's job for a task of `estimation.py`, and the memory that one takes."""
+        jobs, largest, earlier = list[Job](), 0, set[Context]()
         for partition in self._partitions:
             summary, contexts = partition.summary, list(partition.shared_parts)
             place = Place(summary.edges, borrowed=max(map(len, earlier.intersection(contexts)), default=0))
             earlier.update(contexts)
             shared = Each([self._shared_rows[context] for context in contexts])
-            jobs.append((partition.rows, self._shared_rows[()], shared, self._allowed, place, *more))
-            ngrams = self.totals.words + sum(summary.sizes) + sum(self._row_sizes[context] for context in contexts)
-            needed = ngrams * self.recipe.bytes_per_ngram + self._bytes_to_sort(max(summary.sizes)) // 2
-            task_bytes = max(task_bytes, needed)
-        task_bytes += self.recipe.dev_bytes
-        self._runner.budget.require(task_bytes, "the words that follow the most frequent ones")
-        return self._runner.map(action, task, jobs, outputs, task_bytes)
+            jobs.append((partition.rows, blocks, shared, place, method, last))
+            largest = max(largest, sum(summary.sizes) + sum(self._row_sizes[context] for context in contexts))
+        words = self._words if method.needs_all_unigrams else min(self._words, largest // self.recipe.order)
+        task_bytes = (largest + words) * (self.recipe.bytes_per_ngram + _BYTES_PER_LISTED_NGRAM) + self.recipe.dev_bytes
+        if task_bytes > self._runner.budget.room:  # With more memory the partitions grow too, hence the margin.
+            self._runner.budget.require(3 * task_bytes // 2, "the words that follow the most frequent ones")
+        return jobs, task_bytes
 
-    def _windows_of(self, text: Corpus) -> Int32s:
-        """Return a window for each token of a held-out text, in the text's order."""
-        word_ids = text.vocabulary.ids_in(self._vocabulary.load())
-        return Tokens(text.ids, 0).windows(word_ids, self.recipe.order, False, None)
-
-    def _tuned(self, name: str, windows: Int32s) -> Smoother:
-        """Return the named smoother, with the k or the weights that suit these held-out windows best."""
+    def _tuned(self, name: str, text: Corpus) -> Smoother:
+        """Return the named smoother, with the k or the weights that suit a held-out text best."""
+        arguments = (self._vocabulary, self._shared_rows[()], self._allowed, self.recipe.thresholds)
+        (windows,) = self._runner.run(_held_out_windows, *arguments, self._runner.put(text), self.recipe.order)
         if name in NAMES_WITH_K:
             return smoother_named(name, search_k(name, partial(self._held_out_scores, windows)))
-        return fit_weights(reduce(np.maximum, self._look_up("reading counts", terms_in_partition, None, windows)))
+        tasks = (estimation.terms_in_unigrams, estimation.terms_in_partition)
+        return fit_weights(self._look_up("reading counts", *tasks, None, windows))
 
-    def _held_out_scores(self, windows: Int32s, smoother: Smoother) -> Float64s:
+    def _held_out_scores(self, windows: Stored, smoother: Smoother) -> Float64s:
         """Return each window's log10 probability under the model that this smoother would give."""
-        return combined_scores(self._look_up("choosing k", score_partition, smoother, windows))
+        tasks = (estimation.score_unigrams, estimation.score_partition)
+        return estimation.backed_off_scores(self._look_up("choosing k", *tasks, smoother, windows))
 
-    def _look_up(self, action: str, task: Task, smoother: Smoother | None, windows: Int32s) -> Each:
-        """Return what a task finds of some held-out windows: in the unigrams, and then in each partition."""
-        method, unigrams = self._method(smoother), self._shared_rows[()]
-        of_unigrams = self._runner.run(task, None, unigrams, [], self._allowed, None, method, windows)
-        return Each([found for (found,) in [of_unigrams, *self._on_partitions(action, task, 1, method, windows)]])
+    def _look_up(
+        self, action: str, in_unigrams: Task, in_partition: Task, smoother: Smoother | None, windows: Stored
+    ) -> Float32s:
+        """Return the `highest` of what two tasks find of held-out windows: in the unigrams, and in each partition."""
+        runner, method = self._runner, self._method(smoother)
+        found = runner.run(in_unigrams, self._shared_rows[()], self._allowed, method, windows)
+        jobs, task_bytes = self._partition_jobs(self._smooth_unigrams(method)[2], method, windows)
+        found += [each for (each,) in runner.map(action, in_partition, jobs, 1, task_bytes)]
+        (found,) = runner.combined(estimation.highest, [found], self.recipe.dev_bytes)
+        return next(estimation.highest(Each(found)))
+
+
+def _drop_words(vocabulary: Vocabulary, row: Row, allowed: Bools | None, thresholds: Sequence[int]) -> Iterator[object]:
+    """Task: yield the vocabulary of the words that pruning keeps, and the new id of each."""
+    yield from kept_vocabulary(vocabulary, Pruning(thresholds, allowed).kept_words(row.counts))
+
+
+def _held_out_windows(
+    vocabulary: Vocabulary, row: Row, allowed: Bools | None, thresholds: Sequence[int], text: Corpus, order: int
+) -> Iterator[Int32s]:
+    """Task: yield a window for each token of a held-out text, in the text's order. A pruned word is `<unk>`."""
+    word_ids = text.vocabulary.ids_in(vocabulary)
+    word_ids[~Pruning(thresholds, allowed).kept_words(row.counts)[word_ids]] = UNK
+    yield Tokens(text.ids, 0).windows(word_ids, order, False, None)

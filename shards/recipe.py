@@ -34,11 +34,16 @@ class Recipe:
     trust_totals: bool = False
 
     @property
+    def prunes(self) -> bool:
+        """Whether pruning may drop anything."""
+        return any(self.thresholds) or self.allowed is not None
+
+    @property
     def bytes_per_ngram(self) -> int:
         """The peak memory of smoothing, with the counts. Pruning and backing off make more temporary arrays."""
         is_interpolated = self.smoother is None or self.smoother.redistributes
         for_totals = 24 * self.trust_totals
-        if any(self.thresholds) or self.allowed:
+        if self.prunes:
             return for_totals + (70 if is_interpolated else 100)
         return for_totals + (56 if is_interpolated else 70)
 

@@ -1,11 +1,12 @@
 """Reach a Dask cluster. Importing this module needs no Dask."""
 
+import numbers
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ..corpora.text_source import TextSource
-from ..runtime.errors import NgramkitError, import_extra
+from ..runtime.errors import NgramkitError, UsageError, import_extra, setting
 from ..runtime.outputs import PathName
 
 if TYPE_CHECKING:
@@ -13,8 +14,15 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def cluster_at(scheduler: Any, inputs: Iterable[TextSource], temp_dir: PathName | None = None) -> Iterator["Cluster"]:
-    """Connect to a scheduler for the length of the block. Nothing is started unless all the inputs are files."""
+def cluster_at(
+    scheduler: Any, wait: float | None, inputs: Iterable[TextSource], temp_dir: PathName | None = None
+) -> Iterator["Cluster"]:
+    """Connect to a scheduler for the length of the block. Nothing is started unless all the inputs are files.
+
+    `wait` bounds each wait for a worker, in seconds.
+    """
+    if wait is not None and not (isinstance(wait, numbers.Real) and wait >= 0):
+        raise UsageError(f"{setting('wait')} must be a number of seconds, from 0 up, not {wait!r}")
     for each in inputs:
         if not each.files or "-" in each.paths:
             given = "standard input" if each.files else "something in this process's memory"
@@ -22,5 +30,5 @@ def cluster_at(scheduler: Any, inputs: Iterable[TextSource], temp_dir: PathName 
     import_extra("distributed", "cluster")
     from .connection import connected
 
-    with connected(scheduler, temp_dir) as cluster:
+    with connected(scheduler, temp_dir, None if wait is None else float(wait)) as cluster:
         yield cluster

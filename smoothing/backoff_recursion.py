@@ -24,7 +24,8 @@ Discount = Callable[[CountedOrder, int], tuple[Float64s, Float64s]]
 def back_off(counts: Evidence, unigrams: Estimate, discount: Discount) -> Iterator[Estimate]:
     """Yield the unigrams, and then each higher order's estimate, with alpha(h) as its weights."""
     yield unigrams
-    lower = RowMass(counts.orders[0].offsets, unigrams.probs.copy(), np.zeros(1))
+    probs, absent = counts.below_bigrams(unigrams.probs)
+    lower = RowMass(counts.orders[0].offsets, probs.copy(), np.array([absent]))
     lower.probs[BOS] = 0
     for n, order in enumerate(counts.orders[1:], 2):
         probs, freed = discount(order, n)

@@ -77,18 +77,23 @@ class Smoother(ABC):
             yield LogEstimate(as_log10(estimate.probs), as_log10(estimate.weights))
             del estimate
 
+    @property
+    def renormalizes(self) -> bool:
+        """Whether `tables` sets the weights anew after pruning, for which it needs every unigram."""
+        return self.is_distribution and not self.redistributes
+
     def tables(self, counts: Evidence, pruning: Pruning) -> tuple[list[Table], list[Bools]]:
         """Return each order's kept n-grams, with a weight for every row of the next; and any masks of the kept.
 
         This uses `counts` up: each order is discarded as soon as it has been estimated.
         """
-        if not counts.orders[0].counts.any():
+        if not counts.has_counts():
             raise NgramkitError("there is nothing to train on: every count is zero")
         if not pruning:
             return _tables(counts, self.log_estimates(counts, None)), []
         kept = pruning.kept(counts)
         estimates = self.log_estimates(counts, kept)
-        if self.is_distribution and not self.redistributes:
+        if self.renormalizes:
             suffixes = [order.suffixes for order in counts.orders]
             return pruned_tables(_tables(counts, estimates), suffixes, kept), kept
         return without_entries(_tables(counts, estimates), kept), kept

@@ -79,6 +79,17 @@ class Evidence:
             words = by_entry(order, words)
         return words
 
+    def below_bigrams(self, unigram_probs: Float64s) -> tuple[Float64s, float]:
+        """Return the probabilities that the bigrams build on, given those just estimated from `orders[0]`.
+
+        Also returns the probability of the words that `orders[0]` lacks. Where it lacks some, the estimate is void.
+        """
+        return unigram_probs, 0.0
+
+    def has_counts(self) -> bool:
+        """Return whether anything was counted."""
+        return bool(self.orders[0].counts.any())
+
     def kept_contexts(self, kept: Sequence[Bools]) -> Bools:
         """Return, for each row of the order after those of `kept`, whether pruning spares its context."""
         return kept[-1]

@@ -65,7 +65,7 @@ class Interpolated(Smoother):
         lower = self._below_unigrams(counts, kept)
         for n, discounting in enumerate(self.discountings(counts), 1):
             estimate = Estimate(*_Order.of(counts, n, kept, discounting).interpolated(lower, np.float64, np.float64))
-            lower = estimate.probs
+            lower = estimate.probs if n > 1 else counts.below_bigrams(estimate.probs)[0]
             yield estimate
 
     def log_estimates(self, counts: Evidence, kept: list[Bools] | None) -> Iterator[LogEstimate]:
@@ -85,7 +85,7 @@ class Interpolated(Smoother):
             del order
             if n > 1:
                 yield LogEstimate(as_log10(lower), lower_weights)
-            lower, lower_weights = probs, log_weights
+            lower, lower_weights = probs if n > 1 else counts.below_bigrams(probs)[0], log_weights
         next(discountings, None)  # A generator may end with a warning.
         yield LogEstimate(lower, lower_weights)
 

@@ -9,12 +9,13 @@ import pytest
 from samples import ARPA, TEXT, real_sentences
 
 import ngramkit
-from ngramkit.corpora import lines
+from ngramkit.corpora import lines, word_merge
 from ngramkit.models import backoff
 from ngramkit.ngram import stream
 from ngramkit.ngram.formats import text_lines
 from ngramkit.runtime import inputs, threads
-from ngramkit.shards import pipeline, recipe
+from ngramkit.shards import pipeline, recipe, unigrams
+from ngramkit.shards.runners import DiskRunner
 from ngramkit.training import memory_plan
 
 COMMAND = str(Path(sys.executable).with_name("ngramkit"))
@@ -32,6 +33,7 @@ def scratch_folder(tmp_path, monkeypatch):
 def tiny_pieces(monkeypatch):
     """Cut all work into such small pieces that small inputs cross every boundary."""
     monkeypatch.setattr(threads, "PIECE", 23)
+    monkeypatch.setattr(word_merge, "RANGE_WORDS", 13)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 61)
     monkeypatch.setattr(inputs, "HEAD_BYTES", 19)
     monkeypatch.setattr(stream, "BATCH_NGRAMS", 17)
@@ -124,6 +126,9 @@ def partitioned(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(memory_plan, "fits_in_memory", lambda *_: False)
             patch.setattr(memory_plan, "bytes_to_load", lambda *_: math.inf)
+            patch.setattr(memory_plan, "arpa_fits", lambda *_: False)
+            patch.setattr(unigrams, "BLOCK_WORDS", max(size // 4, 5))
+            patch.setattr(DiskRunner, "fan_out", 5)
             patch.setattr(pipeline, "USUAL_PARTITION", size)
             patch.setattr(recipe, "_MOST_TEXT_ROOM", 100 * size)
             yield

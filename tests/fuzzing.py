@@ -147,11 +147,8 @@ def counts(rng):
 
 def ngk(rng):
     Path("in").unlink(missing_ok=True)  # The last case may still have it mapped.
-    Path("in").write_bytes(
-        mutated_archive(
-            rng, Path(rng.choice(["model.ngk", "compact.ngk", "fast.ngk", "mixture.ngk", "subword.ngk"])).read_bytes()
-        )
-    )
+    names = ["model.ngk", "compact.ngk", "fast.ngk", "mixture.ngk", SAVED / "v1-subword.ngk", SAVED / "v2-wide.ngk"]
+    Path("in").write_bytes(mutated_archive(rng, Path(rng.choice(names)).read_bytes()))
     if rng.random() < 0.3:
         with contextlib.suppress(OSError):
             kenlm.Model("in").score(" ".join(SENTENCES))

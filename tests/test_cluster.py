@@ -22,16 +22,18 @@ import pyarrow.parquet as pq
 import pytest
 import test_foreign_counts as foreign
 from data_sets import FORMATS, arpa, write
-from distributed import Client
+from distributed import Client, LocalCluster
 from samples import random_sentences
+from xopen import xopen
 
 import ngramkit
 import ngramkit.corpora.lines
 from ngramkit import NgramkitError
 from ngramkit.corpora.readers.base import TextOptions
 from ngramkit.corpora.text_source import TextSource
+from ngramkit.ngram.formats import arpa as arpa_format
 from ngramkit.runtime.threads import using_threads
-from ngramkit.shards import cluster, connection, pipeline
+from ngramkit.shards import cluster, connection, parts, pipeline
 from ngramkit.tasks.filter import output_folder
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -67,9 +69,8 @@ class Processes:
 def dask(tmp_path_factory):
     processes = Processes(tmp_path_factory.mktemp("dask"))
     try:
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(NgramkitError, match="has no workers"):
-            patch.setattr(cluster, "WORKER_SECONDS", 0.1)
-            ngramkit.count(__file__, scheduler=processes.client)
+        with pytest.raises(NgramkitError, match=r"has no workers after 0\.1 s"):
+            ngramkit.count(__file__, scheduler=processes.client, wait=0.1)
         processes.add_worker()
         processes.add_worker()
         processes.client.wait_for_workers(2, timeout=120)
@@ -82,6 +83,7 @@ def dask(tmp_path_factory):
 def small_parts(monkeypatch):
     monkeypatch.setattr(cluster, "PART_BYTES", 80_000)
     monkeypatch.setattr(pipeline, "USUAL_PARTITION", 20_000)
+    monkeypatch.setattr(cluster.Cluster, "fan_out", 3)
 
 
 def same_bytes(first, second):
@@ -97,6 +99,54 @@ def test_a_model_from_workers_is_the_model_from_memory(settings, dask, real_text
     ngramkit.train(texts, output="expected.ngk", **settings)
     ngramkit.train(texts, output="found.ngk", scheduler=dask.client, **settings)
     assert same_bytes("found.ngk", "expected.ngk")
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+@pytest.mark.parametrize("name", ["m.ngk", "m.arpa", "m.arpa.gz", "m.arpa.zst"])
+def test_workers_write_the_model_where_they_can(name, is_shared, dask, real_text, monkeypatch, caplog):
+    ngramkit.train("test.txt", output=f"expected-{name}")
+    monkeypatch.setattr(pipeline, "USUAL_PARTITION", 4000)
+    if is_shared:
+        for module in (arpa_format, parts):
+            monkeypatch.setattr(module, "writing", None)  # This process must write nothing itself.
+    else:
+        monkeypatch.setattr(cluster.Cluster, "can_write", lambda *_: False)
+    os.mkdir("out")
+    with caplog.at_level("INFO", pipeline.notices.name):
+        ngramkit.train("test.txt", output=f"out/{name}", scheduler=dask.client)
+    assert (os.listdir("out"), "written from here" in caplog.text) == ([name], not is_shared)
+    with xopen(f"out/{name}", "rb") as found, xopen(f"expected-{name}", "rb") as expected:
+        assert found.read() == expected.read()
+
+
+@pytest.mark.parametrize("name", ["m.ngk", "m.arpa"])
+def test_a_failure_while_workers_write_leaves_the_old_model(name, dask, files, monkeypatch):
+    run = cluster.Cluster.map
+
+    def failing(self, action, task, jobs, *rest):
+        if action == "writing":
+            jobs[-1] = ("/dev/full", *jobs[-1][1:])
+        return run(self, action, task, jobs, *rest)
+
+    monkeypatch.setattr(cluster.Cluster, "map", failing)
+    os.mkdir("out")
+    Path("out", name).write_text("old")
+    with pytest.raises(OSError, match=f"cannot write: No space left on device: 'out/{name}'"):
+        ngramkit.train("train.txt", 2, "witten-bell", output=f"out/{name}", scheduler=dask.client)
+    assert (os.listdir("out"), Path("out", name).read_text()) == ([name], "old")
+
+
+def test_a_cluster_that_starts_with_no_workers_grows_for_the_work(files, caplog):
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, processes=False, protocol="tcp", **loopback) as adaptive,
+        Client(adaptive) as client,
+    ):
+        adaptive.adapt(minimum=0, maximum=2, interval="50ms", wait_count=1)
+        with caplog.at_level("INFO", pipeline.notices.name):
+            ngramkit.train("train.txt", output="found.ngk", scheduler=client)
+    assert "waiting for the cluster to start a worker" in caplog.text
+    assert same_bytes("found.ngk", "model.ngk")
 
 
 def test_counts_are_made_and_read_by_workers(dask, real_text, cli):

@@ -23,7 +23,7 @@ from ngramkit.ngram.formats.kenlm.probing_tables import homes_of
 from ngramkit.ngram.formats.table import model_destination
 from ngramkit.runtime.scratch import DiskScratch
 from ngramkit.runtime.threads import using_threads
-from ngramkit.training import job
+from ngramkit.training import backend
 
 STRUCTURES = {"kenlm": "probing", "kenlm-trie": "trie"}
 LINES = TEXT.splitlines()
@@ -83,7 +83,9 @@ def test_mapped_compact_and_merged_models(to, real_text):
 def test_partitions_give_the_same_bytes(to, settings, real_text, partitioned, monkeypatch):
     lines = real_text[0][:400]
     ngramkit.train(lines, output="whole.bin", to=to, **settings)
-    monkeypatch.setattr(job, "DiskScratch", lambda folder, _: DiskScratch(folder, 20_000 if to == "kenlm" else 200_000))
+    monkeypatch.setattr(
+        backend, "DiskScratch", lambda folder, _: DiskScratch(folder, 20_000 if to == "kenlm" else 200_000)
+    )
     monkeypatch.setattr(probing_windows, "MARGIN", 300)
     with partitioned(5000):
         ngramkit.train(lines, output="parts.bin", to=to, **settings)
@@ -91,7 +93,7 @@ def test_partitions_give_the_same_bytes(to, settings, real_text, partitioned, mo
 
 
 def test_a_window_that_loses_entries_is_noticed(real_text, partitioned, monkeypatch):
-    monkeypatch.setattr(job, "DiskScratch", lambda folder, _: DiskScratch(folder, 2000))
+    monkeypatch.setattr(backend, "DiskScratch", lambda folder, _: DiskScratch(folder, 2000))
     monkeypatch.setattr(probing_windows, "MARGIN", 1)
     with partitioned(5000), pytest.raises(NgramkitError, match="too uneven"):
         ngramkit.train(real_text[0][:400], 2, output="parts.bin", to="kenlm")

@@ -120,6 +120,26 @@ def test_a_cap_too_small_names_one_that_works_and_holds(cli, files, larger):
     assert "missing is not a folder" in cli.error("count train.txt -o c --temp-dir missing")
 
 
+def test_the_cap_that_is_named_for_a_vocabulary_holds_and_is_not_far_too_high(cli):
+    Path("words.txt").write_text("\n".join(f"a word{i} b{i}" for i in range(1_000_000)))
+    line = "train words.txt -n 2 -o m.ngk --memory"
+    Path("train.txt").write_text("a b")
+    least = workable_cap(cli)
+    cap = re.search(r"a vocabulary of 2,000,004 words: give it at least (\d+M)", cli.error(f"{line} {least}"))[1]
+    assert (parse_size(cap) - memory._RESERVE) * 0.7 < peak_of(f"{line} {cap}")[0] <= parse_size(cap)
+    assert "partitions" in peak_of(f"{line} {least} --min-count 2")[1]  # Words that are dropped need not fit.
+
+
+@pytest.mark.parametrize("to", ["ngk", "kenlm"])
+def test_convert_keeps_to_a_cap(to, cli, files, large):
+    ngramkit.train(large, 5, output="large.arpa")
+    ngramkit.convert("large.arpa", "expected", to=to)
+    cap = workable_cap(cli)
+    assert not memory_plan.arpa_fits(ngramkit.info("expected")["ngrams"], 2 * memory.LEAST_ROOM)
+    assert peak_of(f"convert large.arpa found --to {to} --memory {cap}")[0] <= parse_size(cap)
+    assert Path("found").read_bytes() == Path("expected").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

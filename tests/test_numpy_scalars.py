@@ -38,7 +38,7 @@ def model(kind="BackoffModel"):
 #: Values for the parameters that several functions have. Other flags are tried both ways, and other numbers as they
 #: default. Each float is exact in 16 bits, and some whole numbers are large enough to overflow 8 bits when doubled.
 SHARED = {"threads": 2, "base": 2, "top": 100, "seed": 100, "memory": 1 << 40, "min_count": 1, "max_vocab": 127}
-SHARED |= {"tolerance": 2**-10}
+SHARED |= {"tolerance": 2**-10, "wait": 100}
 
 
 def calls():
@@ -53,7 +53,7 @@ def calls():
         "ngramkit.overlap": [([SENTENCES[:2], SENTENCES], {"n": 2, "max_frequency": 100}), ([ids, ids], ended)],
         "ngramkit.search": [([ngramkit.index(SENTENCES), "the"], {})],
         "ngramkit.complete": [([ours, "the b"], {"words": 2})],
-        "ngramkit.convert": [(["model.ngk", "out/model.ngk"], {})],
+        "ngramkit.convert": [(["hand.arpa", "out/model.ngk"], {})],
         "ngramkit.count": [(["train.txt"], {"order": 4}), (["train.txt"], {"output": "out/counts"}), ([ids], ended)],
         "ngramkit.crosscheck": [([ours, SENTENCES], {}), ([ours, ids], ended)],
         "ngramkit.edit": [

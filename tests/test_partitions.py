@@ -13,9 +13,10 @@ from samples import SMOOTHERS, random_sentences
 import ngramkit
 from ngramkit import NgramkitError
 from ngramkit.ngram import records
-from ngramkit.ngram.trie_index import Index
-from ngramkit.runtime.scratch import DiskScratch
-from ngramkit.shards import pipeline
+from ngramkit.ngram.tables import Table
+from ngramkit.runtime.memory import Budget
+from ngramkit.shards import estimation, ngk_output, pipeline
+from ngramkit.shards.subtrie_stream import Span
 from ngramkit.training import memory_plan
 
 
@@ -23,8 +24,8 @@ def assert_same(found, expected):
     assert (found.vocabulary, found.describe()) == (expected.vocabulary, expected.describe())
     for ours, theirs in zip(found.storage.tables(), expected.storage.tables(), strict=True):
         assert (ours.offsets.tolist(), ours.words.tolist()) == (theirs.offsets.tolist(), theirs.words.tolist())
-        assert ours.log_probs == pytest.approx(theirs.log_probs, abs=1e-6)
-        assert ours.backoffs == pytest.approx(theirs.backoffs, abs=1e-6)
+        assert ours.log_probs.tolist() == theirs.log_probs.tolist()
+        assert ours.backoffs.tolist() == theirs.backoffs.tolist()
 
 
 def with_warnings(work):
@@ -67,18 +68,40 @@ def test_every_model_format_comes_out_the_same(name, prune, partitioned, real_te
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_hash_table_that_is_filled_in_parts_finds_every_ngram(seed):
-    """Some of these tables are crowded at their end, so that entries overflow into the first part."""
-    rng = np.random.default_rng(seed)
-    offsets = np.array([0, 150], np.int32)
-    hashes = next(records._long_row_entries(np.array([0, 4000], np.int32), np.arange(4000, dtype=np.int32), 0))
-    crowded = np.argsort(hashes.view(np.uint64))[-400 * (seed + 1) :]
-    words = np.sort(rng.choice(crowded, 150, replace=False)).astype(np.int32)
-    slots = records.slots_for(offsets, words, 0, DiskScratch(None, free_bytes=4 * 2 * records.WIDTH))
-    index = Index(offsets, words)
-    index._records = index._records._replace(slots=slots[:])
-    assert slots[:][0] != records.MISSING
-    assert index.find(np.zeros(150, np.int32), words).tolist() == list(range(150))
+def test_a_hash_table_that_is_filled_in_parts_has_the_same_bytes(seed):
+    """The table is crowded at the end of each part, so that entries overflow into the next, and into the first."""
+    rng, size, part_size = np.random.default_rng(seed), 4000, 2048
+    slots, offsets = records.slots_needed(size), np.array([0, size], np.int32)
+    hashes = records.long_row_entries(np.array([0, 10**5], np.int32), np.arange(10**5, dtype=np.int32), 0, 1, size)
+    buckets = (hashes.view(np.uint64) >> np.uint64(32)) * np.uint64(slots) >> np.uint64(32)
+    weights = np.where((buckets % part_size >= part_size - 32) | (buckets >= slots - 32), 4.0, 1.0)
+    words = np.sort(rng.choice(len(hashes), size, replace=False, p=weights / weights.sum())).astype(np.int32)
+    table, span = Table(offsets, words, None, None), Span(0, size, 0, -1, size)
+    (parcel,) = ngk_output._send_entries(table, span, 1, size, slots, part_size)
+    bounds = [0, part_size, 2 * part_size, slots]
+    parts = [next(ngk_output._slots([parcel.part(i, i + 1)], *bounds[i : i + 2], slots, size)) for i in range(3)]
+    assert np.concatenate(parts).tolist() == records.slots_for(offsets, words, 1).tolist()
+    alone = [records.table_part(parcel.part(i, i + 1).columns[0], *bounds[i : i + 2], slots) for i in range(3)]
+    assert all(len(overflow) for _, overflow in alone)
+
+
+def test_a_partition_holds_only_the_unigrams_that_it_uses(partitioned, monkeypatch):
+    sizes, select = [], estimation.unigrams_of
+    monkeypatch.setattr(
+        estimation, "unigrams_of", lambda words, *rest: sizes.append(len(words)) or select(words, *rest)
+    )
+    with partitioned(200):
+        ngramkit.train([" ".join(f"w{i}" for i in range(2000))], 3, "katz")
+    assert 0 < max(sizes) < 400
+
+
+@pytest.mark.parametrize("settings", [{"min_count": 2}, {"max_vocab": 50}, {"vocab": ["w1", "w2"]}])
+def test_only_the_words_that_are_kept_must_fit(settings):
+    Path("t").write_text("".join(f"w{i % 60} rare{i}\n" for i in range(500_000)))
+    with pytest.raises(NgramkitError, match="a vocabulary of 500,063 words"):
+        ngramkit.train("t", 2, "witten-bell", memory=Budget(25 << 20, 0, "--memory"))
+    found = ngramkit.train("t", 2, "witten-bell", memory=Budget(25 << 20, 0, "--memory"), **settings)
+    assert_same(found, ngramkit.train("t", 2, "witten-bell", **settings))
 
 
 @pytest.mark.parametrize("name", ["c.counts", "c.txt"])
@@ -156,10 +179,9 @@ def test_k_is_chosen_as_in_memory(smoothing, settings, partitioned):
 def test_a_frequent_word_or_ngram_is_split_among_partitions(text, partitioned, monkeypatch):
     sizes, count = [], pipeline.count_partition
 
-    def watched(*arguments):
-        summary, *rest = count(*arguments)
-        sizes.append(summary.windows)
-        return iter([summary, *rest])
+    def watched(parcels, *arguments):
+        sizes.append(sum(len(parcel.columns[0]) for parcel in parcels))
+        return count(parcels, *arguments)
 
     expected = ngramkit.train(text, 3)
     monkeypatch.setattr(pipeline, "count_partition", watched)

@@ -100,7 +100,8 @@ def run_all():
     yield run("query m.ngk")
     memory_plan.fits_in_memory = lambda *_: False
     memory_plan.bytes_to_load = lambda *_: float("inf")
-    for line in TRAINING:
+    memory_plan.arpa_fits = lambda *_: False
+    for line in [*TRAINING, *(f"convert lmplz.arpa {name} {flags}" for name, flags in FORMS.items())]:
         run(line)
 
 

@@ -56,6 +56,7 @@ class CountSettings(TypedDict, total=False):
     memory: Size | None
     temp_dir: PathName | None
     scheduler: Any
+    wait: float | None
 
 
 class TrainSettings(CountSettings, total=False):

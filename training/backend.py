@@ -9,8 +9,8 @@ from ..corpora.text_source import TextSource
 from ..runtime.errors import NgramkitError, setting
 from ..runtime.memory import Budget, Size, parse_size
 from ..runtime.outputs import PathName
-from ..runtime.scratch import require_temp_dir
-from ..runtime.threads import using_threads
+from ..runtime.scratch import DiskScratch, require_temp_dir
+from ..runtime.threads import thread_count, using_threads
 from ..shards.scheduler import cluster_at
 
 if TYPE_CHECKING:
@@ -25,10 +25,18 @@ class Backend:
     temp_dir: PathName | None
     cluster: "Cluster | None"
 
+    def scratch(self) -> DiskScratch:
+        """Return where a writer may keep the arrays of a model that does not fit in memory."""
+        return DiskScratch(self.temp_dir, self.budget.room // 4 // thread_count())
+
 
 @contextmanager
 def backend_for(
-    memory: Size | Budget | None, temp_dir: PathName | None, scheduler: Any = None, inputs: Iterable[TextSource] = ()
+    memory: Size | Budget | None,
+    temp_dir: PathName | None,
+    scheduler: Any = None,
+    wait: float | None = None,
+    inputs: Iterable[TextSource] = (),
 ) -> Iterator[Backend]:
     """Check the settings, and yield a `Backend`. Its threads or its cluster are held for the length of the block.
 
@@ -44,5 +52,5 @@ def backend_for(
         with using_threads(budget.threads):
             yield Backend(budget, temp_dir, None)
     else:
-        with cluster_at(scheduler, inputs, temp_dir) as cluster:
+        with cluster_at(scheduler, wait, inputs, temp_dir) as cluster:
             yield Backend(budget, temp_dir, cluster)

@@ -49,6 +49,7 @@ def count(
     memory: Size | None = None,
     temp_dir: PathName | None = None,
     scheduler: Any = None,
+    wait: float | None = None,
     output: PathName | None = None,
 ) -> NgramCounts | None:
     """Count the n-grams of a text, for every n up to `order`.
@@ -70,6 +71,7 @@ def count(
         memory: A cap on the process's memory, in bytes or such as "2G". What does not fit goes to disk.
         temp_dir: The folder for what does not fit in memory.
         scheduler: A Dask client, a scheduler's address, or "local", to work on a cluster.
+        wait: The most seconds to wait whenever the cluster has no worker. By default there is no limit.
         output: A file to write the counts to, so that they need not fit in memory. A `.txt` gets SRILM's text form.
 
     Returns:
@@ -88,7 +90,7 @@ def count(
     require_files(inputs, are_here=scheduler is None)
     with using_threads(threads):
         recipe = Recipe(order, splitter, Selection.of(vocab, None, None, splitter, source.options))
-        with backend_for(memory, temp_dir, scheduler, [source]) as backend:
+        with backend_for(memory, temp_dir, scheduler, wait, [source]) as backend:
             job = Job(backend)
             job.count(source, recipe)
             if output is None:

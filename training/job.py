@@ -25,8 +25,6 @@ from ..ngram.lean_counts import LeanCounts
 from ..ngram.stream import NgramStream
 from ..runtime.inputs import reading
 from ..runtime.outputs import PathName
-from ..runtime.scratch import DiskScratch
-from ..runtime.threads import thread_count
 from ..shards.recipe import CountsInfo, Recipe, bytes_for_text
 from ..smoothing.evidence import Evidence
 from . import memory_plan
@@ -93,19 +91,18 @@ class Job:
     def tokens(self) -> int:
         """Return the number of words that were counted, without `</s>`."""
         if not isinstance(self._counted, NgramCounts | LeanCounts):
-            return self._pipeline().totals.tokens
+            return self._pipeline().tokens
         unigrams = self._counted.orders[0].counts
         return int(unigrams.sum(dtype=np.int64) - unigrams[EOS])
 
-    def ngrams(self, takes_tables: bool) -> NgramStream:
-        """Return the smoothed n-grams, or with no smoother the counts. `takes_tables` is that of the format.
+    def ngrams(self) -> NgramStream:
+        """Return the smoothed n-grams, or with no smoother the counts.
 
         This frees the counts, so call it only once.
         """
         recipe, smoother = self._recipe, self._recipe.smoother
         if not isinstance(self._counted, NgramCounts | LeanCounts):
-            scratch = DiskScratch(self._backend.temp_dir, self._backend.budget.room // 4 // thread_count())
-            return self._pipeline().ngram_stream(not takes_tables, scratch)
+            return self._pipeline().ngram_stream(self._backend.scratch())
         counts, self._counted = self._counted, None
         if smoother is None:
             return _complete(counts).ngram_stream()
@@ -120,12 +117,15 @@ class Job:
 
     def write(self, destination: Destination) -> None:
         """Write the model, or the counts if the recipe has no smoother."""
-        destination.write(self.ngrams(destination.format.takes_tables))
+        if isinstance(self._counted, NgramCounts | LeanCounts):
+            destination.write(self.ngrams())
+        else:
+            self._pipeline().write(destination, self._backend.scratch())
 
     def model(self, form: str | None = None) -> BackoffModel:
         """Return the model. One that was made in partitions is mapped from a temporary file."""
         if isinstance(self._counted, NgramCounts | LeanCounts):
-            return BackoffModel.from_stream(self.ngrams(takes_tables=True), form)
+            return BackoffModel.from_stream(self.ngrams(), form)
         with self._written(model_destination) as path, reading(path) as file:
             return BackoffModel.from_stream(NGK.read(file, "utf-8"), form)
 

@@ -9,6 +9,7 @@ from ..corpora.corpus import Corpus
 from ..corpora.vocabulary import bytes_to_sort
 from ..corpora.wordtable import BOS
 from ..ngram.counts import NgramCounts
+from ..ngram.storage.forms import is_wide
 from ..runtime.arrays import Int32s, Int64s
 from ..runtime.errors import NgramkitError, setting
 from ..runtime.kernels import kernel
@@ -21,6 +22,7 @@ from ..shards.recipe import Recipe
 _BYTES_PER_TOKEN = 16
 _BYTES_PER_WORD = 60
 _BYTES_PER_COUNTED_NGRAM = 200
+_BYTES_PER_ARPA_NGRAM, _BYTES_PER_ARPA_WORD = 80, 300
 _SAMPLED_NGRAMS = 100_000
 
 
@@ -56,6 +58,16 @@ def _small_hashes(ids: Int32s, start: int, stop: int, order: int, shift: int, ou
             out[found] = hashed
             found += (hashed >> 32 & 0xFFFFFFFF) >> (32 - shift) == 0
     return found
+
+
+def arpa_fits(sizes: list[int], free_bytes: int) -> bool:
+    """Return whether an ARPA file with orders of these sizes can be converted without partitions."""
+    return bytes_for_arpa_words(sizes[0]) + _BYTES_PER_ARPA_NGRAM * sum(sizes) <= free_bytes and not is_wide(sizes)
+
+
+def bytes_for_arpa_words(words: int) -> int:
+    """Return the memory that reading this many unigrams takes, if they are of a usual length."""
+    return _BYTES_PER_ARPA_WORD * words
 
 
 def bytes_to_load(counts: NgramCounts | PathName, budget: Budget) -> float:

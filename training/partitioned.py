@@ -38,9 +38,7 @@ class PartitionedInput:
         """Add a whole text. On a cluster, the workers read it."""
         if self._cluster:
             with self._refusing_empty(text):
-                text_intake.add_text_parts(
-                    self.shards, self._cluster, self._cluster.split(text, join=True), recipe.tokenizer
-                )
+                text_intake.add_text_on_cluster(self.shards, self._cluster, text, recipe)
         else:
             self.add_rest_of_text(text, [], text.blocks("reading"), recipe)
 

@@ -119,6 +119,7 @@ def train(
     memory: Size | None = None,
     temp_dir: PathName | None = None,
     scheduler: Any = None,
+    wait: float | None = None,
     output: PathName | None = None,
     compact: bool = False,
     to: str | None = None,
@@ -160,6 +161,7 @@ def train(
         memory: A cap on the process's memory, in bytes or such as "2G". What does not fit goes to disk.
         temp_dir: The folder for what does not fit in memory.
         scheduler: A Dask client, a scheduler's address, or "local", to work on a cluster.
+        wait: The most seconds to wait whenever the cluster has no worker. By default there is no limit.
         output: A file to write the model to, so that it need not fit in memory.
         compact: Whether to quantise and pack the file.
         to: The file's format, if its name does not say.
@@ -250,7 +252,7 @@ def train(
     if held_out and not (is_tuned or cache or best):
         warn(f"{smoothing} has nothing to tune, so the held-out text is not used")
         held_out = None
-    with using_threads(threads), backend_for(memory, temp_dir, scheduler, large_inputs) as backend:
+    with using_threads(threads), backend_for(memory, temp_dir, scheduler, wait, large_inputs) as backend:
         job = Job(backend, saved, encoding, asked)
         splitter = ((job.saved[0].tokenizer if saved else None) or asked).overridden(tokenizer, lowercase, normalize)
         order = _checked_order(BEST_ORDER if best and order is None else order, job.saved)

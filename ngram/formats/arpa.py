@@ -17,7 +17,7 @@ from ...runtime.outputs import PathName, writing
 from ...runtime.primitives import i64
 from ...runtime.progress import progress
 from ..stream import Batch, Description, NgramStream
-from .arpa_syntax import UNKNOWN_WORD
+from .arpa_syntax import UNKNOWN_WORD, ArpaFile
 from .losses import replace_zeros, warn_of_losses
 from .table import Destination
 from .text_lines import (
@@ -30,11 +30,13 @@ from .text_lines import (
     write_lines,
 )
 
+END = b"\n\\end\\\n"
+
 
 def read(file: InputFile, encoding: str | None) -> NgramStream:
     from .arpa_reader import read_arpa
 
-    return read_arpa(file, encoding)
+    return read_arpa(ArpaFile(file, encoding))
 
 
 def write(ngrams: NgramStream, destination: Destination) -> None:
@@ -43,43 +45,55 @@ def write(ngrams: NgramStream, destination: Destination) -> None:
 
 def sections_of(ngrams: NgramStream, quiet: bool = False) -> Iterator[Section]:
     """Yield the lines of each order. Then, unless `quiet`, warn of all that ARPA could not hold."""
-    has_zeros, vocabulary = False, ngrams.description.vocabulary
-
-    words = vocabulary.table
+    words = ngrams.description.vocabulary.table
     if ngrams.description.training.get(UNKNOWN_WORD) == "<UNK>":  # The user's symbol table has that spelling.
         words = words._replace(text=np.concatenate([as_bytes(b"<UNK>"), words.text[len("<unk>") :]]))
-    padded = padded_words(words, ngrams.scratch.free_bytes // 4)
-    longest_word = int(np.diff(words.offsets).max())
+    lines = ArpaLines(words, ngrams.scratch.free_bytes)
+    yield from (formatted_lines(ngrams.batches(n), lines.text) for n in range(1, len(ngrams.sizes) + 1))
+    if not quiet:
+        warn_of_arpa_losses(ngrams.description, lines.has_zeros)
 
-    def lines(batch: Batch) -> memoryview:
-        nonlocal has_zeros
+
+class ArpaLines:
+    """Formats n-grams, and notes in `has_zeros` whether any had a probability or a weight of zero."""
+
+    def __init__(self, words: WordTable, free_bytes: int) -> None:
+        """Prepare to spell these words. A quicker way is taken if `free_bytes` allow it."""
+        self._words, self._padded = words._replace(slots=words.slots[:0]), padded_words(words, free_bytes)
+        self._longest_word, self.has_zeros = int(np.diff(words.offsets).max()), False
+
+    def text(self, batch: Batch) -> memoryview:
+        """Return a line for each n-gram."""
         word_ids, values = batch.word_ids(), np.concatenate([batch.values, batch.backoffs])
         if replace_zeros(values):
-            has_zeros = True
-        content = (words, padded, word_ids, values, float32_digits(values))
+            self.has_zeros = True
+        content = (self._words, self._padded, word_ids, values, float32_digits(values))
         # Measuring the words costs a fifth as much as writing them, so a generous guess goes first.
-        out, margin = guessed_line_buffer(word_ids, longest_word)
+        out, margin = guessed_line_buffer(word_ids, self._longest_word)
         if not len(out) or (size := _format(*content, out, len(out) - margin)) < 0:
-            out = line_buffer(vocabulary, word_ids)
+            out = line_buffer(self._words, word_ids)
             size = _format(*content, out, len(out))
         return out[:size].data
 
-    yield from (formatted_lines(ngrams.batches(n), lines) for n in range(1, len(ngrams.sizes) + 1))
-    if not quiet:
-        _warn_of_losses(ngrams.description, has_zeros)
+
+def heading(sizes: Sequence[int], n: int) -> bytes:
+    """Return all that comes between the lines of order `n` and those before."""
+    header = b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1))
+    return header * (n == 1) + b"\n\\%d-grams:\n" % n
 
 
 def write_sections(path: PathName, sizes: Sequence[int], sections: Iterable[Section], comments: bytes = b"") -> None:
     """Write the header, and then each order's lines."""
     with writing(path) as file, progress("writing", sum(sizes), " n-grams") as advance:
-        file.write(comments + b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1)))
+        file.write(comments)
         for n, section in enumerate(sections, 1):
-            file.write(b"\n\\%d-grams:\n" % n)
+            file.write(heading(sizes, n))
             write_lines(file, section, advance)
-        file.write(b"\n\\end\\\n")
+        file.write(END)
 
 
-def _warn_of_losses(about: Description, has_zeros: bool) -> None:
+def warn_of_arpa_losses(about: Description, has_zeros: bool) -> None:
+    """Warn of all that an ARPA file could not hold."""
     warn_of_losses("ARPA", about, has_zeros)
     if "<UNK>" in about.vocabulary:
         warn("the model has both <unk> and a word <UNK>, which KenLM reads as one and the same")

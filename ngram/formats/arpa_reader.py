@@ -7,26 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ...corpora.blocks import Block
-from ...corpora.short_words import ShortWords
-from ...corpora.spans import split
 from ...corpora.tokenizers import Tokenizer
-from ...corpora.vocabulary import sorted_vocabulary
-from ...corpora.wordtable import BOS, EOS, MARKERS, UNK, WordCollector
-from ...runtime.arrays import Array, Bools, Float32s, Int32s, offsets_of
-from ...runtime.errors import NgramkitError, error_at, quoted, warn
-from ...runtime.inputs import InputFile
+from ...runtime.arrays import Array, Float32s, Int32s, offsets_of
 from ...runtime.kernels import kernel
 from ...runtime.primitives import i64, prefetch
 from ...runtime.threads import ordered_map, pieces, run_all
 from ..records import MISSING
 from ..stream import Description, NgramStream, TableStream
 from ..suffix_order import SuffixOrder
-from ..tables import LOG_ZERO, Table
+from ..tables import Table
 from ..trie import ngram_words, parents_of
 from ..trie_builder import TrieBuilder
-from .arpa_syntax import ROUNDING, UNKNOWN_WORD, ArpaFile, Entries, parse_entries, unlisted_word_error
+from .arpa_syntax import ROUNDING, ArpaFile, parse_entries
+from .arpa_words import ArpaWords, first_duplicate
 
-_ABSENT_WORD = -100.0
 _LOG_PROB, _BACKOFF, _SUFFIX = range(3)
 #: The most n-grams that get space on the header's word alone. The columns grow if there really are more.
 _MAX_RESERVED = 1 << 24
@@ -66,9 +60,10 @@ class _Listed(NamedTuple):
     lines: Sequence[int]
 
 
-def read_arpa(source: InputFile, encoding: str | None) -> NgramStream:
-    """Read a whole file into tables. With no `encoding`, words are taken as bytes."""
-    return _Reader(ArpaFile(source, encoding)).read()
+def read_arpa(file: ArpaFile) -> NgramStream:
+    """Read the rest of a file into tables."""
+    file.require_narrow()
+    return _Reader(file).read()
 
 
 class _Columns:
@@ -134,82 +129,26 @@ class _Reader:
 
     def __init__(self, file: ArpaFile) -> None:
         self._file = file
-        self._log_probs: list[Float32s] = []
-        self._backoffs: list[Float32s] = []
-        self._notes: dict[str, str] = {}
-        self._read_unigrams()
-        self._words = ShortWords(self._vocabulary.table, self._unigram_order)
+        self._words = words = ArpaWords(file)
+        self._log_probs, self._backoffs = [words.log_probs], [words.backoffs]
+        self._trie = TrieBuilder(len(words.vocabulary))
         #: None once the file has turned out not to be in suffix order.
-        self._suffix_order: SuffixOrder | None = SuffixOrder(self._unigram_order, len(self._vocabulary))
+        self._suffix_order: SuffixOrder | None = SuffixOrder(words.order, len(words.vocabulary))
 
     def read(self) -> NgramStream:
         for n in range(2, len(self._file.promised) + 1):
             self._read_order(n)
         self._file.finish()
-        if rounded := sum(np.count_nonzero(values > 0) for values in self._log_probs):
-            warn(f"{self._file.name}: log probabilities just above 0 were read as 0 ({rounded:,} of them)")
+        if rounded := sum(int(np.count_nonzero(values > 0)) for values in self._log_probs):
+            self._words.warn_of_rounding(rounded)
             self._log_probs = [np.minimum(values, 0) for values in self._log_probs]
         backoffs = [*self._backoffs[: len(self._log_probs) - 1], np.empty(0, np.float32)]
         columns = zip(self._trie.orders, self._log_probs, backoffs, strict=True)
         tables = [Table(order.offsets, order.words, *values) for order, *values in columns]
         del self._trie, self._suffix_order
-        ngrams = TableStream(Description(self._vocabulary, Tokenizer(), self._notes), tables)
-        ngrams.unigram_order = self._unigram_order
+        ngrams = TableStream(Description(self._words.vocabulary, Tokenizer(), self._words.notes), tables)
+        ngrams.unigram_order = self._words.order
         return ngrams
-
-    def _read_unigrams(self) -> None:
-        """Read the first section, and make the vocabulary from it."""
-        parts = list(ordered_map(lambda block: parse_entries(block, 1), self._file.section(1)))
-        self._file.check_count(1, sum(len(part.lines) for part in parts))
-        listed = WordCollector()
-        listed_ids = np.concatenate([listed.add(part.words) for part in parts])
-        is_listed = np.bincount(listed_ids, minlength=listed.count) > 0
-
-        # Some toolkits spell the markers in capitals.
-        capitals = split(" ".join(MARKERS).upper().encode() + b"\n")[0]
-        spellings = np.arange(listed.count, dtype=np.int32)
-        self._aliases = WordCollector()
-        self._alias_ids = [MISSING] * len(MARKERS)
-        for marker, capital in enumerate(listed.table().look_up(capitals, MISSING).tolist()):
-            if capital != MISSING and not is_listed[marker]:
-                spellings[capital], is_listed[marker] = marker, True
-                self._aliases.add(capitals.take(spellings[capital, None]))
-                self._alias_ids.append(marker)
-                if marker == UNK:
-                    self._notes[UNKNOWN_WORD] = MARKERS[UNK].upper()
-        words, collected_ids = listed, spellings
-        if len(self._alias_ids) > len(MARKERS):
-            words = WordCollector(listed.count, len(listed.table().text))
-            collected_ids = words.add(listed.table().spans().take(spellings))
-        self._vocabulary, new_ids = sorted_vocabulary(words)
-        self._trie = TrieBuilder(len(self._vocabulary))
-
-        ids = self._unigram_order = new_ids[collected_ids[listed_ids]]
-        counted = self._without_second_end_marker(ids, parts)
-        log_probs = np.full(len(self._vocabulary), _ABSENT_WORD, np.float32)
-        backoffs = np.zeros_like(log_probs)
-        log_probs[BOS] = LOG_ZERO
-        log_probs[ids[counted]] = np.concatenate([part.log_probs for part in parts])[counted]
-        backoffs[ids[counted]] = np.concatenate([part.backoffs for part in parts])[counted]
-        self._log_probs.append(log_probs)
-        self._backoffs.append(backoffs)
-        for marker, meaning in ((UNK, "an unknown word"), (EOS, "the end of a sentence")):
-            if not is_listed[marker]:
-                warn(f"{self._file.name} has no {MARKERS[marker]}, so {meaning} scores {_ABSENT_WORD:.0f} (log10)")
-
-    def _without_second_end_marker(self, ids: Int32s, parts: Sequence[Entries]) -> Bools:
-        """Return which unigram entries count, or raise for a duplicate.
-
-        A widely followed recipe adds a line for `</s>` to files that have one. KenLM takes the first.
-        """
-        repeats = np.flatnonzero(ids == EOS)[1:]
-        counted, distinct = np.ones(len(ids), np.bool_), ids.copy()
-        counted[repeats], distinct[repeats] = False, len(self._vocabulary) + np.arange(len(repeats))
-        if len(ids) > np.count_nonzero(np.bincount(distinct)):
-            raise self._duplicate(distinct, [part.lines for part in parts])
-        if len(repeats):
-            warn(f"{self._file.name} lists </s> more than once: the first entry counts, as in KenLM")
-        return counted
 
     def _read_order(self, n: int) -> None:
         """Read the section of order `n`, which is above 1."""
@@ -263,14 +202,8 @@ class _Reader:
     def _read_part(self, block: Block) -> _Part | _Parsed | _Listed:
         """Parse a block of the next order, and find its n-grams' suffixes, and perhaps contexts, in the order below."""
         n = len(self._trie.orders) + 1
-        words, log_probs, backoffs, lines = parse_entries(block, n)
-        ids = self._words.look_up(words, MISSING)
-        ngrams = ids.reshape(n, -1)
-        if ids.min(initial=0) == MISSING:
-            unknown = np.flatnonzero(ids == MISSING)
-            ids[unknown] = np.take(self._alias_ids, self._aliases.table().look_up(words.take(unknown)))
-            if ids.min() == MISSING:
-                raise unlisted_word_error(self._file.name, ngrams, words, lines)
+        _, log_probs, backoffs, lines = entries = parse_entries(block, n)
+        ngrams = self._words.word_ids(entries, n)
         if not (listing := self._suffix_order):
             return self._placed(ngrams, log_probs, backoffs, lines)
         if (suffixes := listing.suffixes_of(ngrams)) is None:
@@ -303,7 +236,8 @@ class _Reader:
         arranged = self._trie.add(contexts, words, words[:0], is_last=True)
         listed = sum(map(len, lines))
         if len(arranged.sources) < listed:
-            raise self._duplicate(arranged.ids_of(contexts, words), lines)
+            ngram, first, repeat = first_duplicate(arranged.ids_of(contexts, words), lines)
+            raise self._words.duplicate_error(self._words_of(ngram), first, repeat)
         del part, contexts, words
         columns = _sorted_columns(values, arranged.sources)
         del values
@@ -313,8 +247,7 @@ class _Reader:
         if len(log_probs) > listed:
             log_probs = np.where(np.isnan(log_probs), self._backed_off(), log_probs)
             if log_probs[worst := int(log_probs.argmax())] > np.float32(ROUNDING):
-                cause = f"the back-off weights give {self._spelt(worst)} a probability above 1"
-                raise NgramkitError(f"{self._file.name}: {cause}")
+                raise self._words.improbable_error(self._words_of(worst))
         self._log_probs.append(log_probs)
         if len(columns) > _BACKOFF:
             self._backoffs.append(columns[_BACKOFF].view(np.float32))
@@ -347,15 +280,6 @@ class _Reader:
         with np.errstate(over="ignore"):
             return weights + self._log_probs[-1][self._trie.suffixes[-1]]
 
-    def _spelt(self, ngram: int) -> str:
-        """Return the words of an n-gram of the newest order, for a message."""
-        words = ngram_words(self._trie.orders, slice(ngram, ngram + 1))[:, 0]
-        return quoted(" ".join(self._vocabulary[word] for word in words))
-
-    def _duplicate(self, ids: Int32s, lines: Sequence[Sequence[int]]) -> NgramkitError:
-        """Return the error for the first entry whose id an earlier entry has."""
-        is_first = np.zeros(len(ids), np.bool_)
-        is_first[np.unique(ids, return_index=True)[1]] = True
-        ngram = int(ids[is_first.argmin()])
-        first, repeat = np.concatenate([np.asarray(run, np.int64) for run in lines])[ids == ngram][:2]
-        return error_at(self._file.name, repeat, f"{self._spelt(ngram)} is a duplicate of the n-gram on line {first}")
+    def _words_of(self, ngram: int) -> Int32s:
+        """Return the word ids of an n-gram of the newest order."""
+        return ngram_words(self._trie.orders, slice(ngram, ngram + 1))[:, 0]

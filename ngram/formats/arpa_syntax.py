@@ -60,6 +60,15 @@ class ArpaFile:
         #: For each order, how many n-grams the header promises, and on which line.
         self.promised = self._read_header()
 
+    def require_narrow(self) -> None:
+        """Raise if an order is too large to be read into memory."""
+        for n, (count, line) in enumerate(self.promised, 1):
+            if count > MAX_INDEX:
+                cause = (
+                    f"a count of {count} {n}-grams is over the limit of {MAX_INDEX:,}: convert the file to .ngk first"
+                )
+                raise error_at(self.name, line, cause)
+
     def section(self, n: int) -> Iterator[Block]:
         """Yield the lines of order `n`. A section that the header calls empty may be left out."""
         if self._at(b"\\%d-grams:" % n):
@@ -143,8 +152,6 @@ class ArpaFile:
                     raise block.error(i, f"expected 'ngram {n}=COUNT' or \\1-grams:, not {quoted(line.strip())}")
                 if n > MAX_ORDER:
                     raise block.error(i, f"the order is over the limit of {MAX_ORDER}")
-                if int(match[1]) > MAX_INDEX:
-                    raise block.error(i, f"a count of {int(match[1])} {n}-grams is over the limit of {MAX_INDEX:,}")
                 promised.append((int(match[1]), block.first_line + i))
         if not promised:
             raise self._unexpected("'ngram 1=COUNT'")

@@ -1,6 +1,8 @@
 """A back-off model in our own `.ngk` file, which is memory-mapped. docs/formats.md gives the layout."""
 
 import operator
+from collections.abc import Mapping
+from typing import Any
 
 from ...runtime.arrays import MAX_INDEX
 from ...runtime.inputs import MODEL_MAGIC, InputFile
@@ -26,12 +28,17 @@ def write(ngrams: NgramStream, destination: Destination) -> None:
 
 def model_contents(ngrams: NgramStream, form: str | None) -> Contents:
     """Return a model's header and arrays. With no `form`, n-grams that are already in one of our forms keep it."""
-    storage, about = ngrams.storage(form), ngrams.description
+    storage = ngrams.storage(form)
     if not isinstance(storage, TrieStorage):
         return model_contents(ngrams, DEFAULT_FORM)
-    header = {"kind": KIND, **storage.header(), "ngrams": ngrams.sizes}
+    return described_contents(ngrams, storage.header(), storage.arrays())
+
+
+def described_contents(ngrams: NgramStream, form: Mapping[str, Any], arrays: Mapping[str, Any]) -> Contents:
+    """Return a model's header and arrays, given those of its form."""
+    about, header = ngrams.description, {"kind": KIND, **form, "ngrams": ngrams.sizes}
     header |= {"is_distribution": about.is_distribution, "training": dict(about.training)}
-    return contents_with(about.vocabulary, about.tokenizer, header, storage.arrays())
+    return contents_with(about.vocabulary, about.tokenizer, header, arrays)
 
 
 def mapped_ngrams(archive: Archive) -> NgramStream:
@@ -40,7 +47,9 @@ def mapped_ngrams(archive: Archive) -> NgramStream:
         header, vocabulary = archive.header, archive.vocabulary()
         sizes = [operator.index(size) for size in header["ngrams"]]
         is_sane = 0 < len(sizes) <= MAX_ORDER and sizes[0] == len(vocabulary)
-        archive.require(is_sane and 0 <= min(sizes) <= max(sizes) <= MAX_INDEX, "its orders make no sense")
-        storage = form_in(header).mapped(archive, sizes)
+        form = form_in(header)
+        is_sane = is_sane and min(sizes) >= 0 and (max(sizes) <= MAX_INDEX or form.has_wide_ids)
+        archive.require(is_sane, "its orders make no sense")
+        storage = form.mapped(archive, sizes)
         about = Description(vocabulary, archive.tokenizer(), dict(header["training"]), bool(header["is_distribution"]))
     return StorageStream(about, storage, archive)

@@ -37,7 +37,7 @@ def write(ngrams: NgramStream, destination: Destination) -> None:
     def lines(batch: Batch) -> memoryview:
         word_ids = batch.word_ids()
         counts = np.where(word_ids[0] == BOS, sentences, batch.values) if len(word_ids) == 1 else batch.values
-        out = line_buffer(vocabulary, word_ids)
+        out = line_buffer(vocabulary.table, word_ids)
         return out[: _format(vocabulary.table, word_ids, counts, out)].data
 
     if tokenizer != Tokenizer():

@@ -39,8 +39,6 @@ class Format:
     suffixes: tuple[str, ...] = ()
     #: The forms of `storage/forms.py` that it can hold as they are, the default first.
     forms: tuple[str, ...] = ()
-    #: Whether its writer calls only `tables`, never `batches`. Partitions then need not keep whole n-grams.
-    takes_tables: bool = False
 
     def read(self, file: InputFile, encoding: str | None) -> Any:
         """Return the file's n-grams. With no `encoding`, a text format takes its words as bytes."""
@@ -48,18 +46,19 @@ class Format:
 
 
 #: Our own format, which alone can hold mixtures and networks too.
-NGK = Format("ngk", "a .ngk file", "ngk", MODEL_MAGIC, forms=("records", "compact", "fast"), takes_tables=True)
+NGK = Format("ngk", "a .ngk file", "ngk", MODEL_MAGIC, forms=("records", "compact", "fast"))
+ARPA = Format("arpa", "ARPA", "arpa", suffixes=(".arpa", "-"))
 #: KenLM's two structures. One reader takes both, so a file of either is recognised as the first.
 KENLM_PROBING = Format("kenlm", "a KenLM binary", "kenlm", b"mmap lm http")
 KENLM_TRIE = replace(KENLM_PROBING, name="kenlm-trie")
 MODEL_FORMATS = (
     NGK,
-    Format("arpa", "ARPA", "arpa", suffixes=(".arpa", "-")),
+    ARPA,
     KENLM_PROBING,
     KENLM_TRIE,
 )
 COUNTS_FORMATS = (
-    Format("counts", "our counts", "ngk_counts", COUNTS_MAGIC, takes_tables=True),
+    Format("counts", "our counts", "ngk_counts", COUNTS_MAGIC),
     Format("srilm", "SRILM's counts", "srilm", suffixes=(".txt", "-")),
 )
 #: Endings that KenLM's users give their binaries. Such names have always meant `.ngk` here, so they only get a warning.

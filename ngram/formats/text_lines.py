@@ -6,7 +6,6 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ...corpora.vocabulary import Vocabulary
 from ...corpora.wordtable import WordTable
 from ...runtime.arrays import Bytes, Int32s
 from ...runtime.blueprint import helper
@@ -60,9 +59,9 @@ def _parts(format_lines: Callable[[Batch], memoryview], batch: Batch, text: memo
         yield len(batch), text
 
 
-def line_buffer(vocabulary: Vocabulary, ngrams: Int32s) -> Bytes:
+def line_buffer(words: WordTable, ngrams: Int32s) -> Bytes:
     """Return a buffer for the lines of these n-grams, one per column, with up to two numbers on each line."""
-    size, lines = _text_size(vocabulary.table.offsets, ngrams.ravel()), ngrams.shape[1]
+    size, lines = _text_size(words.offsets, ngrams.ravel()), ngrams.shape[1]
     if size > _BYTES_AT_ONCE and lines > 1:
         raise _TooMuchText
     return np.empty(size + 2 * NUMBER_BYTES * lines, np.uint8)

@@ -1,7 +1,6 @@
 """The default form: each n-gram's fields side by side in one record, with a hash table for long rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -23,12 +22,12 @@ class InterleavedStorage(TrieStorage):
 
     @classmethod
     def from_tables(cls, tables: Sequence[Table], scratch: Scratch = IN_MEMORY) -> TrieStorage:
-        def slots(n: int) -> Any:
+        def slots(n: int) -> Int32s:
             shift = 2 if n + 1 < len(tables) else 1
-            return slots_for(tables[n].offsets, tables[n].words, shift, scratch) if n else np.empty(0, np.int32)
+            return slots_for(tables[n].offsets[:], tables[n].words[:], shift) if n else np.empty(0, np.int32)
 
         orders = zip(tables, [*tables[1:], None], run_all(slots, range(len(tables))), strict=True)
-        return cls([_records(*order, scratch) for order in orders])
+        return cls([_records(*order) for order in orders])
 
     @classmethod
     def mapped_level(cls, archive: Archive, n: int, size: int, next_size: int | None = None) -> Level:
@@ -38,21 +37,24 @@ class InterleavedStorage(TrieStorage):
         return Records(archive.array(f"{n}.ints", np.int32, (size + 1) << shift), shift, slots, size, next_size or 0)
 
 
-def _records(table: Table, above: Table | None, slots: Int32s, scratch: Scratch) -> Level:
+def _records(table: Table, above: Table | None, slots: Int32s) -> Level:
     """Make a record for each n-gram, and one more, which says where the last row of the order above ends."""
     shift, size = 1 if above is None else 2, len(table.words)
-    ints = scratch.column(np.int32, (size + 1) << shift)
+    ints = IN_MEMORY.column(np.int32, (size + 1) << shift)
 
     def fill(piece: slice) -> None:
         offsets = np.empty(0, np.int32) if above is None else above.offsets[piece]
-        values = (table.log_probs[piece].view(np.int32), table.backoffs[piece].view(np.int32))
-        with scratch.editing(ints, slice(piece.start << shift, piece.stop << shift)) as out:
-            _interleave(table.words[piece], *values, offsets, out.reshape(-1, 1 << shift))
+        part = Table(table.offsets, table.words[piece], table.log_probs[piece], table.backoffs[piece])
+        interleave(part, offsets, ints.reshape(-1, 1 << shift)[piece])
 
     run_all(fill, pieces(size))
-    next_size = 0 if above is None else len(above.words)
-    ints[-1:] = [next_size]
+    ints[-1] = next_size = 0 if above is None else len(above.words)
     return Records(ints, shift, slots, size, next_size)
+
+
+def interleave(table: Table, next_offsets: Int32s, out: Int32s) -> None:
+    """Fill each line of `out` with the record of one of the table's n-grams."""
+    _interleave(table.words, table.log_probs.view(np.int32), table.backoffs.view(np.int32), next_offsets, out)
 
 
 @kernel

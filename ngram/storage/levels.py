@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 from ...runtime.blueprint import helper
 from ...runtime.primitives import at, i64, prefetch_at
 from ..records import MISSING, Queries, Records, checked_row
-from .packed_columns import Packed
 
 
 class Compact(NamedTuple):
-    """One order of a compact model, with the methods of `Records`. The values are `Quantized`, but for unigrams."""
+    """One order as separate columns, with the methods of `Records`.
 
-    words: Packed
+    In a compact model, words and offsets are `Packed`, and values above the unigrams are `Quantized`. In a wide model,
+    all are plain arrays.
+    """
+
+    words: Any
     log_probs: Any
     backoffs: Any
-    next_offsets: Packed
+    next_offsets: Any
     size: int
     next_size: int
 

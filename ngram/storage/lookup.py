@@ -113,7 +113,7 @@ def climb_short_window(unigrams: Any, higher: Any, order: int, ids: Int32s, log_
     for i in range(size):
         starts[i], log_probs[i] = False, 0
     window = Window(ids, starts, log_probs, orders, subarray(orders, 0, 0), tokens, stack_array(np.float64, 4))
-    queries = queries_in(stack_array(np.int32, 3 * size), stack_array(np.int64, 4 * size))
+    queries = queries_in(stack_array(np.int32, 2 * size), stack_array(np.int64, 5 * size))
     count = _climb_in_kernel(unigrams, 1, order == 1, window, queries, len(ids))
     for n in range(2, order + 1):
         if not count:

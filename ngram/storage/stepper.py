@@ -85,15 +85,40 @@ class _Trie(NamedTuple):
     higher: Any
     order: int
 
+    @helper
+    def recall(self, state: Int32s, n: int) -> int:
+        """Return the id of the n-gram of order `n` in a state's history, or -1."""
+        return i64(state[HISTORY + n - 1]) - 1
 
-def _trie_of(levels: Sequence[Level]) -> _Trie:
-    return _Trie(levels[0], tuple(levels[1:] or levels), len(levels))
+    @helper
+    def remember(self, state: Int32s, n: int, ngram: int) -> None:
+        state[HISTORY + n - 1] = ngram + 1
+
+
+class _WideTrie(NamedTuple):
+    """A `_Trie` whose ids take two fields of a history each."""
+
+    unigrams: Any
+    higher: Any
+    order: int
+
+    @helper
+    def recall(self, state: Int32s, n: int) -> int:
+        return (i64(state[HISTORY + 2 * n - 2]) << 31 | i64(state[HISTORY + 2 * n - 1])) - 1
+
+    @helper
+    def remember(self, state: Int32s, n: int, ngram: int) -> None:
+        state[HISTORY + 2 * n - 2], state[HISTORY + 2 * n - 1] = ngram + 1 >> 31, ngram + 1 & 0x7FFFFFFF
+
+
+def _trie_of(levels: Sequence[Level], is_wide: bool) -> _Trie | _WideTrie:
+    return (_WideTrie if is_wide else _Trie)(levels[0], tuple(levels[1:] or levels), len(levels))
 
 
 class _TrieStepper(NamedTuple):
     """One of our own tries as the kernels for single calls take it. `Storage.stepper` describes it."""
 
-    trie: _Trie
+    trie: _Trie | _WideTrie
     table: WordTable
     order: int
     size: int
@@ -121,34 +146,36 @@ class _TrieStepper(NamedTuple):
 
     @helper
     def score_last(self, words: Int32s) -> tuple[float, int, int]:
-        state, log_prob, kept = stack_array(np.int32, HISTORY + self.order), 0.0, 0
+        state, log_prob, kept = stack_array(np.int32, HISTORY + self.history_fields), 0.0, 0
         for i in range(len(state)):
             state[i] = 0
         for i in range(len(words)):
             log_prob = _step(self.trie, i64(words[i]), state, 0.0)
         for n in range(1, self.order):
-            kept = n if state[HISTORY + n - 1] else kept
+            kept = n if self.trie.recall(state, n) >= 0 else kept
         return log_prob + 0.0, i64(state[LENGTH]), kept
 
 
-def trie_stepper(table: WordTable, levels: Sequence[Level]) -> Any:
+def trie_stepper(table: WordTable, levels: Sequence[Level], is_wide: bool) -> Any:
     """Return the `Storage.stepper` of one of our own tries."""
-    return _TrieStepper(_trie_of(levels), table, len(levels), levels[0].size, len(levels) - 1)
+    return _TrieStepper(_trie_of(levels, is_wide), table, len(levels), levels[0].size, len(levels) - 1 << is_wide)
 
 
-def step_through(levels: Sequence[Level], ids: Int32s, starts: Bools) -> tuple[Float32s, Bytes]:
+def step_through(levels: Sequence[Level], is_wide: bool, ids: Int32s, starts: Bools) -> tuple[Float32s, Bytes]:
     """Return each token's log10 probability and matched order. `starts` marks the tokens that have no history."""
     log_probs, orders = np.empty(len(ids), np.float32), np.empty(len(ids), np.uint8)
-    _step_through(_trie_of(levels), ids, starts, np.zeros(STATE_BYTES // 4, np.int32), log_probs, orders)
+    _step_through(
+        _trie_of(levels, is_wide), ids, starts, np.zeros(HISTORY + 2 * len(levels), np.int32), log_probs, orders
+    )
     return log_probs, orders
 
 
 @kernel
-def _step_through(trie: _Trie, ids: Int32s, starts: Bools, state: Int32s, log_probs: Float32s, orders: Bytes) -> None:
+def _step_through(trie: Any, ids: Int32s, starts: Bools, state: Int32s, log_probs: Float32s, orders: Bytes) -> None:
     for i in range(len(ids)):
         if starts[i]:
-            for field in range(HISTORY, HISTORY + trie.order - 1):
-                state[field] = 0
+            for n in range(1, trie.order):
+                trie.remember(state, n, -1)
         log_probs[i] = _step(trie, i64(ids[i]), state, np.float32(0))
         orders[i] = state[LENGTH]
 
@@ -169,13 +196,14 @@ def _signed(log_prob: float, zero: Any) -> Any:
 
 
 @helper
-def _step(trie: _Trie, word: int, state: Int32s, zero: Any) -> Any:
+def _step(trie: Any, word: int, state: Int32s, zero: Any) -> Any:
     """Return a word's log10 probability, added up in the type of `zero`, and move `state` past it."""
     log_prob, ngram, kept = _signed(trie.unigrams.log_prob(word), zero), word, 0
-    queries = queries_in(stack_array(np.int32, 3 * 2), stack_array(np.int64, 4 * 2))
+    queries = queries_in(stack_array(np.int32, 2 * 2), stack_array(np.int64, 5 * 2))
     state[LENGTH], state[OOV] = 1, word == UNK
     for n in range(1, trie.order):
-        context, state[HISTORY + n - 1] = i64(state[HISTORY + n - 1]) - 1, ngram + 1
+        context = trie.recall(state, n)
+        trie.remember(state, n, ngram)
         if context < 0 and ngram < 0:
             break
         if n == 1:
@@ -195,6 +223,6 @@ def _step(trie: _Trie, word: int, state: Int32s, zero: Any) -> Any:
         else:
             log_prob += weight if size > 0 or weight != 0 else np.float32(-0.0)
         kept = n if next_size > 0 or next_weight != 0 else kept
-    for n in range(kept, trie.order - 1):
-        state[HISTORY + n] = 0
+    for n in range(kept + 1, trie.order):
+        trie.remember(state, n, -1)
     return log_prob

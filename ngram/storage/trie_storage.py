@@ -1,15 +1,16 @@
-"""The queries that the two trie forms share, and the way that both are named in a `.ngk` file."""
+"""The queries that the trie forms share, and the way that they are named in a `.ngk` file."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from ...corpora.vocabulary import Vocabulary
-from ...runtime.arrays import Array, Bools, Bytes, Float32s, Float64s, Int32s
+from ...runtime.arrays import MAX_INDEX, Array, Bools, Bytes, Float32s, Float64s, Int32s
+from ...runtime.errors import NgramkitError
 from ...runtime.scratch import IN_MEMORY, Scratch
 from ...runtime.threads import run_all
 from ..archive import Archive
@@ -23,13 +24,16 @@ from .packed_columns import decode
 class TrieStorage(Storage):
     """A forward trie with one `Level` per order. While a large model is written, its columns may be on disk."""
 
+    #: Whether an n-gram's id may take more than 32 bits.
+    has_wide_ids: ClassVar[bool] = False
+
     def __init__(self, levels: Sequence[Level]) -> None:
         self.levels = levels
 
     @classmethod
     @abstractmethod
     def from_tables(cls, tables: Sequence[Table], scratch: Scratch = IN_MEMORY) -> "TrieStorage":
-        """Lay the tables out. They are only sliced, so they may be on disk, as the result is with a `DiskScratch`."""
+        """Lay the tables out. They may be on disk. With a `DiskScratch`, the compact form is built there."""
 
     @classmethod
     @abstractmethod
@@ -57,20 +61,25 @@ class TrieStorage(Storage):
 
     def describe(self) -> dict[str, Any]:
         shape = {"order": len(self.levels), "vocabulary": self.levels[0].size, "ngrams": self.sizes}
-        return {"kind": "backoff", "compact": isinstance(self.levels[0], Compact), **shape}
+        return {"kind": "backoff", "compact": self.header()["compact"], **shape}
 
     def byte_size(self) -> int:
         return sum(array.nbytes for array in self.arrays().values())
 
     def tables(self) -> list[Table]:
         levels = self.levels
+        if max(self.sizes) > MAX_INDEX:
+            raise NgramkitError(
+                f"this needs a model with at most {MAX_INDEX:,} n-grams per order: prune it in training"
+            )
 
         def table(n: int) -> Table:
             size, (words, log_probs, backoffs, _) = levels[n].size, levels[n].columns()
             values = (decode(log_probs, 0, size), decode(backoffs, 0, size if n + 1 < len(levels) else 0))
             if n == 0:
                 return unigram_table(*values)
-            return Table(decode(levels[n - 1].columns()[3], 0, levels[n - 1].size + 1), decode(words, 0, size), *values)
+            offsets = decode(levels[n - 1].columns()[3], 0, levels[n - 1].size + 1)
+            return Table(offsets.astype(np.int32, copy=False), decode(words, 0, size), *values)
 
         return run_all(table, range(len(levels)))
 
@@ -81,7 +90,7 @@ class TrieStorage(Storage):
     def match_as_kenlm(self, ids: Int32s, starts: Bools) -> tuple[Float32s, Bytes]:
         from .stepper import step_through
 
-        return step_through(self.levels, ids, starts)
+        return step_through(self.levels, self.has_wide_ids, ids, starts)
 
     def distribution(self, context: Int32s) -> Float64s:
         rows = self._rows_after(context)
@@ -98,7 +107,7 @@ class TrieStorage(Storage):
     def stepper(self, vocabulary: Vocabulary) -> Any:
         from .stepper import trie_stepper
 
-        return trie_stepper(vocabulary.table, self.levels)
+        return trie_stepper(vocabulary.table, self.levels, self.has_wide_ids)
 
     def verify(self, archive: Archive) -> None:
         super().verify(archive)

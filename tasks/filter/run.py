@@ -70,6 +70,7 @@ def filter(
     encoding: str = "utf-8",
     threads: int | None = None,
     scheduler: Any = None,
+    wait: float | None = None,
 ) -> Filtered:
     """Write the records of `text` that the model finds likely, unchanged and in order.
 
@@ -112,6 +113,7 @@ def filter(
         encoding: The encoding of the input, in which the output is written too.
         threads: How many threads to use. The default is one per available core.
         scheduler: A Dask scheduler's address, a `Client`, or "local", to do the work on a cluster.
+        wait: The most seconds to wait whenever the cluster has no worker. By default there is no limit.
 
     Returns:
         The numbers of records that were read, kept and skipped, and the cut-offs.
@@ -168,7 +170,7 @@ def filter(
         scoring, writing = _settings(judge, options, ranking, added, base)
         workers = Workers(judge)
         if scheduler is not None:
-            cluster = stack.enter_context(cluster_at(scheduler, [source]))
+            cluster = stack.enter_context(cluster_at(scheduler, wait, [source]))
             from .on_cluster import ClusterWorkers
 
             workers = ClusterWorkers(judge, cluster)

@@ -48,6 +48,7 @@ def overlap(
     encoding: str = "utf-8",
     threads: int | None = None,
     scheduler: Any = None,
+    wait: float | None = None,
 ) -> Overlap:
     """Return, for each item of a benchmark, how much of it a corpus holds, and where.
 
@@ -73,6 +74,7 @@ def overlap(
         encoding: The encoding of the input files.
         threads: How many threads to use. The default is one per available core.
         scheduler: A Dask scheduler's address, a `Client`, or "local", to read the corpus on a cluster.
+        wait: The most seconds to wait whenever the cluster has no worker. By default there is no limit.
 
     Returns:
         An object with a row for each item, which has its `covered`, `longest`, `file` and `record`, and a summary.
@@ -114,7 +116,7 @@ def overlap(
                 for shard in part.shards:
                     matches.add(shard)
             else:
-                _stream(part.with_options(join_lines=joins), matches, splitter, n, scheduler)
+                _stream(part.with_options(join_lines=joins), matches, splitter, n, scheduler, wait)
     found = matches.coverage()
     result = Overlap.of(matches, found, n, float(threshold))
     if output is not None:
@@ -170,7 +172,9 @@ def _settings_for(
     return tokenizer, join_lines
 
 
-def _stream(corpus: TextSource, matches: Matches, tokenizer: Tokenizer, n: int, scheduler: Any) -> None:
+def _stream(
+    corpus: TextSource, matches: Matches, tokenizer: Tokenizer, n: int, scheduler: Any, wait: float | None
+) -> None:
     """Read a corpus once, and match the items against an index of its stretches, a shard at a time."""
     items = matches.items
     copies = 1 + (matches.max_frequency or 0)
@@ -181,7 +185,7 @@ def _stream(corpus: TextSource, matches: Matches, tokenizer: Tokenizer, n: int, 
         else:
             from ...shards.scheduler import cluster_at
 
-            cluster = stack.enter_context(cluster_at(scheduler, [corpus]))
+            cluster = stack.enter_context(cluster_at(scheduler, wait, [corpus]))
             from .on_cluster import stretches_on
 
             batches = stretches_on(cluster, finder, corpus)

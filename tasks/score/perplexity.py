@@ -29,6 +29,7 @@ def perplexity(
     encoding: str = "utf-8",
     threads: int | None = None,
     scheduler: Any = None,
+    wait: float | None = None,
 ) -> Perplexity:
     """Return the perplexity and the negative log-likelihood of a whole text.
 
@@ -47,6 +48,7 @@ def perplexity(
         encoding: The encoding of a text file.
         threads: The number of threads. The default is one per core.
         scheduler: A Dask scheduler's address, or a `Client`, whose workers read and score the files.
+        wait: The most seconds to wait whenever the cluster has no worker. By default there is no limit.
 
     Returns:
         An object with the fields that `ngramkit perplexity` prints, such as `perplexity`, `nll` and `signature`.
@@ -67,7 +69,7 @@ def perplexity(
             return evaluate(model, source, base, held_out, cache)
         if cache:
             raise NgramkitError("a cache reads the text in order, so it cannot run on a cluster")
-        with cluster_at(scheduler, [source]) as cluster:
+        with cluster_at(scheduler, wait, [source]) as cluster:
             from .on_cluster import totals_on
 
             totals = totals_on(cluster, model, source, factor)

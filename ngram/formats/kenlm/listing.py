@@ -15,6 +15,7 @@ from ....runtime.arrays import Array, Float32s, Int32s
 from ....runtime.errors import NgramkitError, quoted
 from ....runtime.scratch import IN_MEMORY, Scratch
 from ....runtime.threads import ordered_map
+from ...storage.forms import require_narrow
 from ...stream import Batch, NgramStream, TableStream
 from ..losses import replace_zeros
 
@@ -79,6 +80,7 @@ class StreamListing(Listing):
     """The n-grams of a stream, with the values that its ARPA file would have."""
 
     def __init__(self, ngrams: NgramStream) -> None:
+        require_narrow(ngrams.sizes, "a KenLM binary")
         self._ngrams, self.name, self.scratch = ngrams, "the model", ngrams.scratch
         #: Whether a probability or a weight of exactly zero has been replaced by `LOG_ZERO` so far.
         self.has_zeros = False
