@@ -3,7 +3,7 @@ BIN := .venv/bin
 PACKAGES := runtime corpora ngram smoothing neural models shards tasks training compat rasp cli
 KENLM := build/kenlm/bin
 
-.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-models bench-pipelines bench-partitions bench-search bench-rasp clean
+.PHONY: demo test test-browser test-gpu test-peers test-platforms lint fuzz bench bench-large bench-neural bench-models bench-pipelines bench-partitions bench-graph bench-search bench-rasp clean
 
 demo: .venv/.core
 	$(BIN)/python docs/demo.py
@@ -50,6 +50,9 @@ bench-pipelines: .venv/.dev $(KENLM)/lmplz
 
 bench-partitions: .venv/.dev $(KENLM)/lmplz
 	$(BIN)/python -m benchmarks.partitions $(ARGS)
+
+bench-graph: .venv/.dev
+	$(BIN)/python -m benchmarks.task_graph $(ARGS)
 
 bench-search: .venv/.dev build/search-peers/.installed
 	$(BIN)/python -m benchmarks.search $(ARGS)

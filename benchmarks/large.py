@@ -50,7 +50,8 @@ def main() -> None:
         costs.append((median_seconds(runs) * 1e9 / ngrams, peak(runs) / ngrams))
         row(name, f"{ngrams / 1e6:.1f} M", spread(runs), *(f"{cost:.0f}" for cost in costs[-1]))
     growths = [after / before for before, after in zip(*costs, strict=True)]
-    row("Growth", "", "", *(f"{growth:.2f}× ({verdict('at most 1.5×', growth <= 1.5)})" for growth in growths))
+    goals = zip(growths, (1.4, 1.5), strict=True)
+    row("Growth", "", "", *(f"{each:.2f}× ({verdict(f'at most {goal}×', each <= goal)})" for each, goal in goals))
     ratio = theirs.seconds / median_seconds(large)
     print(f"\nlmplz -S {options.lmplz_memory}, Linux text to ARPA: {spread([theirs])}, {ratio:.1f} times our time")
 

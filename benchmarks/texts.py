@@ -1,11 +1,11 @@
-"""Fetch the benchmark corpora from Debian's archive into build/. This needs apt, but not root."""
+"""Fetch the benchmark corpora from Debian's archive into build/, or generate one. This needs apt, but not root."""
 
 import gzip
 import re
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -51,7 +51,31 @@ def linux() -> Path:
     return path
 
 
+def generated(tokens: int) -> Path:
+    """Copies of GCIDE, in each of which 15% of the words are drawn anew, up to about this many tokens.
+
+    The new words follow a Zipf-Mandelbrot law with no last rank, so the vocabulary grows as the tokens to the power
+    0.6, as English does, and most of the longer n-grams around each are new.
+    """
+    import numpy as np
+
+    path = FOLDER / f"generated-{tokens}.txt"
+    if not path.exists():
+        source, rng = gcide()[0].read_bytes().replace(b"\n", b" \n ").split(b" ")[:-1], np.random.default_rng(0)
+        words = np.array(source, object)
+        places = np.flatnonzero(words != b"\n")
+        with open(unfinished := path.with_suffix(".partial"), "wb") as out:
+            for _ in range(-(-tokens // len(places))):
+                copy, chosen = words.copy(), places[rng.random(len(places)) < 0.15]
+                ranks = np.minimum(2000 * rng.pareto(2 / 3, len(chosen)), 1e18).astype(np.int64)
+                copy[chosen] = [b"w%x" % rank for rank in ranks.tolist()]
+                out.write(b" ".join(copy.tolist()).replace(b" \n ", b"\n"))
+        unfinished.rename(path)
+    return path
+
+
 if __name__ == "__main__":
     import sys
 
-    {"gcide": gcide, "linux": linux}[sys.argv[1]]()
+    makers: dict[str, Callable[..., object]] = {"gcide": gcide, "linux": linux, "generated": generated}
+    makers[sys.argv[1]](*map(int, sys.argv[2:]))
