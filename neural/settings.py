@@ -115,8 +115,8 @@ _CHANGES: dict[tuple[str, str], dict[str, Any]] = {
 }
 # What reading across lines changes in each preset.
 _ACROSS_LINES: dict[str, dict[str, Any]] = {
-    "small": {"unroll": 32, "context": 64, "optimizer": "muon", "epochs": 8, "batch_size": 2048, "learning_rate": 6e-3}
-    | {"weight_dropout": 0.1, "embedding_dropout": 0.05, "weight_decay": 0.2, "average": 0.05},
+    "small": {"unroll": 32, "context": 64, "optimizer": "muon", "epochs": 12, "batch_size": 2048, "learning_rate": 6e-3}
+    | {"dropout": 0.3, "weight_dropout": 0.2, "embedding_dropout": 0.1, "weight_decay": 0.25, "average": 0.05},
     "large": {"unroll": 64, "optimizer": "muon", "epochs": 100, "batch_size": 4096, "learning_rate": 3e-3}
     | {"weight_dropout": 0.4, "embedding_dropout": 0.1, "weight_decay": 0.3, "average": 0.1},
 }
