@@ -79,6 +79,10 @@ class Budget:
         """Set `size` bytes aside for something that stays to the end."""
         self.room, self.overhead = self.room - size, self.overhead + size
 
+    def is_nearly_spent(self) -> bool:
+        """Return whether the process now holds over three quarters of the room, counting what it has freed but kept."""
+        return psutil.Process().memory_info().rss > self.overhead - _RESERVE + 3 * self.room // 4
+
     @property
     def threads(self) -> int:
         """The number of threads that there is memory for."""

@@ -121,7 +121,8 @@ class DiskRunner(Runner):
                     stop_if_abandoned()
                     stored.append(self.put(value))
                     del value
-            release_memory()
+            if self.budget.is_nearly_spent():  # Otherwise the next task reuses the memory, which is quicker.
+                release_memory()
             return stored
 
         with using_threads(at_once), progress(action, len(jobs), " parts") as advance:
@@ -129,6 +130,7 @@ class DiskRunner(Runner):
                 results.append(result)
                 advance(1)
         jobs.clear()
+        release_memory()
         return results
 
     def stream(self, action: str | None, task: Task, jobs: Sequence[Job], task_bytes: int = 0, /) -> Iterator[Any]:
