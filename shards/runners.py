@@ -89,10 +89,11 @@ class Runner(ABC):
 
     def combined(self, task: Task, groups: list[list[Stored]], task_bytes: int) -> list[list[Stored]]:
         """Cut each group down to at most `fan_out` values, with a task that takes several and yields one."""
+        step = max(self.fan_out // 4, 2)  # Few tasks run at this stage, so each had better be short.
         while max(map(len, groups), default=0) > self.fan_out:
-            starts = [range(0, len(group) * (len(group) > self.fan_out), self.fan_out) for group in groups]
+            starts = [range(0, len(group) * (len(group) > self.fan_out), step) for group in groups]
             pairs = list(zip(groups, starts, strict=True))
-            jobs: list[Job] = [(Each(group[i : i + self.fan_out]),) for group, own in pairs for i in own]
+            jobs: list[Job] = [(Each(group[i : i + step]),) for group, own in pairs for i in own]
             results = iter(self.map(None, task, jobs, 1, task_bytes))
             groups = [[next(results)[0] for _ in own] or group for group, own in pairs]
         return groups
