@@ -103,6 +103,8 @@ def test_the_line_before_is_learnt_only_across_lines():
             epochs=4,
             batch_size=64,
             learning_rate=0.02,
+            dropout=0.1,
+            embedding_dropout=0.0,
         )
         assert low < ngramkit.score(model, text[:100]).nll[1::2].mean() < high
 
