@@ -29,7 +29,8 @@ def test_a_network_learns_there_and_scores_as_on_the_cpu(arch, across_lines):
     assert (here.network.bias.device.type, there.network.bias.device.type) == ("cpu", DEVICE.partition(":")[0])
     found = ngramkit.perplexity(here, TEXT).perplexity
     assert found == pytest.approx(min(here.describe()["dev_perplexities"]), rel=1e-3)
-    assert found < (8.7 if arch == "cbow" else 3)  # A unigram model has 8.7.
+    # A unigram model has 8.7, and the mean of a whole document's words says no more than that.
+    assert found < (3 if arch != "cbow" else 9 if across_lines else 8.7)
     assert ngramkit.score(there, TEXT).nll == pytest.approx(ngramkit.score(here, TEXT).nll, abs=0.02)
     states = [model.step(model.start(True, [3, 4]), 5)[1] for model in (here, there)]
     assert there.distribution(states[1]) == pytest.approx(here.distribution(states[0]), abs=0.02)
