@@ -1,5 +1,6 @@
 """Caps on memory, and temporary files."""
 
+import filecmp
 import os
 import re
 import resource
@@ -131,13 +132,12 @@ def test_the_cap_that_is_named_for_a_vocabulary_holds_and_is_not_far_too_high(cl
 
 
 @pytest.mark.parametrize("to", ["ngk", "kenlm"])
-def test_convert_keeps_to_a_cap(to, cli, files, large):
-    ngramkit.train(large, 5, output="large.arpa")
-    ngramkit.convert("large.arpa", "expected", to=to)
+def test_convert_keeps_to_a_cap(to, cli, files, larger):
+    ngramkit.convert(larger.with_suffix(".ngk"), "larger.arpa")
     cap = workable_cap(cli)
-    assert not memory_plan.arpa_fits(ngramkit.info("expected")["ngrams"], 2 * memory.LEAST_ROOM)
-    assert peak_of(f"convert large.arpa found --to {to} --memory {cap}")[0] <= parse_size(cap)
-    assert Path("found").read_bytes() == Path("expected").read_bytes()
+    uncapped = peak_of(f"convert larger.arpa expected --to {to}")[0]
+    assert peak_of(f"convert larger.arpa found --to {to} --memory {cap}")[0] <= parse_size(cap) < uncapped
+    assert filecmp.cmp("found", "expected", shallow=False)
 
 
 @pytest.mark.parametrize(
