@@ -45,7 +45,7 @@ _MULTIPLIER = 0xD6E8FEB86659FD93
 _POWERS = np.array([pow(_MULTIPLIER, n, 1 << 64) for n in range(MAX_ORDER + 1)], np.uint64).view(np.int64)
 
 #: How many searches are under way at once, so that their cache misses overlap.
-_LANES = 32
+_LANES = 48
 #: The fewest tokens that are worth a lane, whose first search knows nothing of the token before.
 _TOKENS_PER_LANE, _SHORT_TOKENS_PER_LANE = 4, 2
 _TOKENS_AT_ONCE = 1 << 13
