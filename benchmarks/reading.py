@@ -33,7 +33,7 @@ from .measurement import (
 from .texts import FOLDER, gcide
 
 DATA = FOLDER / "reading"
-_REPEATS = 3
+_REPEATS = 9
 _SHARDS, _SMALL_SHARDS = 20, 10_000
 _FIELD = ("--field", "text")
 _NAMES = {"parquet": "Parquet", "jsonl": "JSON Lines", "csv": "CSV"}
@@ -88,9 +88,11 @@ def _score(*folders: Path) -> Run:
 
 
 def _compare(work: str, against: str, ours: Sequence[Run], theirs: Sequence[Run], most: float = 0) -> None:
-    ratio = median_seconds(ours) / median_seconds(theirs)
+    """Judge by the quickest runs. On a virtual machine, the same run takes up to twice as long at random."""
+    ratio = min(each.seconds for each in ours) / min(each.seconds for each in theirs)
     target = verdict(f"at most {most:g}×", ratio <= most) if most else ""
-    row(work, against, spread(ours), spread(theirs), f"{ratio:.2f}×", target)
+    medians = median_seconds(ours) / median_seconds(theirs)
+    row(work, against, spread(ours), spread(theirs), f"{medians:.2f}×", f"{ratio:.2f}×", target)
 
 
 def formats() -> None:
@@ -121,7 +123,7 @@ def memory() -> None:
     folder = DATA / f"parquet-{_SHARDS}"
     many, few = in_turn(1, partial(_score, *[folder] * 10), partial(_score, folder))
     ratio = peak(many) / peak(few)
-    cells = (spread(many), spread(few), f"{ratio:.2f}× the memory", verdict("the same, within 5%", ratio <= 1.05))
+    cells = (spread(many), spread(few), f"{ratio:.2f}× the memory", "", verdict("the same, within 5%", ratio <= 1.05))
     row(f"`score` of {10 * _SHARDS} shards of Parquet", f"{_SHARDS} of them", *cells)
 
 
@@ -137,7 +139,7 @@ def main(names: list[str]) -> None:
         run(sys.executable, "-c", "from benchmarks.reading import write_data; write_data()")
         list(_warm_up())
     describe_machine()
-    table("Work", "Against", "Ours", "Theirs", "Ratio", "Target")
+    table("Work", "Against", "Ours", "Theirs", "Of the medians", "Of the quickest", "Target")
     for part in (formats, small, memory):
         if part.__name__ in names or not names:
             part()
