@@ -171,7 +171,7 @@ def costs(setup: Setup, to_arpa: Runs) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=6, help="An even number is fairest.")
     parser.add_argument("--lmplz-memory", default="200M,400M,800M,2G", help="The -S values to try.")
     parts = ("queries", "nltk", "binaries", "fast", "calls", "words", "costs")
     parser.add_argument("--only", nargs="*", choices=parts, default=parts, help="What to time after building.")

@@ -75,6 +75,19 @@ def in_turn(repeats: int, *jobs: Callable[[], Run]) -> list[list[Run]]:
     return [list(runs) for runs in zip(*rounds, strict=True)]
 
 
+def after_peer(repeats: int, peer: Callable[[], Run], *jobs: Callable[[], Run]) -> list[list[Run]]:
+    """The peer's runs, and then each job's. The jobs' order is reversed in every other round, but not in the last.
+
+    A virtual machine takes back free memory during the peer's long run, and the job that follows pays to get it again.
+    """
+    runs: list[list[Run]] = [[] for _ in (peer, *jobs)]
+    for rounds_left in reversed(range(repeats)):
+        runs[0].append(peer())
+        for own, job in list(zip(runs[1:], jobs, strict=True))[:: -1 if rounds_left % 2 else 1]:
+            own.append(job())
+    return runs
+
+
 def require_same(what: str, ours: float, theirs: float, tolerance: float = 1e-4) -> None:
     if not abs(ours / theirs - 1) <= tolerance:
         raise SystemExit(f"{what} differs: {ours} from ngramkit, {theirs} from the peer")
