@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from .measurement import KENLM, NGRAMKIT, Run, after_peer, in_turn, median_seconds, row, run, spread, table, verdict
+from .measurement import KENLM, NGRAMKIT, Run, in_turn, median_seconds, row, run, spread, table, verdict
 from .release import release_environment
 from .texts import FOLDER
 
@@ -37,7 +37,7 @@ def measure(repeats: int, ours: Callable[[Environment], Run], peer: Callable[[],
     old = release_environment()
     jobs = (lambda: ours(old), lambda: ours({}))
     in_turn(1, *jobs)
-    theirs, release, own = after_peer(repeats, peer, *jobs)
+    theirs, release, own = in_turn(repeats, peer, *jobs)
     return Runs(own, theirs, release)
 
 

@@ -70,21 +70,16 @@ def info(model: Path) -> Any:
 
 
 def in_turn(repeats: int, *jobs: Callable[[], Run]) -> list[list[Run]]:
-    """Each job's runs. They alternate, so that a slow spell of the machine falls on all alike."""
-    rounds = [[job() for job in jobs] for _ in range(repeats)]
-    return [list(runs) for runs in zip(*rounds, strict=True)]
+    """Each job's runs. They alternate, so that a slow spell of the machine falls on all alike.
 
-
-def after_peer(repeats: int, peer: Callable[[], Run], *jobs: Callable[[], Run]) -> list[list[Run]]:
-    """The peer's runs, and then each job's. The jobs' order is reversed in every other round, but not in the last.
-
-    A virtual machine takes back free memory during the peer's long run, and the job that follows pays to get it again.
+    A virtual machine takes back free memory during a long run, and the job that follows pays to get it again. So the
+    jobs after the first run backwards in every other round, though never in the last.
     """
-    runs: list[list[Run]] = [[] for _ in (peer, *jobs)]
+    runs: list[list[Run]] = [[] for _ in jobs]
+    first, *others = range(len(jobs))
     for rounds_left in reversed(range(repeats)):
-        runs[0].append(peer())
-        for own, job in list(zip(runs[1:], jobs, strict=True))[:: -1 if rounds_left % 2 else 1]:
-            own.append(job())
+        for i in (first, *(reversed(others) if rounds_left % 2 else others)):
+            runs[i].append(jobs[i]())
     return runs
 
 

@@ -16,9 +16,9 @@ from .measurement import (
     KENLM,
     NGRAMKIT,
     Run,
-    after_peer,
     describe_machine,
     fresh,
+    in_turn,
     median_seconds,
     require_same,
     row,
@@ -89,7 +89,7 @@ def filter_runs(
             raise SystemExit(f"{kept} and {their_kept} hold different records")
         return result
 
-    script, *commands = after_peer(
+    script, *commands = in_turn(
         repeats,
         lambda: run(sys.executable, "-c", SCRIPT, binary, documents, limit, stdout=fresh(their_kept), PYTHONUTF8="1"),
         *(partial(job, command) for job in jobs),
